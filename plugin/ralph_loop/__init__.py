@@ -1,0 +1,1 @@
+"""Keeps a coding agent working until the job is provably done."""

@@ -1,0 +1,34 @@
+"""What a loop asks to have done."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class News(StrEnum):
+    STARTED = auto()
+    RESUMED = auto()
+    ITERATION = auto()
+    VERIFYING = auto()
+    ENDED = auto()
+
+
+class Announce(NamedTuple):
+    news: News
+
+
+class Prompt(NamedTuple):
+    """Give the agent a turn."""
+
+    briefing: bool = False  # it has not seen, or no longer remembers, the earlier turns
+    fresh: bool = False  # in a new conversation
+
+
+class Verify(NamedTuple):
+    verifier: str
+
+
+class Halt(NamedTuple):
+    """Stop the turn in flight."""
+
+
+Effect = Announce | Prompt | Verify | Halt

@@ -1,0 +1,74 @@
+"""What can happen to a loop.
+
+An event with a `ticket` reports on one step, and counts only while the loop is still at that step.
+"""
+
+from typing import NamedTuple
+
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Ending, Finding, Note, Owner
+
+
+class Started(NamedTuple):
+    pass
+
+
+class Resumed(NamedTuple):
+    ticket: int
+    owner: Owner
+    settings: Settings
+    verifiers: tuple[str, ...]
+    tree: str
+    last_turn: str
+
+
+class UserSpoke(NamedTuple):
+    note: Note
+    details: dict[str, str]
+
+
+class Cancelled(NamedTuple):
+    pass
+
+
+class TurnEnded(NamedTuple):
+    ticket: int
+    turn: str
+    reply: str
+    tree: str
+
+
+class StepLost(NamedTuple):
+    """The step will never report, as when a compaction cuts a turn short. It is done again."""
+
+    ticket: int
+    last_turn: str
+
+
+class Overflowed(NamedTuple):
+    """The model refused the conversation as too long."""
+
+    ticket: int
+
+
+class Moved(NamedTuple):
+    """The turn takes place in a new conversation."""
+
+    ticket: int
+    conversation: str
+
+
+class Judged(NamedTuple):
+    ticket: int
+    finding: Finding
+    tree: str
+
+
+class Interrupted(NamedTuple):
+    ticket: int
+    detail: str
+    ending: Ending = Ending.INTERRUPTED
+
+
+Report = TurnEnded | StepLost | Overflowed | Moved | Judged | Interrupted
+Event = Started | Resumed | UserSpoke | Cancelled | Report

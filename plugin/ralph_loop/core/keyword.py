@@ -1,0 +1,71 @@
+"""Tells a keyword that starts a loop from one that is being talked about."""
+
+import re
+from collections.abc import Collection
+
+from ralph_loop.core.text import MASK, mask_fences
+
+_CONTEXT = 300
+_FIRST_WORD = re.compile(r"([\w-]+)(?: ?(:(?![/:])|[,.!](?=\s)| [-–—](?=\s))\s*|\s+)")
+_LAST_WORD = re.compile(r"\s([\w-]+)[.!]*\Z")
+_SENTENCE_END = re.compile(r"[.!?？。](?=\s|\Z)|[？。\n]")
+
+_TALK_AFTER = re.compile(
+    r"(?:=+|(?:is|was|are|has|had|does|did|should|could|would|can|wo)(?:n['’]?t)?|can['’]?t|cannot"
+    r"|will|must|might|may|seems?|looks|sounds|feels|means|keeps|kept|works|worked|needs|uses|runs"
+    r"|ran|starts|started|stops|stopped|fails|failed|crashes|crashed|hangs|hung|broke|never|always"
+    r"|still|not|and|or|vs|versus|mode|keyword|command|option|feature|itself)(?![\w-])",
+    re.IGNORECASE,
+)
+_TALK_BEFORE = re.compile(
+    r"(?<![\w-])(?:without|explain|describe|define|document|about|of|for|to|from|on|in|than|like"
+    r"|is|was|are|means?|the|a|an|no|not|never|and|or|vs|word|keyword|term|called|named|mentions?"
+    r"|says?|said|types?|typed|use|used|uses|try|tried|avoid|skip|stop|cancel|disable|enable|off"
+    r"|run|start|trigger|remove|delete|rename|install|uninstall|support|supports|love|hate|understand"
+    r"|(?:problems?|issues?|trouble|wrong|help|familiar|happy|not|stop|avoid|about|when|am|['’]m)"
+    r" (?:with|using))\Z",
+    re.IGNORECASE,
+)
+_QUESTION = re.compile(
+    r"(?:what|why|how|which|who|where|when (?:do|does|should)|is|are|does|do (?:i|you|we)|did"
+    r"|(?:can|should) (?:i|we))\b",
+    re.IGNORECASE,
+)
+_BY_MEANS_OF = re.compile(r"\s(?:with|using|via)\Z", re.IGNORECASE)
+
+
+def find_task(prompt: str, keywords: Collection[str]) -> str | None:
+    """The rest of `prompt`, if its first or last word asks for an ultrawork loop."""
+    prompt = prompt.strip()
+    if prompt.startswith(("<", "/")):  # a host's own message, or a command
+        return None
+    words = {keyword.casefold() for keyword in keywords}
+    task = _after_first_word(prompt, words) or _before_last_word(prompt, words)
+    says_something = task and any(map(str.isalnum, task)) and task.casefold() not in words
+    return task if says_something else None
+
+
+def _after_first_word(prompt: str, words: set[str]) -> str | None:
+    first = _FIRST_WORD.match(prompt)
+    if not first or first[1].casefold() not in words:
+        return None
+    task = prompt[first.end() :]
+    set_apart = first[2] or "\n" in first[0]
+    end = _SENTENCE_END.search(task)
+    if (end and end[0] in "?？") or (not set_apart and _TALK_AFTER.match(task)):
+        return None
+    return task
+
+
+def _before_last_word(prompt: str, words: set[str]) -> str | None:
+    last = _LAST_WORD.search(prompt, max(0, len(prompt) - _CONTEXT))
+    if not last or last[1].casefold() not in words or mask_fences(prompt).endswith(MASK):
+        return None
+    before = prompt[: last.start(1)]
+    line = before.rpartition("\n")[2]
+    if line.startswith((">", "    ", "\t")) or line.count("`") % 2:
+        return None
+    sentence = _SENTENCE_END.split(line[-_CONTEXT:])[-1].strip()
+    if _QUESTION.match(sentence) or _TALK_BEFORE.search(sentence) or sentence.endswith("="):
+        return None
+    return _BY_MEANS_OF.sub("", before.rstrip()).rstrip(" ,")

@@ -1,0 +1,141 @@
+"""Tells a promise that a reply makes from one that it only mentions.
+
+When in doubt it is a mention: that costs one turn, where the other mistake is a false "done".
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ralph_loop.core.text import MASK, mask_fences
+
+BLOCKED = "BLOCKED"
+VERIFIED = "VERIFIED"
+REJECTED = "REJECTED"
+
+# Only this much text beside a tag is looked at, which keeps reading linear.
+_CONTEXT = 600
+_ECHO_CHARS = 60
+
+_LT, _GT = r"(?:\\?<|&lt;)", r"(?:\\?>|&gt;)"
+_TAG = re.compile(
+    rf"{_LT} ?promise ?{_GT}((?:(?!&lt;)[^<]){{1,400}}?){_LT} ?/ ?promise ?{_GT}", re.IGNORECASE
+)
+_TAG_START = re.compile(rf"{_LT}(?= ?/? ?promise)", re.IGNORECASE)
+_QUOTING = re.compile(
+    r"^ {0,3}(?:<|&lt;)(task|pre|code|blockquote|think|thinking)(?:>|&gt;).*?(?:/\1(?:>|&gt;)|\Z)"
+    r"|^ {0,3}<!--.*?(?:-->|\Z)",
+    re.IGNORECASE | re.DOTALL | re.MULTILINE,
+)
+_QUOTED_LINE = re.compile(r" {0,3}(?:>|&gt;)| {4}| {0,3}\t")
+_DECORATION = "*_ \t\u00a0\u200b\ufeff\ufe0f"
+_CHEERS = "✅✔✓🎉"
+_SENTENCE_END = re.compile(rf"(?:[.!?。！？][\"”'’)\]]*|[{_CHEERS}])\Z")
+_NO_SENTENCE = re.compile(r"(?:\b(?:e\.g|i\.e|viz|vs|cf)\.|\.\.|^\s*\d+\.)\Z", re.IGNORECASE)
+_SPEECH = re.compile(
+    r"\b(?:say|write|print|output|emit|send|type|use|with|not|never)\Z", re.IGNORECASE
+)
+_HYPOTHETICAL = re.compile(
+    r"\b(?:not|cannot|never|until|unless|once|when|after|before|if|will|would|should|must|later"
+    r"|asks?|asked|told|says?|said|reads?|wrote|instructions?|example|format)\b|n['’]t\b|['’]ll\b",
+    re.IGNORECASE,
+)
+_PREDICATE = re.compile(
+    r"(?:is|was|would|will|means?|does|should|can|could|applies|and|or|if|only|tag)(?:n['’]t)?\b"
+)
+_TAKEN_BACK = re.compile(r"\s*(?:yet|would|is not|isn['’]t|until|unless|once|when|if)\b")
+
+
+class Reading(NamedTuple):
+    yes: bool  # the hoped-for word stands as a statement of its own
+    no: bool  # the refusing word does
+    mentioned: bool  # the hoped-for word is in a tag somewhere
+    rest: str  # the reply without those statements: its reasons
+
+
+def read(reply: str, yes: str, no: str, sent: Iterable[str] = ()) -> Reading:
+    """Looks for two opposite promises. Text that repeats what was `sent` makes neither."""
+    reply = reply.replace("\r\n", "\n").replace("\r", "\n").strip()
+    prose = _QUOTING.sub(lambda block: MASK * len(block[0]), mask_fences(reply))
+    echoes = {context for text in sent for context in _contexts(text)}
+    yes, no = _normal(yes), _normal(no)
+    said_yes = said_no = False
+    rest, position = [], 0
+    for tag in _TAG.finditer(prose):
+        word = _normal(tag[1])
+        before, after = _beside(prose, tag)
+        if not _opens_statement(before, after) or _is_echo(*_beside(reply, tag), echoes):
+            continue
+        if word == yes and _closes_statement(after):
+            said_yes, reason = True, ""
+        elif word.partition(":")[0].strip() == no and not _PREDICATE.match(after.lstrip(" *_")):
+            said_no, reason = True, tag[1].partition(":")[2]
+        else:
+            continue
+        rest += [reply[position : tag.start()], reason]
+        position = tag.end()
+    mentioned = any(_normal(tag[1]) == yes for tag in _TAG.finditer(reply))
+    reasons = "".join([*rest, reply[position:]]).replace("****", "").strip().lstrip(":—– ")
+    return Reading(said_yes, said_no, mentioned, reasons)
+
+
+def inert(text: str) -> str:
+    """`text` with its promise tags broken, so that repeating it promises nothing."""
+    return _TAG_START.sub("‹", text)
+
+
+def _normal(word: str) -> str:
+    for escape, character in (("&quot;", '"'), ("&apos;", "'"), ("&#39;", "'"), ("&amp;", "&")):
+        word = word.replace(escape, character)
+    return " ".join(word.split()).strip("*").casefold()
+
+
+def _beside(text: str, tag: re.Match[str]) -> tuple[str, str]:
+    start, end = tag.span()
+    return text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
+
+
+def _opens_statement(before: str, after: str) -> bool:
+    earlier, _, line = before.rpartition("\n")
+    if _QUOTED_LINE.match(line) or _inside_quotes(before, after):
+        return False
+    if lead := line.lstrip("# ").rstrip(_DECORATION):
+        return bool(_SENTENCE_END.search(lead[-8:])) and not _NO_SENTENCE.search(lead)
+    return not _introduces_mention(earlier.rstrip().rpartition("\n")[2])
+
+
+def _inside_quotes(before: str, after: str) -> bool:
+    paragraph = before.rpartition("\n\n")[2]
+    return paragraph.count("“") > paragraph.count("”") or any(
+        paragraph.count(mark) % 2 and after.count(mark) % 2 for mark in ('"', "`", "'''")
+    )
+
+
+def _introduces_mention(line: str) -> bool:
+    """Whether `line` runs on into the next, as in "Once the tests pass I will print:"."""
+    sentence = line.rstrip(_DECORATION).rpartition(". ")[2]
+    runs_on = sentence.endswith(":") or _SPEECH.search(sentence)
+    return bool(runs_on and _HYPOTHETICAL.search(sentence))
+
+
+def _closes_statement(after: str) -> bool:
+    line, _, following = after.partition("\n")
+    return not line.strip(_DECORATION + _CHEERS + ".!。") and not _TAKEN_BACK.match(following)
+
+
+def _contexts(text: str) -> Iterator[tuple[str, str]]:
+    for tag in _TAG.finditer(text):
+        before, after = _squeeze(*_beside(text, tag))
+        yield (before, "") if before else ("", after)
+
+
+def _squeeze(before: str, after: str) -> tuple[str, str]:
+    return "".join(before.split())[-_ECHO_CHARS:], "".join(after.split())[:_ECHO_CHARS]
+
+
+def _is_echo(before: str, after: str, echoes: set[tuple[str, str]]) -> bool:
+    """Whether the text that led up to a tag we sent, or followed an opening one, is here too."""
+    before, after = _squeeze(before, after)
+    return any((before[cut:], "") in echoes for cut in range(len(before))) or any(
+        ("", after[:cut]) in echoes for cut in range(1, len(after) + 1)
+    )

@@ -1,0 +1,123 @@
+import json
+
+from ralph_loop.core.effects import Announce, Halt, News, Prompt, Verify
+from ralph_loop.core.events import Cancelled, Interrupted, Judged, StepLost, TurnEnded
+from ralph_loop.core.state import ORACLE, Ending, Finding, Phase, Verdict
+from ralph_loop.records.codec import encode
+from tests.support.loops import Play
+from tests.support.model import BLOCKED, DONE
+
+PASSED, FAILED, UNCLEAR = Verdict.PASSED, Verdict.FAILED, Verdict.UNCLEAR
+
+
+def test_the_first_turn_is_iteration_one():
+    play = Play()
+    assert play.loop.iteration == 1
+    assert play.effects == [Announce(News.STARTED), Prompt(briefing=True)]
+
+
+def test_blocked_outranks_a_claim():
+    loop = Play().turn(f"{DONE}\nI need a key.\n{BLOCKED}")
+    assert (loop.ending, loop.ending_detail) == (Ending.BLOCKED, "I need a key.")
+
+
+def test_going_back_to_an_earlier_tree_is_no_progress():
+    play = Play(stall_limit=3)
+    stalled = [
+        play.turn(tree=tree).stalled_turns for tree in ["start", "a", "b", "a", "start", "b"]
+    ]
+    assert stalled == [1, 0, 0, 1, 2, 3]
+    assert play.loop.ending is Ending.STALLED
+
+
+def test_a_claim_is_judged_before_a_stall_or_the_cap():
+    play = Play(stall_limit=1, max_iterations=1, ultrawork=True)
+    play.turn(DONE, tree="start")
+    assert play.judge(PASSED).ending is Ending.DONE
+
+
+def test_verifiers_go_in_order_and_start_over_for_each_claim():
+    play = Play(["lint"], ultrawork=True)
+    play.turn(DONE)
+    play.judge(PASSED)
+    assert Verify(ORACLE) in play.effects
+    play.judge(FAILED, "No docs")
+    play.turn(DONE)
+    assert Verify("lint") in play.effects
+
+
+def test_a_rejected_tree_is_asked_about_again_only_if_there_is_news():
+    def asked_again(tree, between=lambda play: None):
+        play = Play(ultrawork=True)
+        play.turn(DONE, tree)
+        play.judge(FAILED, "No docs")
+        between(play)
+        play.turn(DONE, tree)
+        return Verify(ORACLE) in play.effects
+
+    assert not asked_again("changed")
+    assert asked_again("changed", lambda play: play.speak("Docs are not needed"))
+    assert asked_again("start")
+
+
+def test_a_tree_that_moves_under_the_oracle_is_checked_from_the_start():
+    play = Play(["lint"], ultrawork=True)
+    play.turn(DONE)
+    play.judge(PASSED)
+    play.judge(PASSED, tree="moved")
+    assert Verify("lint") in play.effects
+    play.judge(PASSED)
+    assert play.judge(UNCLEAR).ending is Ending.NO_VERDICT
+
+
+def test_cancel_beats_a_verdict_in_flight():
+    play = Play(ultrawork=True)
+    verifying = play.turn(DONE)
+    play.feed(Cancelled())
+    assert Halt() in play.effects
+    late = Judged(verifying.ticket, Finding(ORACLE, PASSED), verifying.tree)
+    assert play.feed(late).ending is Ending.CANCELLED
+
+
+def test_a_turn_from_before_a_pause_does_not_count_after_the_resume():
+    play = Play()
+    ticket = play.loop.ticket
+    play.report(Interrupted, "Esc")
+    play.resume()
+    assert play.feed(TurnEnded(ticket, "old", DONE, "tree")).running
+
+
+def test_resume_takes_up_each_phase_where_it_stopped():
+    play = Play(ultrawork=True)
+    play.report(Interrupted, "Esc")
+    assert play.resume().iteration == 1
+    play.turn(BLOCKED)
+    assert play.resume().iteration == 2
+    play.turn(DONE)
+    play.report(Interrupted, "Killed")
+    assert (play.resume().iteration, play.loop.phase) == (2, Phase.VERIFYING)
+
+
+def test_resume_at_the_cap_needs_a_higher_one():
+    play = Play(max_iterations=1)
+    play.turn()
+    assert play.resume().ending is Ending.MAX_ITERATIONS
+    assert play.resume(max_iterations=2).iteration == 2
+
+
+def test_a_lost_step_is_done_again_for_free():
+    play = Play()
+    assert play.report(StepLost, "summary").iteration == 1
+    assert play.effects == [Prompt(briefing=True)]
+
+
+def test_the_state_stops_growing():
+    play = Play(max_iterations=9999)
+
+    def size_after(turns):
+        for _ in range(turns):
+            play.speak("note " * 200)
+            play.turn("reply " * 5000)
+        return len(json.dumps(encode(play.loop)))
+
+    assert size_after(1500) * 1.01 > size_after(1000)
