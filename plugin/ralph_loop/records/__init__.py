@@ -1,0 +1,1 @@
+"""What is kept about each loop, outside the work tree."""

@@ -1,0 +1,76 @@
+"""One loop's folder: its state file and its event log. Only this module writes them."""
+
+import json
+import os
+import time
+
+from ralph_loop import files
+from ralph_loop.core import machine
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.events import Event, TurnEnded
+from ralph_loop.core.state import Loop
+from ralph_loop.records.codec import decode, encode
+
+FORMAT = 1
+
+
+class UnreadableRecord(RalphError):
+    pass
+
+
+class Record:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.id = os.path.basename(folder)
+        self.state_file = self.path("state.json")
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(self.folder, *parts)
+
+    def load(self) -> Loop:
+        try:
+            stored = json.loads(files.read_text(self.state_file))
+            if decode(int, stored["format"], "format") > FORMAT:
+                raise UnreadableRecord(
+                    f"Loop {self.id} was recorded by a newer ralph-loop. Upgrade to open it."
+                )
+            loop: Loop = decode(Loop, stored["loop"], "loop")
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            raise UnreadableRecord(
+                f"The record of loop {self.id} is damaged ({error}), so that loop cannot go on. "
+                f"It is kept at {self.state_file}. Repair it, or move its folder away."
+            ) from error
+        return loop
+
+    def begin(self, loop: Loop, event: Event) -> machine.Step:
+        """Takes a new loop's first step."""
+        with files.locked(self.path("lock")):
+            return self._step(loop, event)
+
+    def apply(self, event: Event) -> machine.Step:
+        with files.locked(self.path("lock")):
+            return self._step(self.load(), event)
+
+    def _step(self, before: Loop, event: Event) -> machine.Step:
+        now = time.time()
+        loop, effects = machine.step(before, event, now)
+        if loop != before:
+            stored = {"format": FORMAT, "loop": encode(loop)}
+            files.replace_text(self.state_file, json.dumps(stored))
+            self._log(event, loop, now)
+        return loop, effects
+
+    def _log(self, event: Event, loop: Loop, now: float) -> None:
+        if isinstance(event, TurnEnded):
+            event = event._replace(reply=loop.replies[-1])
+        entry = {
+            "format": FORMAT,
+            "time": now,
+            "event": type(event).__name__,
+            "data": encode(event) or {},
+            "iteration": loop.iteration,
+            "phase": loop.phase,
+            "ending": loop.ending,
+        }
+        with open(self.path("events.jsonl"), "a", encoding="utf-8") as log:
+            log.write(json.dumps(entry) + "\n")

@@ -1,0 +1,77 @@
+"""Finds records: by conversation, by project, or all."""
+
+import os
+
+from ralph_loop import files, places
+from ralph_loop.core.state import Loop
+from ralph_loop.records.record import Record, UnreadableRecord
+
+
+def create(project: str) -> Record:
+    """An empty folder for a new loop. It counts as a loop once it has a state file."""
+    folder = os.path.join(private_folder("projects"), _project_name(project), os.urandom(4).hex())
+    os.makedirs(folder, mode=0o700)
+    return Record(folder)
+
+
+def of_loop(loop: Loop) -> Record:
+    return Record(os.path.join(_projects(), _project_name(loop.project), loop.id))
+
+
+def link(host: str, conversation: str, record: Record) -> None:
+    private_folder("conversations")
+    files.replace_text(_link_file(host, conversation), os.path.relpath(record.folder, _projects()))
+
+
+def of_conversation(host: str, conversation: str) -> Record | None:
+    """The loop that last ran in this conversation. It may have moved to another since."""
+    try:
+        folder = os.path.join(_projects(), files.read_text(_link_file(host, conversation)))
+    except FileNotFoundError:
+        return None
+    return Record(folder) if os.path.isdir(folder) else None
+
+
+def survey(project: str | None) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
+    """A project's loops (None: every project's), newest first, and why any cannot be read."""
+    names = _entries(_projects()) if project is None else [_project_name(project)]
+    loops, unreadable = [], {}
+    for parent in (os.path.join(_projects(), name) for name in names):
+        for record in (Record(os.path.join(parent, name)) for name in _entries(parent)):
+            if not any(map(os.path.exists, [record.state_file, record.path("events.jsonl")])):
+                continue  # still starting
+            try:
+                loops.append((record, record.load()))
+            except UnreadableRecord as error:
+                unreadable[record] = str(error)
+    return sorted(loops, key=lambda found: -found[1].started), unreadable
+
+
+def private_folder(name: str) -> str:
+    """A folder among the records that only this user can read, and that git never lists."""
+    folder = os.path.join(places.records(), name)
+    if not os.path.isdir(folder):
+        os.makedirs(places.records(), mode=0o700, exist_ok=True)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        files.replace_text(os.path.join(folder, ".gitignore"), "*\n")
+    return folder
+
+
+def _projects() -> str:
+    return os.path.join(places.records(), "projects")
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return [entry.name for entry in os.scandir(folder) if entry.is_dir()]
+    except FileNotFoundError:
+        return []
+
+
+def _project_name(project: str) -> str:
+    return f"{os.path.basename(project)[:40]}-{files.digest(os.fsencode(project))}"
+
+
+def _link_file(host: str, conversation: str) -> str:
+    name = f"{host}-{files.digest(conversation.encode())}"
+    return os.path.join(places.records(), "conversations", name)

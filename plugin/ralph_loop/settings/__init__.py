@@ -1,0 +1,1 @@
+"""From config files and typed options to the settings of one loop."""

@@ -1,0 +1,100 @@
+"""Checks options' values, whether typed or from a file."""
+
+import difflib
+import re
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
+
+from ralph_loop.core import promise
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.options import OPTIONS, RESERVED, Kind, Strategy, flag
+from ralph_loop.core.text import headline
+from ralph_loop.settings.config import KEYWORDS
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhd]?)", re.IGNORECASE)
+
+
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError
+    return value
+
+
+def _seconds(value: object) -> float:
+    match = _DURATION.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError
+    return float(match[1]) * _SECONDS[match[2].lower()]
+
+
+def _promise(text: str) -> str:
+    text = " ".join(text.split())
+    if not promise.read(f"<promise>{text}</promise>", text, promise.BLOCKED).yes or (
+        text.upper().partition(":")[0].strip() == promise.BLOCKED
+    ):
+        raise ValueError
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$")]
+_TYPES: dict[Kind, Any] = {
+    Kind.SWITCH: bool,
+    Kind.COUNT: Annotated[int, Field(ge=1), BeforeValidator(_no_switch)],
+    Kind.COUNT_OR_OFF: Annotated[int, Field(ge=0), BeforeValidator(_no_switch)],
+    Kind.DURATION: Annotated[float, Field(le=365 * 86400), BeforeValidator(_seconds)],
+    Kind.NAME: _Text,
+    Kind.COMMAND: _Text,
+    Kind.PROMISE: Annotated[
+        str, StringConstraints(max_length=100, pattern=r"^[^<>]+$"), AfterValidator(_promise)
+    ],
+    Kind.STRATEGY: Annotated[Strategy, BeforeValidator(lambda text: str(text).strip().lower())],
+}
+_Words = list[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")]]
+
+
+def checked(values: dict[str, object], path: str | None = None) -> dict[str, Any]:
+    """`values` as `Settings` holds them. They come from the file at `path`, or were typed."""
+    options = {}
+    for name, value in values.items():
+        label = f"{path}: {name}" if path else flag(name)
+        if name == KEYWORDS:
+            _check(TypeAdapter(_Words), value, label, 'a list of words, such as ["ulw"] or []')
+        elif name not in OPTIONS:
+            closest = difflib.get_close_matches(name, [*OPTIONS, KEYWORDS], n=1)
+            mend = f"Did you mean {closest[0]}?" if closest else "Remove it."
+            raise Refusal(f"{label} is not an option. {mend}")
+        elif name in RESERVED:
+            raise Refusal(f"{label} is not available in this version. Leave it out.")
+        else:
+            option = OPTIONS[name]
+            adapter = _adapter(option.kind, option.repeats)
+            options[name] = _check(adapter, value, label, option.kind.value)
+    return options
+
+
+@cache
+def _adapter(kind: Kind, repeats: bool) -> TypeAdapter[Any]:
+    one = _TYPES[kind]
+    many = Annotated[tuple[one, ...], BeforeValidator(_listed)]  # type: ignore[valid-type]
+    return TypeAdapter(many if repeats else one)
+
+
+def _check(adapter: TypeAdapter[Any], value: object, label: str, wanted: str) -> Any:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError:
+        raise Refusal(f"{label} takes {wanted}, not {headline(repr(value))}.") from None

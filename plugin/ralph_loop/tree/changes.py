@@ -1,0 +1,67 @@
+"""What changed between a snapshot and now, file by file."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ralph_loop.tree import git
+from ralph_loop.tree.snapshot import Snapshot
+
+# Of one file's patch, and of all together, no more than this is held in memory.
+PATCH_BYTES = 256 << 10
+TOTAL_BYTES = 16 << 20
+
+_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
+_SECRET = re.compile(
+    r"(?:^|/)(?:[^/]*\.env(?:\.(?!example$|sample$|template$)[^/]+)?|\.netrc|\.npmrc|\.pypirc"
+    r"|credentials(?:\.json)?|id_(?:rsa|ecdsa|ed25519)|[^/]+\.(?:pem|key|p12|pfx))$",
+    re.IGNORECASE,
+)
+_KINDS = {"A": "added", "D": "deleted", "M": "modified", "T": "retyped"}
+
+
+class Change(NamedTuple):
+    path: str
+    kind: str
+
+
+def between(snapshot: Snapshot, tree: str) -> list[Change]:
+    entries = git.split(snapshot.git.run(*_DIFF, "-z", "--name-status", snapshot.start, tree))
+    pairs = zip(entries[::2], entries[1::2], strict=True)
+    return [Change(path, _KINDS[letter]) for letter, path in pairs]
+
+
+def patches(snapshot: Snapshot, tree: str, changes: list[Change]) -> dict[str, str]:
+    """The patch of each of `changes`, as `between` gave them. A very long one is cut short."""
+    parts = _patch_parts(snapshot, tree, max(2000, TOTAL_BYTES // max(1, len(changes))))
+    found = {}
+    for change in changes:
+        # git shows a file that became a link, or the reverse, as two patches.
+        found[change.path] = next(parts) + (next(parts) if change.kind == "retyped" else "")
+    for _ in parts:  # lets git finish, and raises if it failed
+        pass
+    return found
+
+
+def may_hold_secrets(path: str) -> bool:
+    return bool(_SECRET.search(path))
+
+
+def _patch_parts(snapshot: Snapshot, tree: str, share: int) -> Iterator[str]:
+    limit = min(PATCH_BYTES, share)
+    process = snapshot.git.start(*_DIFF, "--patch", snapshot.start, tree)
+    assert process.stdout
+    patch, at_line_start = bytearray(), True
+    while line := process.stdout.readline(PATCH_BYTES):
+        if at_line_start and line.startswith(b"diff --git ") and patch:
+            yield _text(patch, limit)
+            patch.clear()
+        if len(patch) <= limit:
+            patch += line
+        at_line_start = line.endswith(b"\n")
+    git.finish(process)
+    yield _text(patch, limit)
+
+
+def _text(patch: bytearray, limit: int) -> str:
+    return patch[:limit].decode(errors="replace") + ("\n[cut short]\n" * (len(patch) > limit))

@@ -1,0 +1,52 @@
+"""A short name for the content of a work tree, cheap enough to take after every turn."""
+
+import hashlib
+import os
+import stat
+
+from ralph_loop import files
+from ralph_loop.tree import git
+
+# Larger files, and any past the total, are told by size and time instead of being read.
+FILE_BYTES = 8 << 20
+TOTAL_BYTES = 128 << 20
+
+
+def of_repository(folder: str) -> str:
+    """HEAD's tree, and the content of each file that differs from it."""
+    repository = git.Git(folder)
+    status = repository.start(
+        "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
+        "--ignore-submodules=none",
+    )  # fmt: skip
+    head = repository.ask("rev-parse", "--verify", "--quiet", "HEAD^{tree}")
+    paths = [entry[3:] for entry in git.split(git.finish(status))]
+    return of_files(folder, paths, base=head or "")
+
+
+def of_files(folder: str, paths: list[str], base: str = "") -> str:
+    parts, allowance = [base], TOTAL_BYTES
+    for path in sorted(set(paths)):
+        content, size = describe(os.path.join(folder, path), min(FILE_BYTES, allowance))
+        parts += [path, content]
+        allowance -= size
+    return files.digest(git.join(parts))
+
+
+def describe(path: str, most_bytes: int) -> tuple[str, int]:
+    """Words that change when what is at `path` does, and how many bytes were read for them."""
+    try:
+        info = os.lstat(path)
+        if stat.S_ISLNK(info.st_mode):
+            return f"a link to {os.readlink(path)}", 0
+        if os.path.lexists(os.path.join(path, ".git")):
+            return f"a nested repository in state {of_repository(path)}", 0
+        if not stat.S_ISREG(info.st_mode):
+            return "no file", 0
+        if info.st_size > most_bytes:
+            return f"a file of {info.st_size} bytes, written at {info.st_mtime_ns}", 0
+        with open(path, "rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        return f"{content} {info.st_mode & stat.S_IXUSR}", info.st_size
+    except (OSError, git.GitError):
+        return "missing or unreadable", 0

@@ -1,0 +1,173 @@
+"""The work tree as it was when a loop began, kept in a private git directory.
+
+That directory borrows the project's objects and starts from a copy of its index, so only
+uncommitted files are stored again.
+"""
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from ralph_loop import files
+from ralph_loop.core.errors import Refusal
+from ralph_loop.tree import fingerprint, git, project
+
+MAX_UNCOMMITTED_FILES = 100_000
+
+_SETTINGS = f"""
+[core]
+bare = false
+fsmonitor = false
+hooksPath = {os.devnull}
+quotePath = false
+safecrlf = false
+splitIndex = false
+untrackedCache = false
+[gc]
+auto = 0
+"""
+
+
+class Snapshot:
+    def __init__(self, folder: str, root: str) -> None:
+        self.folder = folder
+        self.root = root
+        self.git = git.Git(root, GIT_DIR=folder, GIT_WORK_TREE=root)
+
+    @property
+    def start(self) -> str:
+        """The id of the git tree that holds the files as they were."""
+        return str(self._facts["tree"])
+
+    def take(self) -> None:
+        borrows = project.is_repository(self.root) and self._borrow()
+        if not borrows:
+            git.Git(self.root).run("init", "--quiet", "--bare", "--template=", self.folder)
+        with open(self._path("config"), "a", encoding="utf-8") as config:
+            config.write(_SETTINGS)
+        stand_ins = self._store_files(self.git)
+        with self._scratch_index() as scratch:
+            tree = self._write_tree(scratch, stand_ins)
+        facts = {"tree": tree, "stand_ins": stand_ins, "repository": borrows}
+        files.replace_text(self._path("start.json"), json.dumps(facts))
+
+    def capture(self) -> str:
+        """The id of a git tree that holds the files as they are now."""
+        with self._scratch_index() as scratch:
+            return self._write_tree(scratch, self._store_files(scratch))
+
+    def fingerprint(self) -> str:
+        if self._facts["repository"]:
+            return fingerprint.of_repository(self.root)
+        return fingerprint.of_files(self.root, self.changed_files())
+
+    def changed_files(self) -> list[str]:
+        """What differs from the start, found without storing anything."""
+        listing = self.git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        stand_ins = self._facts["stand_ins"]
+        assert isinstance(stand_ins, dict)
+        paths = {path.rstrip("/") for path in git.split(listing)} | stand_ins.keys()
+        return sorted(
+            path
+            for path in paths
+            if path not in stand_ins or stand_ins[path] != self._stand_in(path)
+        )
+
+    @cached_property
+    def _facts(self) -> dict[str, object]:
+        return dict(json.loads(files.read_text(self._path("start.json"))))
+
+    def _path(self, *parts: str) -> str:
+        return os.path.join(self.folder, *parts)
+
+    def _borrow(self) -> bool:
+        import glob
+        import shutil
+
+        repository = git.Git(self.root)
+        answer = repository.ask(
+            "rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"
+        )
+        if answer is None:
+            return False
+        object_format, own, common = answer.split("\n")
+        own, common = os.path.join(self.root, own), os.path.join(self.root, common)
+        repository.run(
+            "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}",
+            self.folder,
+        )  # fmt: skip
+        self.git.run("config", "include.path", os.path.join(common, "config"))
+        with open(self._path("objects", "info", "alternates"), "wb") as alternates:
+            alternates.write(os.fsencode(os.path.join(common, "objects")))
+        for name in [*glob.glob("index", root_dir=own), *glob.glob("sharedindex.*", root_dir=own)]:
+            shutil.copy2(os.path.join(own, name), self.folder)  # git relies on the index's time
+        os.mkdir(self._path("info"))
+        with suppress(FileNotFoundError):
+            shutil.copy(os.path.join(common, "info", "exclude"), self._path("info"))
+        return True
+
+    @contextmanager
+    def _scratch_index(self) -> Iterator[git.Git]:
+        import shutil
+        import tempfile
+
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            index = os.path.join(folder, "index")
+            with suppress(FileNotFoundError):
+                shutil.copy2(self._path("index"), index)
+            yield git.Git(self.root, **self.git.variables, GIT_INDEX_FILE=index)
+
+    def _store_files(self, index: git.Git) -> dict[str, str]:
+        """Brings `index` up to date. Returns words to stand for what is not worth storing."""
+        touched = index.start("diff-files", "-z", "--name-only", "--ignore-submodules=none")
+        untracked = git.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
+        paths = {path.rstrip("/") for path in [*git.split(git.finish(touched)), *untracked]}
+        if len(paths) > MAX_UNCOMMITTED_FILES:
+            raise Refusal(
+                f"{self.root} holds more than {MAX_UNCOMMITTED_FILES:,} uncommitted files. "
+                "Commit them, or list what is generated in .gitignore."
+            )
+        sizes = {path: _stored_size(os.path.join(self.root, path)) for path in paths}
+        stored, stand_ins, total = [], {}, 0.0
+        for path in sorted(paths, key=lambda path: (sizes[path], path)):
+            total += sizes[path]
+            if sizes[path] <= fingerprint.FILE_BYTES and total <= fingerprint.TOTAL_BYTES:
+                stored.append(path)
+            else:
+                stand_ins[path] = self._stand_in(path)
+        if stored:
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            index.run(*update, stdin=git.join(stored))
+        return stand_ins
+
+    def _stand_in(self, path: str) -> str:
+        return fingerprint.describe(os.path.join(self.root, path), most_bytes=-1)[0]
+
+    def _write_tree(self, index: git.Git, stand_ins: dict[str, str]) -> str:
+        if stand_ins:
+            drafts = []
+            for number, words in enumerate(stand_ins.values()):
+                drafts.append(f"{index.variables['GIT_INDEX_FILE']}.{number}")
+                with open(drafts[-1], "w", encoding="utf-8") as draft:
+                    draft.write(f"(not stored: {words})\n")
+            listing = os.fsencode("\n".join(drafts))
+            blobs = index.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing)
+            pairs = zip(blobs.split(), stand_ins, strict=True)
+            entries = git.join([f"100644 {blob}\t{path}" for blob, path in pairs])
+            index.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
+        return index.text("write-tree", "--missing-ok")
+
+
+def _stored_size(path: str) -> float:
+    """The bytes git would store: none for a file that is gone, infinite for what it cannot take."""
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return 0
+    if stat.S_ISDIR(info.st_mode):
+        return float("inf") if project.is_repository(path) else 0
+    readable = stat.S_ISREG(info.st_mode) and os.access(path, os.R_OK)
+    return info.st_size if readable or stat.S_ISLNK(info.st_mode) else float("inf")
