@@ -1,0 +1,3 @@
+from ralph_loop.cli import main
+
+raise SystemExit(main())

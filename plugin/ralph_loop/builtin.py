@@ -1,0 +1,19 @@
+"""The parts that come with ralph-loop, as a plugin like any other."""
+
+from ralph_loop.hookspecs import hookimpl
+from ralph_loop.hosts import Host
+from ralph_loop.verify import Verifier
+
+
+@hookimpl
+def ralph_loop_hosts() -> list[Host]:
+    from ralph_loop.hosts.opencode.installation import OpenCode
+
+    return [OpenCode()]
+
+
+@hookimpl
+def ralph_loop_verifiers() -> list[Verifier]:
+    from ralph_loop.verify.oracle import Oracle
+
+    return [Oracle()]

@@ -1,0 +1,72 @@
+"""The `ralph-loop` command. Each subcommand is a module with `configure` and `run`."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from typing import NamedTuple
+
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.text import printable
+
+
+class Command(NamedTuple):
+    help: str
+    example: str
+
+
+COMMANDS = {
+    "install": Command("add the loop to your coding agents", "install opencode"),
+    "uninstall": Command("take it out again", "uninstall --project"),
+    "doctor": Command("find what is wrong with the installation, and the mend", "doctor"),
+    "trust": Command("approve the commands in this project's files", "trust"),
+    "status": Command("list this project's loops", "status --json"),
+    "cancel": Command("end a loop for good", "cancel 3f9a"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    """The error boundary: whatever goes wrong below becomes one message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace", line_buffering=True)
+    try:
+        return _run(sys.argv[1:] if argv is None else argv)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # whoever read our output has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (RalphError, OSError) as error:
+        print(f"ralph-loop: {printable(str(error))}", file=sys.stderr)
+        return error.exit_status if isinstance(error, RalphError) else 1
+
+
+def _run(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ralph-loop",
+        description="Keeps a coding agent working until the job is provably done.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version")
+    subparsers = parser.add_subparsers(metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=command.help,
+            description=f"{command.help[0].upper()}{command.help[1:]}.",
+            epilog=f"example: ralph-loop {command.example}",
+            allow_abbrev=False,
+        )
+        if argv[:1] == [name]:  # only the chosen command pays for its imports
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.configure(subparser)
+            return int(module.run(subparser.parse_intermixed_args(argv[1:])))
+    if parser.parse_args(argv).version:
+        from importlib.metadata import version
+
+        print(f"ralph-loop {version('ralph-loop-plugin')}")
+    else:
+        parser.print_help()
+    return 0

@@ -1,0 +1,85 @@
+import os
+import shutil
+import tempfile
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from ralph_loop import manifest, places, plugins, tokens
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.text import printable
+from ralph_loop.hosts import Diagnosis
+from ralph_loop.records import store
+from ralph_loop.settings import layers
+from ralph_loop.tree import project
+
+
+def configure(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> int:
+    healthy = True
+    for subject, finding, mend, serious in _examine():
+        mark = "ok  " if mend is None else "FIX " if serious else "note"
+        print(printable(f"{mark}  {subject}: {finding}" + (f"\n      {mend}" if mend else "")))
+        healthy = healthy and (mend is None or not serious)
+    return 0 if healthy else 1
+
+
+def _examine() -> Iterator[Diagnosis]:
+    if not shutil.which("git"):
+        yield Diagnosis("git", "not on PATH", "Install git: it shows what a loop changed.")
+    root = project.find(os.getcwd()) if shutil.which("git") else os.getcwd()
+    checks = {"package": _package, "hosts": _hosts, "settings": _settings, "records": _records}
+    for subject, check in checks.items():
+        try:
+            yield from check(root)
+        except RalphError as error:
+            yield Diagnosis(subject, str(error), mend="")
+    if tokens.has_vocabulary():
+        yield Diagnosis("tokens", f"counted with {tokens.ENCODING}")
+    else:
+        finding = "no vocabulary, so counts are cautious estimates from bytes"
+        yield Diagnosis("tokens", finding, "Run `ralph-loop install` when online.", serious=False)
+
+
+def _package(root: str) -> Iterator[Diagnosis]:
+    manifest.validate()
+    yield Diagnosis("package", f"verifiers: {', '.join(plugins.verifiers())}")
+
+
+def _hosts(root: str) -> Iterator[Diagnosis]:
+    hosts = plugins.hosts().values()
+    installed = [host for host in hosts if host.installed(None) or host.installed(root)]
+    for host in hosts:
+        if host in installed:
+            yield from host.diagnose(root)
+            if not host.found():
+                mend = f"Install it, or run: ralph-loop uninstall {host.name}"
+                yield Diagnosis(host.name, "the program is not on PATH", mend)
+        elif host.found():
+            mend = f"Run: ralph-loop install {host.name}"
+            yield Diagnosis(host.name, "the loop is not installed", mend, serious=not installed)
+    if not installed and not any(host.found() for host in hosts):
+        finding = f"none is on PATH ({', '.join(host.name for host in hosts)})"
+        yield Diagnosis("hosts", finding, "Install one, then run: ralph-loop install")
+
+
+def _settings(root: str) -> Iterator[Diagnosis]:
+    _, warnings = layers.for_start(root, {})
+    paths = filter(os.path.exists, [places.user_config(), places.project_config(root)])
+    yield Diagnosis("settings", ", ".join(paths) or "no config file, so the defaults")
+    for warning in warnings:
+        yield Diagnosis("settings", warning, mend="", serious=False)
+
+
+def _records(root: str) -> Iterator[Diagnosis]:
+    try:
+        tempfile.TemporaryFile(dir=store.private_folder("projects")).close()
+    except OSError as error:
+        mend = "Make it writable, or set RALPH_LOOP_HOME to a folder that is."
+        yield Diagnosis("records", f"cannot write in {places.records()}: {error.strerror}", mend)
+        return
+    yield Diagnosis("records", places.records())
+    for why in store.survey(root)[1].values():
+        yield Diagnosis("records", why, mend="")

@@ -1,0 +1,48 @@
+import os
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop import manifest, plugins, tokens
+from ralph_loop.core.errors import Refusal
+from ralph_loop.hosts import Host
+from ralph_loop.tree.project import find_for_loop
+
+
+def configure(parser: ArgumentParser) -> None:
+    names = " ".join(plugins.hosts())
+    parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"{names} (default: those found)")
+    parser.add_argument("--project", action="store_true", help="for this project alone")
+
+
+def run(arguments: Namespace) -> int:
+    manifest.validate()
+    project = scope(arguments)
+    hosts = named_hosts(arguments) or [host for host in plugins.hosts().values() if host.found()]
+    if not hosts:
+        raise Refusal(
+            f"No host was found on PATH ({', '.join(plugins.hosts())}). "
+            "Install one, or name it: ralph-loop install opencode"
+        )
+    for host in hosts:
+        print(f"{host.name}: {host.install(project)}")
+        if not host.found():
+            print(f"{host.name} itself is not on PATH yet.")
+    if project:
+        print("These files name this machine's Python, so keep them out of version control.")
+    if not tokens.has_vocabulary():
+        print(f"Fetching the token vocabulary (at most {tokens.DOWNLOAD_SECONDS} s)...")
+        if not tokens.fetch_vocabulary():
+            print("It could not be fetched. Loops work without it, on cautious token counts.")
+    return 0
+
+
+def scope(arguments: Namespace) -> str | None:
+    return find_for_loop(os.getcwd()) if arguments.project else None
+
+
+def named_hosts(arguments: Namespace) -> list[Host]:
+    known = plugins.hosts()
+    names = dict.fromkeys(name.lower() for name in arguments.hosts)
+    for name in names:
+        if name not in known:
+            raise Refusal(f"{name} is not a host of this version. Choose from: {', '.join(known)}")
+    return [known[name] for name in names]

@@ -1,0 +1,19 @@
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop import plugins
+from ralph_loop.cli import install
+
+
+def configure(parser: ArgumentParser) -> None:
+    install.configure(parser)
+
+
+def run(arguments: Namespace) -> int:
+    project = install.scope(arguments)
+    everywhere = [host for host in plugins.hosts().values() if host.installed(project)]
+    hosts = install.named_hosts(arguments) or everywhere
+    for host in hosts:
+        print(f"{host.name}: {host.uninstall(project)}")
+    if not hosts:
+        print(f"Nothing is installed for this {'project' if project else 'user'}.")
+    return 0

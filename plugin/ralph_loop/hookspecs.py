@@ -1,0 +1,23 @@
+"""The extension points. Built-in parts register through them too."""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from ralph_loop.hosts import Host
+from ralph_loop.verify import Verifier
+
+hookspec = pluggy.HookspecMarker("ralph_loop")
+hookimpl = pluggy.HookimplMarker("ralph_loop")
+
+
+@hookspec
+def ralph_loop_hosts() -> Iterable[Host]:
+    """Programs that the loop can be installed into."""
+    raise NotImplementedError
+
+
+@hookspec
+def ralph_loop_verifiers() -> Iterable[Verifier]:
+    """Judges of a claim. Each that applies to a loop must pass it."""
+    raise NotImplementedError

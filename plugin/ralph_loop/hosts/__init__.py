@@ -1,0 +1,28 @@
+"""Programs that the loop runs inside."""
+
+from typing import NamedTuple, Protocol
+
+
+class Diagnosis(NamedTuple):
+    subject: str
+    finding: str
+    mend: str | None = None  # None when all is well; empty when the finding names it
+    serious: bool = True
+
+
+class Host(Protocol):
+    """`project` is a folder to act on that project alone, or None for all of the user's."""
+
+    name: str
+
+    def found(self) -> bool:
+        """Whether the host's program is on this machine."""
+
+    def installed(self, project: str | None) -> bool: ...
+
+    def install(self, project: str | None) -> str:
+        """Says what it did, and what the user must still do."""
+
+    def uninstall(self, project: str | None) -> str: ...
+
+    def diagnose(self, project: str) -> list[Diagnosis]: ...

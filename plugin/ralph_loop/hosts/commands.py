@@ -1,0 +1,121 @@
+"""What the slash commands and typed prompts do, the same in every host."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from ralph_loop import manifest, notices
+from ralph_loop.core import arguments, keyword
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.events import Cancelled, UserSpoke
+from ralph_loop.core.state import Loop, Note
+from ralph_loop.engine import Driver, Engine
+from ralph_loop.records import store
+from ralph_loop.records.record import Record
+from ralph_loop.settings import config
+from ralph_loop.tree import project
+
+if TYPE_CHECKING:
+    from ralph_loop.launch import Seat
+
+
+class Conversation(Driver, Protocol):
+    """The conversation that the user has just typed in."""
+
+    host: str
+    id: str
+    folder: str
+    details: dict[str, str]
+
+    def seat(self) -> "Seat": ...
+
+
+def obey(conversation: Conversation, command: str, typed: str) -> notices.Notice | None:
+    """Carries out a slash command. Returns its answer, unless the loop announces one itself."""
+    declared = manifest.load()["commands"][command]
+    match declared["action"]:
+        case "start":
+            _start(conversation, arguments.parse(typed), declared.get("options", {}))
+            return None
+        case "cancel":
+            return _cancel(conversation)
+        case _:
+            return _status(conversation)
+
+
+def hear(
+    conversation: Conversation, note: Note, may_start: Callable[[], bool]
+) -> notices.Notice | None:
+    """Takes a typed prompt: it may start a loop or join this conversation's task."""
+    found = _own_loop(conversation)
+    task = keyword.find_task(note.text, config.keywords(project.find(conversation.folder)))
+    running = found is not None and found[1].running
+    if task and not running and may_start():
+        _start(conversation, arguments.parse(task), {"ultrawork": True})
+    elif found and found[1].owner.conversation == conversation.id:
+        Engine(found[0], conversation).feed(UserSpoke(note, conversation.details))
+    if found and task and running:
+        return notices.Notice("No second loop", _already_running(conversation, found[1]), "warning")
+    return None
+
+
+def _own_loop(conversation: Conversation) -> tuple[Record, Loop] | None:
+    record = store.of_conversation(conversation.host, conversation.id)
+    if record is None:
+        return None
+    from ralph_loop.records import owners
+
+    return record, owners.settled(record)
+
+
+def _start(
+    conversation: Conversation, request: arguments.Request, implied: dict[str, object]
+) -> None:
+    from ralph_loop import launch
+    from ralph_loop.settings import layers
+
+    found = _own_loop(conversation)
+    if found and found[1].running:
+        raise Refusal(_already_running(conversation, found[1]))
+    layers.refuse_headless(request.options)
+    options = implied | request.options
+    if request.task is None:
+        record = found[0] if found else _latest_stopped(conversation.folder)
+        launched = launch.resume(record, options, conversation.seat())
+    else:
+        launched = launch.start(conversation.folder, request.task, options, conversation.seat())
+    Engine(launched.record, conversation, launched.warnings).carry_out(launched.step)
+
+
+def _already_running(conversation: Conversation, loop: Loop) -> str:
+    cancel = conversation.phrases(loop).cancel
+    return f"Loop {loop.id} is already running here. To start another, first stop it with {cancel}"
+
+
+def _latest_stopped(folder: str) -> Record:
+    from ralph_loop.records import owners
+
+    loops, unreadable = store.survey(project.find(folder))
+    for record, loop in loops:
+        if loop.resumable or owners.desertion(loop):
+            return record
+    raise Refusal(
+        next(iter(unreadable.values()), None)
+        or "This project has no stopped loop to continue. Start one with a task."
+    )
+
+
+def _cancel(conversation: Conversation) -> notices.Notice | None:
+    record = store.of_conversation(conversation.host, conversation.id)
+    if record is None or record.load().final:
+        return _status(conversation)
+    Engine(record, conversation).feed(Cancelled())
+    return None
+
+
+def _status(conversation: Conversation) -> notices.Notice:
+    if found := _own_loop(conversation):
+        return notices.summary(found[1], conversation.phrases(found[1]))
+    loops, _ = store.survey(project.find(conversation.folder))
+    others = ", ".join(loop.id for _, loop in loops if not loop.final)
+    elsewhere = f" Elsewhere in this project: {others}. See `ralph-loop status`." if others else ""
+    return notices.Notice("No loop", f"This conversation has no loop.{elsewhere}")

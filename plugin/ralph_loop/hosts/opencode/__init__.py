@@ -1,0 +1,1 @@
+"""The loop inside OpenCode: the Python child that `hooks/opencode.js` starts and talks to."""

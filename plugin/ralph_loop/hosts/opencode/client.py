@@ -1,0 +1,89 @@
+"""The few things that the loop asks of OpenCode."""
+
+from functools import lru_cache
+
+from ralph_loop.hosts.opencode.link import Json, Link
+from ralph_loop.notices import Notice
+
+# Tells the bridge that a message is the loop's own, and so no prompt of the user's.
+_OURS = {"ralph_loop": "loop"}
+
+
+class Client:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.parent = lru_cache(maxsize=1000)(self._parent)
+
+    def session(self, session: str) -> Json:
+        return dict(self.link.call("session.get", path={"id": session}))
+
+    def create(self, **body: object) -> str:
+        return str(self.link.call("session.create", body=body)["id"])
+
+    def latest_messages(self, session: str, count: int) -> list[Json]:
+        return list(
+            self.link.call("session.messages", path={"id": session}, query={"limit": count})
+        )
+
+    def newest_id(self, session: str) -> str:
+        return "".join(message["info"]["id"] for message in self.latest_messages(session, 1))
+
+    def busy(self) -> list[str]:
+        statuses = self.link.call("session.status")
+        return [session for session, status in statuses.items() if status["type"] != "idle"]
+
+    def lineage(self, session: str) -> list[str]:
+        """The session, and each one that it is a subagent of."""
+        parent = self.parent(session)
+        return [session, *self.lineage(parent)] if parent else [session]
+
+    def permissions(self, agent: str) -> list[Json]:
+        agents = self.link.call("app.agents")
+        return [rule for each in agents if each["name"] == agent for rule in each["permission"]]
+
+    def models(self) -> set[str]:
+        providers = self.link.call("config.providers")["providers"]
+        return {f"{each['id']}/{model}" for each in providers for model in each["models"]}
+
+    def prompt(self, session: str, speaker: dict[str, str], text: str) -> None:
+        body = _message(speaker, {"text": text})
+        self.link.call("session.promptAsync", path={"id": session}, body=body)
+
+    def leave_note(self, session: str, speaker: dict[str, str], text: str) -> None:
+        """Shows `text` in an idle conversation for good. The model never sees it."""
+        body = _message(speaker, {"text": text, "ignored": True}) | {"noReply": True}
+        self.link.call("session.prompt", path={"id": session}, body=body)
+
+    def abort(self, session: str) -> None:
+        self.link.call("session.abort", path={"id": session})
+
+    def bring_forward(self, session: str) -> None:
+        body = {"type": "tui.session.select", "properties": {"sessionID": session}}
+        self.link.cast("tui.publish", body=body)
+
+    def toast(self, notice: Notice) -> None:
+        milliseconds = min(20_000, 3000 + 50 * len(notice.text))
+        body = {"title": notice.title, "message": notice.text, "variant": notice.tone}
+        self.link.cast("tui.showToast", body=body | {"duration": milliseconds})
+
+    def _parent(self, session: str) -> str | None:
+        return self.session(session).get("parentID")
+
+
+def speaker_of(message: Json) -> dict[str, str]:
+    """The agent, model and variant of a user's message. OpenCode forgets them unless told again."""
+    model = message["model"]
+    return {
+        "agent": message["agent"],
+        "model": f"{model['providerID']}/{model['modelID']}",
+        "variant": model.get("variant") or "",
+    }
+
+
+def _message(speaker: dict[str, str], part: Json) -> Json:
+    provider, _, model = speaker["model"].partition("/")
+    return {
+        "agent": speaker["agent"],
+        "model": {"providerID": provider, "modelID": model},
+        "parts": [{"type": "text", "metadata": _OURS, **part}],
+    } | ({"variant": speaker["variant"]} if speaker["variant"] else {})

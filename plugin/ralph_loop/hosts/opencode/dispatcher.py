@@ -1,0 +1,210 @@
+"""Takes the bridge's messages one at a time, and turns them into events of the right loop."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty
+
+from ralph_loop import engine, manifest
+from ralph_loop.core.effects import Announce, Halt, News
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.events import Event, Interrupted, Overflowed, StepLost, TurnEnded
+from ralph_loop.core.state import Loop, Note, Phase
+from ralph_loop.core.text import printable
+from ralph_loop.hosts import commands
+from ralph_loop.hosts.opencode.client import Client, speaker_of
+from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance
+from ralph_loop.hosts.opencode.link import Json, Link
+from ralph_loop.hosts.opencode.turns import Compacted, Replied, Stopped, Turns
+from ralph_loop.notices import Notice
+from ralph_loop.records import store
+from ralph_loop.records.record import Record
+from ralph_loop.tree import project
+
+PATROL_SECONDS = 0.5
+
+
+class Dispatcher:
+    def __init__(self, link: Link, pid: int, argv: list[str], directory: str) -> None:
+        self.link = link
+        self.client = Client(link)
+        self.turns = Turns(self.client)
+        self.held: dict[str, Record] = {}
+        one_shot = "run" in argv and "--mini" not in argv
+        self.instance = Instance(pid, directory, one_shot, self.turns, self.held)
+
+    def serve(self) -> None:
+        self._guarded(self._recover)
+        next_patrol = time.monotonic()
+        while True:
+            with suppress(Empty):
+                message = self.link.inbox.get(timeout=PATROL_SECONDS if self.held else None)
+                if message is None:
+                    break
+                reply = self._guarded(
+                    partial(getattr(self, f"on_{message['hook']}"), message["input"])
+                )
+                if "id" in message:
+                    self.link.send({"id": message["id"], **reply})
+            if time.monotonic() >= next_patrol and self.link.open:
+                for record in list(self.held.values()):
+                    self._guarded(partial(self._look, record))
+                next_patrol = time.monotonic() + PATROL_SECONDS
+        for record in self.held.values():
+            record.apply(Interrupted(record.load().ticket, "OpenCode was closed."))
+
+    def on_command(self, typed: Json) -> Json:
+        """A start waits for its message, which names the agent and the model."""
+        if manifest.load()["commands"][typed["command"]]["action"] == "start":
+            return {}
+        conversation = Conversation(self.instance, typed["sessionID"])
+        return self._answer(commands.obey(conversation, typed["command"], typed["arguments"]))
+
+    def on_prompt(self, message: Json) -> Json:
+        session, command = message["sessionID"], message.get("command", "")
+        conversation = Conversation(self.instance, session, speaker_of(message))
+        self.turns.forget(session)
+        if command in manifest.load()["commands"]:
+            commands.obey(conversation, command, message["text"])
+            return {"text": conversation.prompt} if conversation.prompt else self._answer(None)
+        if command:
+            return {}
+
+        def may_start() -> bool:
+            return message["agent"] != "plan" and not self.client.parent(session)
+
+        if notice := commands.hear(conversation, Note(message["id"], message["text"]), may_start):
+            self.client.toast(notice)
+        return {"text": conversation.prompt}
+
+    def on_shell(self, shell: Json) -> Json:
+        found = self.held and self._held_in(self.client.lineage(shell["sessionID"])[-1])
+        return {"env": engine.variables(found[1])} if found else {}
+
+    def on_compacted(self, compaction: Json) -> Json:
+        """The loop's own next prompt restates the task, which OpenCode's follow-up would not."""
+        return {"follow_up": not self._held_in(compaction["sessionID"])}
+
+    def on_result(self, result: Json) -> None:
+        self._feed(result["record"], result["event"])
+
+    def on_event(self, event: Json) -> None:
+        if not self.held and not self.turns.expecting:
+            return
+        facts = event["properties"]
+        session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
+        status, error = facts.get("status", {}).get("type"), facts.get("error")
+        if status in ("busy", "retry"):
+            self.turns.note_busy(session)
+            return
+        overflow = error and error["name"] == "ContextOverflowError"
+        if error and not overflow:
+            self.turns.note_error(session, error)
+        self.turns.note_idle()
+        if not (found := self._held_in(session)):
+            return
+        record, loop = found
+        if event["type"] == "session.deleted":
+            self._feed(record, Interrupted(loop.ticket, "Its conversation was deleted."))
+        elif overflow:
+            self._feed(record, Overflowed(loop.ticket))
+        else:
+            self._look(record)
+
+    def _look(self, record: Record) -> None:
+        """Catches up with a loop that we hold."""
+        try:
+            loop = record.load()
+            if not self._drives(loop):
+                del self.held[record.id]
+            elif not loop.running:  # stopped from a terminal
+                self._engine(record, loop).carry_out((loop, [Halt(), Announce(News.ENDED)]))
+            elif loop.phase is Phase.WORKING and (event := self._turn_event(record, loop)):
+                self._engine(record, loop).feed(event)
+        except Exception as error:
+            self._let_go(record, error)
+
+    def _turn_event(self, record: Record, loop: Loop) -> Event | None:
+        match self.turns.outcome(loop.owner.conversation, loop.last_turn):
+            case Replied(id, text):
+                tree = engine.snapshot_of(record, loop).fingerprint()
+                return TurnEnded(loop.ticket, id, text, tree)
+            case Compacted(id):
+                return StepLost(loop.ticket, id)
+            case Stopped(why):
+                return Interrupted(loop.ticket, why)
+        return None
+
+    def _recover(self) -> None:
+        """Takes up the loops of an earlier child of this same OpenCode process."""
+        for record, loop in store.survey(project.find(self.instance.folder))[0]:
+            if not (loop.running and self._drives(loop)):
+                continue
+            from ralph_loop.records import owners
+
+            if owners.desertion(loop):  # an earlier process had our pid
+                continue
+            self.held[loop.id] = record
+            session = loop.owner.conversation
+            if loop.phase is Phase.VERIFYING:
+                for busy in self.client.busy():
+                    if self.client.parent(busy) == session:
+                        self.client.abort(busy)  # an oracle that nobody waits for
+            elif self.turns.at_work(session) or self.client.newest_id(session) not in (
+                "",
+                loop.last_turn,
+            ):
+                continue
+            self._feed(record, StepLost(loop.ticket, loop.last_turn))
+
+    def _drives(self, loop: Loop) -> bool:
+        here = (HOST, self.instance.pid, self.instance.folder)
+        return (loop.owner.host, loop.owner.pid, loop.owner.details.get("folder")) == here
+
+    def _held_in(self, session: str) -> tuple[Record, Loop] | None:
+        record = store.of_conversation(HOST, session) if self.held else None
+        if record is None or record.id not in self.held:
+            return None
+        loop = record.load()
+        return (record, loop) if loop.owner.conversation == session else None
+
+    def _engine(self, record: Record, loop: Loop) -> engine.Engine:
+        return engine.Engine(record, Conversation(self.instance, loop.owner.conversation))
+
+    def _feed(self, record: Record, event: Event) -> None:
+        try:
+            self._engine(record, record.load()).feed(event)
+        except Exception as error:
+            self._let_go(record, error)
+
+    def _let_go(self, record: Record, error: Exception) -> None:
+        """Stops driving a loop that we can no longer follow, and says why."""
+        self.held.pop(record.id, None)
+        why = engine.explain(error) if self.link.open else "OpenCode was closed."
+        self.client.toast(Notice(f"Loop {record.id} stopped", printable(why), "error"))
+        with suppress(Exception):  # the record itself may be the trouble
+            record.apply(Interrupted(record.load().ticket, why))
+
+    def _answer(self, notice: Notice | None) -> Json:
+        """A reply that keeps the message from the model."""
+        if notice is None:
+            return {"stop": "Handled by ralph-loop."}
+        self.client.toast(notice)
+        text = f"{notice.title}. {notice.text}"
+        return {"stop": text, "stderr": text if self.instance.one_shot else None}
+
+    def _guarded(self, work: Callable[[], Json | None]) -> Json:
+        """The error boundary. A refusal stops the message; our own failure lets it through."""
+        try:
+            return work() or {}
+        except Refusal as refusal:
+            notice = Notice("Loop not started", printable(str(refusal)), "error")
+            # OpenCode covers it at once with a toast of its own about the failed message.
+            threading.Timer(0.4, self.client.toast, [notice]).start()
+            return self._answer(notice)
+        except Exception as error:
+            failure = printable(engine.explain(error))
+            self.client.toast(Notice("ralph-loop failed", failure, "error"))
+            return {"failure": failure}

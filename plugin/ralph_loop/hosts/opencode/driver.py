@@ -1,0 +1,117 @@
+"""Carries out a loop's effects in one OpenCode conversation."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from ralph_loop.core.effects import News
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.events import Event, Moved
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Loop
+from ralph_loop.core.text import headline
+from ralph_loop.hosts.opencode import oracle
+from ralph_loop.hosts.opencode.link import CallFailed
+from ralph_loop.hosts.opencode.turns import Turns
+from ralph_loop.notices import Notice, Phrases
+from ralph_loop.records import store
+from ralph_loop.records.record import Record
+
+if TYPE_CHECKING:
+    from ralph_loop.launch import Seat
+
+HOST = "opencode"
+
+
+class Instance(NamedTuple):
+    """One OpenCode process, serving one folder."""
+
+    pid: int
+    folder: str
+    one_shot: bool
+    turns: Turns
+    held: dict[str, Record]  # the running loops that it drives, by id
+
+
+class Conversation:
+    host = HOST
+
+    def __init__(self, instance: Instance, id: str, details: dict[str, str] | None = None) -> None:
+        """`details` come with a message being typed, which then carries the loop's next prompt."""
+        self.instance = instance
+        self.id = id
+        self.folder = instance.folder
+        self.details = details or {}
+        self.turns = instance.turns
+        self.client = instance.turns.client
+        self.prompt: str | None = None
+
+    def seat(self) -> "Seat":
+        from ralph_loop.launch import Seat
+        from ralph_loop.records import owners
+
+        if self.instance.one_shot:
+            raise Refusal(
+                "`opencode run` exits after one turn, so it cannot loop. "
+                "Use `ralph-loop run TASK`, or start the loop in OpenCode's own interface."
+            )
+        details = self.details | {"folder": self.folder}
+        owner = owners.identify(HOST, self.id, self.instance.pid, details)
+        return Seat(owner, self.client.newest_id(self.id), self._vet)
+
+    def phrases(self, loop: Loop) -> Phrases:
+        return Phrases(resume="/ralph-loop continue", cancel="/cancel-ralph")
+
+    def tell(self, news: News, notice: Notice, loop: Loop) -> None:
+        self.client.toast(notice)
+        if loop.running:
+            self.instance.held[loop.id] = store.of_loop(loop)
+            return
+        session = loop.owner.conversation
+        if self.instance.held.pop(loop.id, None):
+            # A toast is long gone by morning. The conversation may have been deleted.
+            with suppress(CallFailed):
+                if self.turns.at_rest(session):
+                    text = f"{notice.title}. {notice.text}"
+                    self.client.leave_note(session, loop.owner.details, text)
+
+    def send(self, loop: Loop, text: str, fresh: bool) -> None:
+        session = loop.owner.conversation
+        if self.details:
+            self.prompt = text
+            self.turns.expect(session)
+            return
+        if fresh:
+            title = f"Iteration {loop.iteration}: {headline(loop.task)}"
+            rules = self.client.session(session).get("permission", [])
+            session = self.client.create(title=title, permission=rules)
+            record = store.of_loop(loop)
+            store.link(HOST, session, record)
+            if not record.apply(Moved(loop.ticket, session))[0].running:
+                return
+            self.client.bring_forward(session)
+        self.turns.begin(session, loop.owner.details, text)
+
+    def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
+        return oracle.ask(self.turns, loop, text, wanted)
+
+    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> None:
+        def report() -> None:
+            result = {"record": store.of_loop(loop), "event": work()}
+            self.client.link.inbox.put({"hook": "result", "input": result})
+
+        threading.Thread(target=report, daemon=True).start()
+
+    def halt(self, loop: Loop) -> None:
+        with suppress(CallFailed):  # the ending must be told all the same
+            self.turns.abort(loop.owner.conversation)
+
+    def _vet(self, settings: Settings) -> None:
+        if settings.ultrawork and settings.oracle_model:
+            models = self.client.models()
+            if settings.oracle_model not in models:
+                raise Refusal(
+                    f"OpenCode has no model {settings.oracle_model}. Give --oracle-model as "
+                    f"provider/model, such as {self.details['model']}. See `opencode models`."
+                )

@@ -1,0 +1,129 @@
+"""Puts the bridge where OpenCode loads it. No settings file of the user's is touched."""
+
+import glob
+import json
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+
+from ralph_loop import files, manifest, places
+from ralph_loop.core.errors import Refusal
+from ralph_loop.hosts import Diagnosis, interpreter
+from ralph_loop.hosts.opencode import oracle
+from ralph_loop.hosts.opencode.driver import HOST
+from ralph_loop.settings import config
+
+# OpenCode runs any !`command` that reaches a template, and appends the arguments to a template
+# with no placeholder. A placeholder past the last word that a task can have keeps them all out.
+_TEMPLATE = "ralph-loop$999999999"
+
+_MARKER = "// ralph-loop bridge."
+_SETUP = re.compile(r"^const SETUP = (.*)$", re.MULTILINE)
+_RIVAL = re.compile(r'^(?!\s*//).*"[^"]*\b(oh-my-open(?:code|agent))\b', re.MULTILINE)
+
+
+class OpenCode:
+    name = HOST
+
+    def found(self) -> bool:
+        return shutil.which("opencode") is not None
+
+    def installed(self, project: str | None) -> bool:
+        return _read(_bridge_file(project)).startswith(_MARKER)
+
+    def install(self, project: str | None) -> str:
+        path, bridge = _bridge_file(project), _bridge()
+        if _read(path) == bridge:
+            return f"already installed in {path}"
+        if os.path.lexists(path) and not self.installed(project):
+            raise Refusal(f"{path} is another plugin. Rename or remove it, then install again.")
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        files.replace_text(path, bridge)
+        return f"installed in {path}\nRestart OpenCode, then type /ralph-loop TASK"
+
+    def uninstall(self, project: str | None) -> str:
+        path = _bridge_file(project)
+        if not self.installed(project):
+            return f"not installed in {path}"
+        os.remove(path)
+        with suppress(OSError):  # they hold other files
+            os.rmdir(os.path.dirname(path))
+            os.rmdir(_folder(project))
+        return f"removed {path}"
+
+    def diagnose(self, project: str) -> list[Diagnosis]:
+        scopes = [scope for scope in (None, project) if self.installed(scope)]
+        found = [_check_bridge(scope) for scope in scopes]
+        if len(scopes) == 2:
+            found.append(Diagnosis(HOST, "installed twice; the user's copy is the one in use"))
+        if scopes and (rival := _rival(project)):
+            found.append(_clash(project, *rival))
+        return found
+
+
+def _folder(project: str | None) -> str:
+    if project:
+        return os.path.join(project, ".opencode")
+    base = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.path.join(base, "opencode")
+
+
+def _bridge_file(project: str | None) -> str:
+    return os.path.join(_folder(project), "plugins", "ralph-loop.js")
+
+
+def _bridge() -> str:
+    wiring = manifest.load()["hosts"][HOST]
+    setup = {
+        "python": sys.executable,
+        "events": wiring["events"],
+        "commands": {
+            name: {"template": _TEMPLATE, "description": description}
+            for name, description in manifest.descriptions().items()
+        },
+        "agents": {oracle.AGENT: oracle.agent_definition()},
+    }
+    source = files.read_text(places.asset(wiring["file"]))
+    return _SETUP.sub(lambda _: f"const SETUP = {json.dumps(setup)}", source)
+
+
+def _read(path: str) -> str:
+    try:
+        return files.read_text(path)
+    except (OSError, UnicodeError):
+        return ""
+
+
+def _check_bridge(project: str | None) -> Diagnosis:
+    path = _bridge_file(project)
+    mend = f"Run: ralph-loop install {HOST}{' --project' if project else ''}"
+    text = _read(path)
+    if text == _bridge():
+        return Diagnosis(HOST, f"installed in {path}")
+    with suppress(ValueError, LookupError, TypeError):
+        if problem := interpreter.problem(json.loads(_SETUP.findall(text)[0])["python"]):
+            return Diagnosis(HOST, f"{path} {problem}", mend)
+    return Diagnosis(HOST, f"{path} was edited, or is from another version", mend)
+
+
+def _rival(project: str) -> tuple[str, str] | None:
+    """oh-my-opencode's name and the settings file that loads it."""
+    for folder in (_folder(None), project, _folder(project)):
+        for name in sorted(glob.glob("opencode.json*", root_dir=folder)):
+            path = os.path.join(folder, name)
+            if name.endswith((".json", ".jsonc")) and (match := _RIVAL.search(_read(path))):
+                return match[1], path
+    return None
+
+
+def _clash(project: str, rival: str, path: str) -> Diagnosis:
+    shared = {"ultrawork", "ulw"} & {word.lower() for word in config.keywords(project)}
+    if not shared:
+        return Diagnosis(HOST, f"{rival} is loaded too, and the keywords are left to it")
+    return Diagnosis(
+        HOST,
+        f"{rival} also answers to the keywords {' and '.join(sorted(shared))}",
+        f"Remove it from {path}, or put `keywords = []` in {places.user_config()}",
+    )

@@ -1,0 +1,145 @@
+"""Finds out how a turn ended.
+
+Idle events come twice, early, or not at all, so they only say when to look. What counts is the
+state of the conversation.
+"""
+
+import threading
+import time
+from typing import NamedTuple
+
+from ralph_loop.hosts.opencode.client import Client
+from ralph_loop.hosts.opencode.link import Json
+
+START_SECONDS = 15
+INTERRUPTED = "The turn was interrupted."
+
+
+class Replied(NamedTuple):
+    id: str
+    text: str
+
+
+class Compacted(NamedTuple):
+    """A compaction ended the turn before its reply."""
+
+    id: str
+
+
+class Stopped(NamedTuple):
+    why: str
+
+
+Outcome = Replied | Compacted | Stopped
+
+
+class Turns:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.something_ended = threading.Condition()
+        self._errors: dict[str, Json] = {}
+        self._quiet_since: dict[str, float] = {}
+        self._starting: dict[str, bool] = {}  # prompted but not yet busy: is the turn still wanted?
+
+    @property
+    def expecting(self) -> bool:
+        return bool(self._starting)
+
+    def begin(self, session: str, speaker: dict[str, str], text: str) -> None:
+        self.expect(session)
+        self.client.prompt(session, speaker, text)
+
+    def expect(self, session: str) -> None:
+        self.forget(session)
+        self._starting[session] = True
+
+    def forget(self, session: str) -> None:
+        for known in (self._errors, self._quiet_since, self._starting):
+            known.pop(session, None)
+
+    def abort(self, session: str) -> None:
+        if session in self._starting:  # there is nothing to abort yet
+            self._starting[session] = False
+        self.client.abort(session)
+
+    def note_busy(self, session: str) -> None:
+        if not self._starting.pop(session, True):
+            self.client.abort(session)
+
+    def note_error(self, session: str, error: Json) -> None:
+        """Keeps an error that may be all we ever hear of a turn."""
+        self._errors.setdefault(session, error)
+
+    def note_idle(self) -> None:
+        with self.something_ended:
+            self.something_ended.notify_all()
+
+    def at_rest(self, session: str) -> bool:
+        return session not in self._starting and session not in self.client.busy()
+
+    def at_work(self, session: str) -> bool:
+        """Whether it is busy, or a subagent that it left running in the background is."""
+        busy = self.client.busy()
+        return session in busy or any(session in self.client.lineage(other) for other in busy)
+
+    def outcome(self, session: str, after: str) -> Outcome | None:
+        """How the turn that followed the message `after` ended; None while it goes on."""
+        if self.at_work(session):
+            self._quiet_since.pop(session, None)
+            return None
+        outcome = self._read(session, after) or self._unanswered(session)
+        if outcome:
+            self.forget(session)
+        return outcome
+
+    def _read(self, session: str, after: str) -> Outcome | None:
+        messages = self.client.latest_messages(session, 1)
+        if not messages:
+            return None
+        info = messages[0]["info"]
+        if info["id"] == after or "completed" not in info["time"]:
+            return None
+        if "error" in info:
+            return _stopped_by(info["error"])
+        if info.get("summary"):
+            # Before the summary stands the request for it, and before that the turn so far.
+            *earlier, _, _ = self.client.latest_messages(session, 3)
+            if earlier and earlier[0]["info"]["id"] != after and _is_final_reply(earlier[0]):
+                return Replied(info["id"], _text(earlier[0]))
+            return Compacted(info["id"])
+        if _is_final_reply(messages[0]):
+            return Replied(info["id"], _text(messages[0]))
+        if info.get("finish"):
+            return Stopped("A permission or a question from the agent was rejected.")
+        return Stopped(INTERRUPTED)
+
+    def _unanswered(self, session: str) -> Stopped | None:
+        if session in self._errors:
+            return _stopped_by(self._errors[session])
+        quiet_since = self._quiet_since.setdefault(session, time.monotonic())
+        if time.monotonic() - quiet_since > START_SECONDS:
+            return Stopped("OpenCode left the last message unanswered.")
+        return None
+
+
+def _is_final_reply(message: Json) -> bool:
+    info = message["info"]
+    # Some providers say "stop" even when they call a tool.
+    calls_tool = any(
+        part["type"] == "tool" and not part.get("metadata", {}).get("providerExecuted")
+        for part in message["parts"]
+    )
+    finished = info.get("finish") not in (None, "tool-calls", "unknown")
+    return finished and not calls_tool and "error" not in info and not info.get("summary")
+
+
+def _text(message: Json) -> str:
+    parts = (part for part in message["parts"] if part["type"] == "text")
+    return "\n".join(part["text"] for part in parts if not part.get("synthetic"))
+
+
+def _stopped_by(error: Json) -> Stopped:
+    if error["name"] == "MessageAbortedError":
+        return Stopped(INTERRUPTED)
+    message = str(error.get("data", {}).get("message") or error["name"]).partition("\n    at ")[0]
+    return Stopped(f"OpenCode reported an error: {message}")

@@ -1,0 +1,93 @@
+"""Starts and resumes loops. Whatever can be refused is refused before anything is recorded."""
+
+import shutil
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ralph_loop import notices, plugins
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.events import Resumed, Started
+from ralph_loop.core.machine import Step
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import ORACLE, Loop, Owner
+from ralph_loop.engine import snapshot_of
+from ralph_loop.records import owners, store
+from ralph_loop.records.record import Record
+from ralph_loop.settings import layers
+from ralph_loop.tree.project import find_for_loop
+
+
+class Launch(NamedTuple):
+    record: Record
+    step: Step  # taken and recorded; an engine must carry out its effects
+    warnings: list[str]
+
+
+class Seat(NamedTuple):
+    """Where a loop is about to run."""
+
+    owner: Owner
+    last_turn: str  # the newest reply that is already there
+    vet: Callable[[Settings], None]  # refuses what cannot be done there
+
+
+def start(folder: str, task: str, options: dict[str, object], seat: Seat) -> Launch:
+    project = find_for_loop(folder)
+    settings, warnings = layers.for_start(project, options)
+    seat.vet(settings)
+    verifiers = _verifiers(settings)
+    warnings += _neighbours(project)
+    record = store.create(project)
+    try:
+        loop = Loop(record.id, project, task, settings, verifiers, seat.owner, start_tree="")
+        snapshot = snapshot_of(record, loop)
+        snapshot.take()
+        loop = loop._replace(start_tree=snapshot.fingerprint(), last_turn=seat.last_turn)
+        _link(record, seat.owner)
+        return Launch(record, record.begin(loop, Started()), warnings)
+    except BaseException:
+        shutil.rmtree(record.folder, ignore_errors=True)
+        raise
+
+
+def resume(record: Record, options: dict[str, object], seat: Seat) -> Launch:
+    loop = owners.settled(record)
+    if not loop.resumable:
+        advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
+        raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
+    settings = layers.for_resume(loop.settings, options)
+    seat.vet(settings)
+    if loop.next_iteration > settings.max_iterations:
+        raise Refusal(
+            f"Loop {loop.id} has used {loop.iteration} iterations, and its limit is "
+            f"{settings.max_iterations}. Raise it: add --max-iterations {loop.iteration * 2}"
+        )
+    warnings = _neighbours(loop.project)
+    tree = snapshot_of(record, loop).fingerprint()
+    event = Resumed(loop.ticket, seat.owner, settings, _verifiers(settings), tree, seat.last_turn)
+    _link(record, seat.owner)
+    step = record.apply(event)
+    if not step[1]:
+        raise Refusal(f"Loop {loop.id} was taken up elsewhere just now. {notices.reason(step[0])}")
+    return Launch(record, step, warnings)
+
+
+def _link(record: Record, owner: Owner) -> None:
+    if owner.conversation:
+        store.link(owner.host, owner.conversation, record)
+
+
+def _verifiers(settings: Settings) -> tuple[str, ...]:
+    names = [name for name, verifier in plugins.verifiers().items() if verifier.applies(settings)]
+    return tuple(sorted(names, key=lambda name: name == ORACLE))  # the costly one goes last
+
+
+def _neighbours(project: str) -> list[str]:
+    loops, _ = store.survey(project)
+    live = [loop.id for _, loop in loops if loop.running and not owners.desertion(loop)]
+    if not live:
+        return []
+    return [
+        f"Another loop ({', '.join(live)}) is changing the same files. "
+        "A separate git worktree would keep them apart."
+    ]

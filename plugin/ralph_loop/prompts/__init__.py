@@ -1,0 +1,67 @@
+"""Every text that a model reads. The wording is in the templates beside this file."""
+
+import os
+import re
+from functools import cache
+
+from ralph_loop import files, tokens
+from ralph_loop.core import promise
+from ralph_loop.core.effects import Prompt
+from ralph_loop.core.state import Loop, Verdict
+from ralph_loop.tree.snapshot import Snapshot
+
+# A handoff is at most about 1,500 tokens, plus the last failure.
+REPLY_TOKENS = 300
+FILES_TOKENS = 600
+
+_SECTION_TAG = re.compile(r"<(?=\s*/?\s*(?:task|claim|change|reply|failure)\s*>)", re.IGNORECASE)
+
+
+def render(template: str, **values: object) -> str:
+    return _template(template).format(**values)
+
+
+def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
+    """What the agent is sent. It always holds the whole task."""
+    settings, failure = loop.settings, loop.last_failure
+    rejected = any(finding.verdict is Verdict.FAILED for finding in loop.findings)
+    sections = [render("task", n=loop.iteration, max=settings.max_iterations, task=task_of(loop))]
+    if prompt.briefing:
+        sections.append(render("ultrawork" if settings.ultrawork else "briefing"))
+    if prompt.briefing and loop.replies:
+        sections.append(_handoff(loop, snapshot))
+    if failure and (rejected or prompt.briefing):
+        template = "rejected" if rejected else "last_failure"
+        sections.append(render(template, verifier=failure.verifier, detail=quoted(failure.detail)))
+    if loop.misplaced_promise:
+        sections.append(render("misplaced_promise"))
+    if loop.about_to_stall:
+        sections.append(render("stalling", turns=loop.stalled_turns))
+    return "\n\n".join([*sections, render("promise", promise=settings.completion_promise)])
+
+
+def task_of(loop: Loop) -> str:
+    return "\n\n".join([loop.task, *(render("note", text=note.text) for note in loop.notes)])
+
+
+def quoted(text: str) -> str:
+    """Agents' and tools' text, made unable to promise anything or to close its section."""
+    return _SECTION_TAG.sub("‹", promise.inert(text))
+
+
+def _handoff(loop: Loop, snapshot: Snapshot) -> str:
+    changed = snapshot.changed_files()
+    listed = tokens.head("".join(f"{path}\n" for path in changed), FILES_TOKENS).split("\n")[:-1]
+    if len(listed) < len(changed):
+        listed.append(f"and {len(changed) - len(listed)} more")
+    ends = (quoted(tokens.tail(reply.strip(), REPLY_TOKENS)) for reply in loop.replies)
+    return render(
+        "handoff",
+        files=quoted("\n".join(listed)) or "none",
+        replies="\n".join(f"<reply>\n{end}\n</reply>" for end in ends),
+    )
+
+
+@cache
+def _template(name: str) -> str:
+    return files.read_text(os.path.join(os.path.dirname(__file__), f"{name}.md")).rstrip("\n")

@@ -1,0 +1,64 @@
+"""The change since a loop began, fitted to a token budget, with whatever is left out named."""
+
+import os
+import re
+from collections import Counter
+
+from ralph_loop import tokens
+from ralph_loop.tree import changes
+from ralph_loop.tree.snapshot import Snapshot
+
+PATCH_TOKENS = 24_000
+LIST_TOKENS = 6000
+SMALLEST_EXCERPT = 200
+
+_GENERATED = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.sum|\.min\.(?:js|css)|\.map)$")
+
+
+def change_since_start(snapshot: Snapshot) -> str:
+    tree = snapshot.capture()
+    changed = changes.between(snapshot, tree)
+    if not changed:
+        return "No file has changed since the loop began."
+    patches = changes.patches(snapshot, tree, changed)
+    remarks = {}
+    for path in filter(changes.may_hold_secrets, list(patches)):
+        del patches[path]
+        remarks[path] = " (content withheld: it may hold secrets)"
+    shown = _share_budget(patches)
+    for path, patch in patches.items():
+        if shown.get(path) != patch:
+            remarks[path] = " (cut short below)" if path in shown else " (left out below)"
+    lines = {each.path: f"{each.kind}: {each.path}{remarks.get(each.path, '')}" for each in changed}
+    # What has no patch below has nothing else to name it, so it is listed first.
+    listing = _fit_list({path: lines[path] for path in sorted(lines, key=shown.__contains__)})
+    return "\n".join([listing, "", *(shown[path] for path in sorted(shown))]).rstrip()
+
+
+def _share_budget(patches: dict[str, str]) -> dict[str, str]:
+    """Short patches whole, then an equal share for each long one. Generated files come last."""
+    if tokens.fits("".join(patches.values()), PATCH_TOKENS):
+        return patches
+    shown, left = {}, PATCH_TOKENS
+    for generated in (False, True):
+        paths = [path for path in patches if bool(_GENERATED.search(path)) == generated]
+        for done, path in enumerate(sorted(paths, key=lambda path: len(patches[path]))):
+            if left < SMALLEST_EXCERPT:
+                break
+            share = max(SMALLEST_EXCERPT, left // (len(paths) - done))
+            patch = patches[path]
+            if not tokens.fits(patch, share):
+                patch = tokens.head(patch, share - 10) + "\n[cut short]\n"
+            shown[path] = patch
+            left -= tokens.count(patch)
+    return shown
+
+
+def _fit_list(lines: dict[str, str]) -> str:
+    whole = "\n".join(lines.values())
+    if tokens.fits(whole, LIST_TOKENS):
+        return whole
+    kept = tokens.head(whole, LIST_TOKENS - 1000).split("\n")[:-1]
+    folders = Counter(os.path.dirname(path) or "." for path in list(lines)[len(kept) :])
+    rest = ", ".join(f"{count} in {folder}/" for folder, count in folders.most_common())
+    return "\n".join([*kept, f"And {folders.total()} more files: {tokens.excerpt(rest, 900)}"])
