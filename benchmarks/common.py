@@ -1,0 +1,20 @@
+import statistics
+from itertools import pairwise
+
+
+def row(what, figure):
+    print(f"{what:<62}{figure}", flush=True)
+
+
+def make_files(count):
+    return {f"src/part_{n % 100}/file_{n}.py": f"value = {n}\n" * 20 for n in range(count)}
+
+
+def gaps(requests):
+    """Seconds from each reply to the next request."""
+    return [later.received - earlier.answered for earlier, later in pairwise(requests)]
+
+
+def spread(seconds):
+    median, p95 = statistics.median(seconds), statistics.quantiles(seconds, n=20)[-1]
+    return median, f"median {median * 1000:.1f} ms, p95 {p95 * 1000:.1f} ms (n={len(seconds)})"

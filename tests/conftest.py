@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ralph_loop import tokens
+from tests.support.model import Model
+from tests.support.sandbox import Sandbox
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "hosts" in item.path.relative_to(item.config.rootpath).parts:
+            item.add_marker(pytest.mark.real_host)
+
+
+@pytest.fixture
+def sandbox(tmp_path, monkeypatch):
+    """Seals this process as well as those that it starts."""
+    sandbox = Sandbox(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "RALPH_", "GIT_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", sandbox.env["HOME"])
+    monkeypatch.setenv("PATH", sandbox.env["PATH"])
+    tokens._encoding.cache_clear()
+    return sandbox
+
+
+@pytest.fixture
+def project(sandbox):
+    return sandbox.project()
+
+
+@pytest.fixture
+def model():
+    model = Model()
+    yield model
+    model.close()

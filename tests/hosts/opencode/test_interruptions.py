@@ -1,0 +1,188 @@
+import time
+
+import pytest
+
+from tests.support.model import DONE, VERIFIED, Hold, Reply
+from tests.support.opencode import bash
+from tests.support.sandbox import wait_for
+
+
+def cancel_here(host, session):
+    host.command(session, "cancel-ralph")
+
+
+def cancel_from_a_terminal(host, session):
+    assert host.project.ralph("cancel").returncode == 0
+
+
+@pytest.mark.parametrize("cancel", [cancel_here, cancel_from_a_terminal])
+@pytest.mark.parametrize("in_flight", ["turn", "oracle"])
+def test_cancel_wins_and_takes_no_model_call(host, model, project, cancel, in_flight):
+    held = Hold(DONE if in_flight == "turn" else VERIFIED)
+    model.play(held if in_flight == "turn" else DONE, oracle=[held])
+    session = host.start("Build it", "ulw-loop")
+    held.wait()
+    calls = len(model.worker + model.oracle)
+    cancel(host, session)
+    host.rest()  # with the reply still held, only an abort gets there
+    held.release.set()
+    cancel(host, session)
+    host.command(session, "ralph-loop", "continue")
+    assert host.toast("nothing to resume")
+    assert project.ended()["status"] == "cancelled"
+    assert len(model.worker + model.oracle) == calls
+
+
+def test_cancel_stops_a_fast_loop_wherever_it_lands(host, model, project):
+    for count in range(1, 9):
+        model.play("Working.")
+        session = host.start("Spin --stall-limit 0")
+        wait_for(lambda: model.worker)
+        time.sleep(count * 0.013)
+        cancel_here(host, session)
+        calls = len(model.worker)
+        assert project.ended(count)["status"] == "cancelled"
+        host.rest()
+        assert len(model.worker) <= calls + 1  # one may have been on the wire
+
+
+def test_escape_pauses_and_only_continue_revives(host, model, project):
+    held = Hold("Never sent.")
+    model.play("Working.", held, f"It is 4.\n{DONE}", DONE)
+    session = host.start("Build it")
+    held.wait()
+    host.escape(session)
+    assert "/ralph-loop continue" in host.toast("interrupted")
+    host.say(session, "What is 2+2?")
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"], len(model.worker)) == ("paused", 2, 3)
+    host.command(host.session(), "ralph-loop", "continue")
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"]) == ("done", 2)
+    assert "Working." in model.worker[3].prompt
+
+
+def test_escape_during_the_hosts_retry_wait_pauses(host, model, project):
+    model.play(Reply("Busy", status=500, headers={"retry-after": 60}))
+    session = host.start("Build it")
+    wait_for(lambda: "retry" in str(host.call("GET", "/session/status")))
+    host.escape(session)
+    assert project.ended()["status"] == "paused"
+
+
+def test_a_rejected_permission_pauses(host, model, project):
+    model.play(bash("rm README.md"))
+    host.start("Tidy up")
+    request = wait_for(lambda: host.permissions)[0]
+    host.call("POST", f"/permission/{request}/reply", {"reply": "reject"})
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"], len(model.worker)) == ("paused", 1, 1)
+    assert "permission" in loop["reason"]
+
+
+def test_a_provider_error_pauses_and_says_why(host, model, project):
+    model.play("Working.", Reply("Invalid API key", status=401))
+    host.start("Build it")
+    assert "Invalid API key" in host.toast("paused")
+    assert (project.ended()["iteration"], len(model.worker)) == (2, 2)
+
+
+def test_a_deleted_conversation_pauses(host, model, project):
+    held = Hold("Working.")
+    model.play(held)
+    session = host.start("Build it")
+    held.wait()
+    host.call("DELETE", f"/session/{session}")
+    held.release.set()
+    assert project.ended()["status"] == "paused"
+
+
+def test_a_message_typed_mid_loop_steers_it(host, model, project):
+    held = Hold(DONE)
+    model.play(held, "I will use tabs.", DONE)
+    session = host.start("Build it")
+    held.wait()
+    host.say(session, "Use tabs", wait=False)
+    wait_for(lambda: "Use tabs" in str(host.messages(session)))
+    held.release.set()
+    assert project.ended()["iteration"] == 2
+    assert "Use tabs\n</task>" in model.worker[2].prompt
+
+
+def test_a_subagent_neither_ends_the_loop_nor_spends_an_iteration(host, model, project):
+    call = {"description": "x", "prompt": "ultrawork look around", "subagent_type": "general"}
+    model.play(Reply(tool="task", arguments=call), DONE, "It looked.", DONE)
+    host.start("Build it")
+    assert (project.ended()["iteration"], len(model.worker)) == (2, 4)
+
+
+def test_stray_idle_events_change_nothing(host, model, project):
+    verdict = Hold(VERIFIED)
+    model.play(DONE, oracle=[verdict])
+    session = host.start("Build it", "ulw-loop")
+    verdict.wait()
+    for _ in range(3):
+        host.escape(session)  # on an idle conversation, this only repeats the idle event
+    verdict.release.set()
+    assert project.ended()["status"] == "done"
+    assert (len(model.worker), len(model.oracle)) == (1, 1)
+
+
+FULL = 199_000
+OVERFLOW = Reply("This model's maximum context length is 200000 tokens", status=400)
+
+
+@pytest.mark.parametrize(
+    ("replies", "iterations"),
+    [
+        ([Reply(DONE, input_tokens=FULL)], 1),
+        ([Reply("Working.", input_tokens=FULL), DONE], 2),
+        ([Reply(tool="bash", arguments={"command": "ls"}, input_tokens=FULL), DONE], 1),
+        (["Working.", OVERFLOW, DONE], 2),
+    ],
+    ids=["after a claim", "after a reply", "in a turn", "on overflow"],
+)
+def test_compaction_spends_nothing_and_the_task_is_restated(
+    host, model, project, replies, iterations
+):
+    model.play(*replies, aside=f"A summary.\n{DONE}")
+    host.start("Build the API")
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"]) == ("done", iterations)
+    assert (len(model.worker), len(model.aside)) == (len(replies), 1)
+    assert "Build the API" in model.worker[-1].prompt
+
+
+def test_a_context_that_keeps_overflowing_pauses(host, model, project):
+    model.play(OVERFLOW)
+    host.start("Build it")
+    assert "overflowed" in project.ended()["reason"]
+    host.rest()
+
+
+@pytest.mark.parametrize("in_flight", ["turn", "oracle"])
+def test_a_killed_child_is_restarted_and_carries_on(host, model, project, in_flight):
+    held = Hold("Working." if in_flight == "turn" else VERIFIED)
+    turn, verdict = (held, VERIFIED) if in_flight == "turn" else ("Working.", held)
+    model.play(turn, DONE, oracle=[verdict, VERIFIED])
+    host.start("Build it", "ulw-loop")
+    held.wait()
+    (child,) = host.server.children()
+    child.kill()
+    held.release.set()
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"], len(model.worker)) == ("done", 2, 2)
+
+
+def test_a_damaged_record_is_reported_and_kept(host, model, project):
+    held = Hold(DONE)
+    model.play(held, "Hello.")
+    session = host.start("Build it")
+    held.wait()
+    state = project.record(project.loops()[0]) / "state.json"
+    state.write_text('{"format": 1, "lo')
+    held.release.set()
+    assert str(state) in host.toast("damaged")
+    assert host.say(session, "Hi")["parts"][1]["text"] == "Hello."
+    assert state.read_text() == '{"format": 1, "lo'
+    assert project.ralph("status").returncode == 1
