@@ -12,10 +12,15 @@ FILE_BYTES = 8 << 20
 TOTAL_BYTES = 128 << 20
 
 
-def of_repository(folder: str) -> str:
-    """HEAD's tree, and the content of each file that differs from it."""
-    repository = git.Git(folder)
+def of_repository(folder: str, index: str | None = None) -> str:
+    """HEAD's tree, and the content of each file that differs from it.
+
+    `index` is a private copy of the repository's, in which git may note what it finds unchanged.
+    """
+    private = {"GIT_INDEX_FILE": index, "GIT_OPTIONAL_LOCKS": "1"} if index else {}
+    repository = git.Git(folder, **private)
     status = repository.start(
+        "-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}",
         "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
         "--ignore-submodules=none",
     )  # fmt: skip

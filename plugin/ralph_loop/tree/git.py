@@ -22,11 +22,11 @@ class Git:
         inherited = {name: value for name, value in os.environ.items() if name not in _LOCATORS}
         try:
             return subprocess.Popen(
-                ["git", "--no-optional-locks", "-C", self.folder, *arguments],
+                ["git", "-C", self.folder, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=inherited | self.variables,
+                env=inherited | {"GIT_OPTIONAL_LOCKS": "0"} | self.variables,
             )
         except FileNotFoundError:
             raise GitError(

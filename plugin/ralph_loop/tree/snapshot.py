@@ -10,6 +10,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from typing import Any
 
 from ralph_loop import files
 from ralph_loop.core.errors import Refusal
@@ -43,15 +44,15 @@ class Snapshot:
         return str(self._facts["tree"])
 
     def take(self) -> None:
-        borrows = project.is_repository(self.root) and self._borrow()
-        if not borrows:
+        index = self._borrow() if project.is_repository(self.root) else None
+        if not index:
             git.Git(self.root).run("init", "--quiet", "--bare", "--template=", self.folder)
         with open(self._path("config"), "a", encoding="utf-8") as config:
             config.write(_SETTINGS)
         stand_ins = self._store_files(self.git)
         with self._scratch_index() as scratch:
             tree = self._write_tree(scratch, stand_ins)
-        facts = {"tree": tree, "stand_ins": stand_ins, "repository": borrows}
+        facts = {"tree": tree, "stand_ins": stand_ins, "index": index}
         files.replace_text(self._path("start.json"), json.dumps(facts))
 
     def capture(self) -> str:
@@ -60,15 +61,14 @@ class Snapshot:
             return self._write_tree(scratch, self._store_files(scratch))
 
     def fingerprint(self) -> str:
-        if self._facts["repository"]:
-            return fingerprint.of_repository(self.root)
+        if index := self._facts["index"]:
+            return fingerprint.of_repository(self.root, self._current_copy(index))
         return fingerprint.of_files(self.root, self.changed_files())
 
     def changed_files(self) -> list[str]:
         """What differs from the start, found without storing anything."""
         listing = self.git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
         stand_ins = self._facts["stand_ins"]
-        assert isinstance(stand_ins, dict)
         paths = {path.rstrip("/") for path in git.split(listing)} | stand_ins.keys()
         return sorted(
             path
@@ -77,13 +77,30 @@ class Snapshot:
         )
 
     @cached_property
-    def _facts(self) -> dict[str, object]:
+    def _facts(self) -> dict[str, Any]:
         return dict(json.loads(files.read_text(self._path("start.json"))))
 
     def _path(self, *parts: str) -> str:
         return os.path.join(self.folder, *parts)
 
-    def _borrow(self) -> bool:
+    def _current_copy(self, index: str) -> str | None:
+        """With the user's index, which we may not refresh, git can reread every file each turn."""
+        try:
+            info = os.stat(index)
+        except FileNotFoundError:
+            return None
+        copy = self._path(f"status-{info.st_ino}-{info.st_mtime_ns}-{info.st_size}")
+        if not os.path.exists(copy):
+            import shutil
+
+            for name in os.listdir(self.folder):
+                if name.startswith("status-"):
+                    os.remove(self._path(name))
+            os.replace(shutil.copy2(index, f"{copy}.new"), copy)
+        return copy
+
+    def _borrow(self) -> str | None:
+        """Sets this up on the project's repository, if git accepts it. Returns that one's index."""
         import glob
         import shutil
 
@@ -92,7 +109,7 @@ class Snapshot:
             "rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"
         )
         if answer is None:
-            return False
+            return None
         object_format, own, common = answer.split("\n")
         own, common = os.path.join(self.root, own), os.path.join(self.root, common)
         repository.run(
@@ -107,7 +124,7 @@ class Snapshot:
         os.mkdir(self._path("info"))
         with suppress(FileNotFoundError):
             shutil.copy(os.path.join(common, "info", "exclude"), self._path("info"))
-        return True
+        return os.path.join(own, "index")
 
     @contextmanager
     def _scratch_index(self) -> Iterator[git.Git]:
