@@ -5,13 +5,12 @@ import re
 from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import OPTIONS, Kind, flag
+from ralph_loop.core.options import FLAGS, OPTIONS, Kind, flag
 from ralph_loop.core.text import headline, mask_fences
 
 MAX_TASK_CHARS = 1_000_000
 CONTINUE = "continue"
 
-_NAMES = {flag(name): name for name in OPTIONS} | {"--tool": "agent"}
 _CLOSERS = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 _QUOTE_IT = "If it is part of the task, put the whole task in quotes."
 
@@ -56,6 +55,7 @@ def _check_size(text: str) -> None:
 
 
 def checked_task(task: str) -> str:
+    _check_size(task)
     if not task.strip():
         raise Refusal('There is no task. Say what to do, such as "Make the tests pass".')
     return task
@@ -90,7 +90,7 @@ def _take_value(text: str, start: int, name: str) -> tuple[str, int]:
         raise Refusal(f"The quote after {flag(name)} is never closed. Close it.")
     end = _end_of(_WORD, text, start)
     if end == start or text.startswith("--", start):
-        raise Refusal(f"{flag(name)} needs a value: {OPTIONS[name].kind.value}. {_QUOTE_IT}")
+        raise Refusal(f"{flag(name)} needs a value: {OPTIONS[name].kind.description}. {_QUOTE_IT}")
     return text[start:end], end
 
 
@@ -132,13 +132,13 @@ def _first_option(text: str, start: int) -> int:
 def _option_name(word: re.Match[str]) -> str | None:
     """The option that a dashed word names, or None for task text. A near miss is refused."""
     dashes, stem = word[1], word[2].lower()
-    if dashes + stem in _NAMES and not word.string.startswith(":", word.end()):
-        return _NAMES[dashes + stem]
+    if dashes + stem in FLAGS and not word.string.startswith(":", word.end()):
+        return FLAGS[dashes + stem]
     # "-check" may well be another program's flag; "-max-iterations" is not.
     if dashes == "-" and "-" not in stem and stem != "ultrawork":
         return None
     stem = stem.replace("_", "-")
-    for known, name in _NAMES.items():
+    for known, name in FLAGS.items():
         if not OPTIONS[name].headless_only and _resembles(stem, known[2:]):
             raise Refusal(f"{dashes}{word[2]} is not an option. Did you mean {known}? {_QUOTE_IT}")
     return None

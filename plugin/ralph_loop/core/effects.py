@@ -9,6 +9,7 @@ class News(StrEnum):
     RESUMED = auto()
     ITERATION = auto()
     VERIFYING = auto()
+    WAITING = auto()
     ENDED = auto()
 
 
@@ -27,8 +28,12 @@ class Verify(NamedTuple):
     verifier: str
 
 
+class Wait(NamedTuple):
+    """Report back at the loop's `waiting_until`."""
+
+
 class Halt(NamedTuple):
     """Stop the turn in flight."""
 
 
-Effect = Announce | Prompt | Verify | Halt
+Effect = Announce | Prompt | Verify | Wait | Halt

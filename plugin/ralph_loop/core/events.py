@@ -6,7 +6,7 @@ An event with a `ticket` reports on one step, and counts only while the loop is 
 from typing import NamedTuple
 
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import Ending, Finding, Note, Owner
+from ralph_loop.core.state import Ending, Failure, Finding, Note, Owner, Usage
 
 
 class Started(NamedTuple):
@@ -20,6 +20,7 @@ class Resumed(NamedTuple):
     verifiers: tuple[str, ...]
     tree: str
     last_turn: str
+    has_oracle: bool = True
 
 
 class UserSpoke(NamedTuple):
@@ -28,6 +29,16 @@ class UserSpoke(NamedTuple):
 
 
 class Cancelled(NamedTuple):
+    detail: str = ""
+
+
+class Spent(NamedTuple):
+    bill: str  # an id, so that it is paid once
+    usage: Usage
+    more_to_come: bool = False  # the agent is about to call its model again
+
+
+class TimePassed(NamedTuple):
     pass
 
 
@@ -36,6 +47,17 @@ class TurnEnded(NamedTuple):
     turn: str
     reply: str
     tree: str
+    context_tokens: int = 0
+
+
+class Failed(NamedTuple):
+    ticket: int
+    failure: Failure
+    last_turn: str
+
+
+class Waited(NamedTuple):
+    ticket: int
 
 
 class StepLost(NamedTuple):
@@ -70,5 +92,5 @@ class Interrupted(NamedTuple):
     ending: Ending = Ending.INTERRUPTED
 
 
-Report = TurnEnded | StepLost | Overflowed | Moved | Judged | Interrupted
-Event = Started | Resumed | UserSpoke | Cancelled | Report
+Report = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved | Judged | Interrupted
+Event = Started | Resumed | UserSpoke | Cancelled | Spent | TimePassed | Report

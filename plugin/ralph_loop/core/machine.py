@@ -1,203 +1,171 @@
-"""The transition function: every decision on whether a loop goes on or ends."""
+"""The transition function: every decision on whether a loop goes on or ends starts here."""
 
-from ralph_loop.core import promise
-from ralph_loop.core.effects import Announce, Effect, Halt, News, Prompt, Verify
+from ralph_loop.core import claims, promise, waits
+from ralph_loop.core.effects import Announce, News, Prompt
 from ralph_loop.core.events import (
     Cancelled,
     Event,
+    Failed,
     Interrupted,
     Judged,
     Moved,
     Overflowed,
     Report,
     Resumed,
+    Spent,
     Started,
     StepLost,
+    TimePassed,
     TurnEnded,
     UserSpoke,
+    Waited,
 )
-from ralph_loop.core.options import Strategy
-from ralph_loop.core.state import ORACLE, Ending, Finding, Loop, Phase, Rejection, Verdict
+from ralph_loop.core.moves import Step, advance, announce, begin_iteration, end, go_on, see, work
+from ralph_loop.core.state import Ending, Loop, Now, Phase, Usage
 from ralph_loop.core.text import clip
 
 MAX_OVERFLOWS = 3
 
 # These keep the state, and so each turn's cost, the same size however long the loop runs.
-KEPT_TREES = 1000
-KEPT_REJECTIONS = 20
+KEPT_BILLS = 16
 KEPT_REPLIES = 3
 REPLY_CHARS = 6000
 NOTES_CHARS = 200_000
 
-Step = tuple[Loop, list[Effect]]
 
-
-def step(loop: Loop, event: Event, now: float) -> Step:
+def step(loop: Loop, event: Event, now: Now) -> Step:
     """Returns the loop after `event` and what to do next. A late or repeated event does nothing."""
+    if loop.final:
+        return loop, []
+    # Nobody knows how long a deserted loop went on after its last step.
+    deserted = isinstance(event, Interrupted) and event.ending is Ending.DESERTED
+    ran = loop.running and loop.iteration and not deserted
+    seconds = loop.seconds + (max(0, now.awake - loop.seconds_as_of) if ran else 0)
+    return _take(loop._replace(seconds=seconds, seconds_as_of=now.awake), event, now) or (loop, [])
+
+
+def _take(loop: Loop, event: Event, now: Now) -> Step | None:
     match event:
-        case _ if loop.final:
-            pass
         case Cancelled():
-            return _end(loop, Ending.CANCELLED, halt=loop.running)
+            return end(loop, Ending.CANCELLED, event.detail, halt=loop.running)
         case Started() if loop.running and not loop.iteration:
-            loop = _see(loop._replace(started=now, iteration=1), loop.start_tree)
-            return _then(_work(loop, Prompt(briefing=True)), News.STARTED)
-        case UserSpoke():
-            return _listen(loop, event)
+            loop = loop._replace(started=now.wall, iteration=1, iteration_started=now.wall)
+            loop = advance(see(loop, loop.start_tree), Phase.WORKING)
+            return loop, [Announce(News.STARTED), Prompt(briefing=True)]
         case Resumed() if loop.resumable and event.ticket == loop.ticket:
-            return _resume(loop, event)
+            return _resume(loop, event, now)
+        case UserSpoke() if all(note.id != event.note.id for note in loop.notes):
+            return _listen(loop, event), []
+        case Spent() if event.bill not in loop.bills:
+            return _pay(loop, event)
+        case TimePassed() if loop.running and 0 < loop.settings.max_time <= loop.seconds:
+            return end(loop, Ending.MAX_TIME, halt=True)
         case _ if isinstance(event, Report) and loop.running and event.ticket == loop.ticket:
-            return _take_report(loop, event)
-    return loop, []
+            return _take_report(loop, event, now)
+    return None
 
 
-def _take_report(loop: Loop, event: Report) -> Step:
+def _take_report(loop: Loop, event: Report, now: Now) -> Step | None:
     match loop.phase, event:
         case _, Interrupted():
-            return _end(loop, event.ending, event.detail)
+            return end(loop, event.ending, event.detail)
+        case _ if loop.waiting_until:
+            return _next_step(loop, now) if isinstance(event, Waited) else None
+        case _, StepLost():
+            return _next_step(loop._replace(last_turn=event.last_turn), now)
+        case _, Failed():
+            return waits.take_failure(loop._replace(last_turn=event.last_turn), event.failure, now)
         case Phase.WORKING, TurnEnded() if event.turn != loop.last_turn:
-            return _read_turn(loop, event)
-        case Phase.WORKING, Moved():
-            return loop._replace(owner=loop.owner._replace(conversation=event.conversation)), []
-        case Phase.WORKING, StepLost():
-            return _work(loop._replace(last_turn=event.last_turn), Prompt(briefing=True))
+            return _read_turn(loop, event, now)
+        case Phase.WORKING, Moved() if event.conversation != loop.owner.conversation:
+            owner = loop.owner._replace(conversation=event.conversation)
+            return loop._replace(owner=owner, context_tokens=0, spent_in_conversation=Usage()), []
         case Phase.WORKING, Overflowed() if loop.overflows + 1 < MAX_OVERFLOWS:
-            return _advance(loop, Phase.WORKING)._replace(overflows=loop.overflows + 1), []
+            return advance(loop, Phase.WORKING)._replace(overflows=loop.overflows + 1), []
         case Phase.WORKING, Overflowed():
             detail = f"The context overflowed {MAX_OVERFLOWS} times in one turn."
-            return _end(loop, Ending.INTERRUPTED, detail, halt=True)
-        case Phase.VERIFYING, StepLost():
-            return _verify(loop)
+            return end(loop, Ending.INTERRUPTED, detail, halt=True)
         case Phase.VERIFYING, Judged() if event.finding.verifier == loop.next_verifier:
-            return _take_judgement(loop, event)
-    return loop, []
+            return claims.take_judgement(loop, event, now)
+    return None
 
 
-def _read_turn(loop: Loop, turn: TurnEnded) -> Step:
+def _next_step(loop: Loop, now: Now) -> Step:
+    """Takes the loop up from its phase, after a wait, a lost step or a stop."""
+    if loop.phase is Phase.VERIFYING:
+        return claims.verify(loop, now)
+    if limit := loop.limit_reached:
+        return end(loop, limit)
+    if loop.phase is Phase.WORKING:
+        return work(loop)
+    return begin_iteration(loop, now, briefing=True)
+
+
+def _read_turn(loop: Loop, turn: TurnEnded, now: Now) -> Step:
     sent = [loop.task, *(note.text for note in loop.notes)]
     reading = promise.read(turn.reply, loop.settings.completion_promise, promise.BLOCKED, sent)
-    loop = _see(loop, turn.tree)._replace(
+    loop = see(loop, turn.tree)._replace(
         phase=Phase.BETWEEN_TURNS,
         last_turn=turn.turn,
         replies=(*loop.replies, turn.reply[-REPLY_CHARS:])[-KEPT_REPLIES:],
         misplaced_promise=reading.mentioned and not reading.yes,
+        context_tokens=turn.context_tokens,
         stalled_turns=loop.stalled_turns + 1 if turn.tree in loop.seen_trees else 0,
         overflows=0,
+        failed_attempts=0,
+        limit_waits=0,
         findings=(),
         asked_twice=False,
     )
+    if loop.interval:
+        stop = promise.says_stop(turn.reply, sent)
+        return end(loop, Ending.DONE) if stop else waits.await_next_run(loop, now)
     if reading.no:
-        return _end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
-    return _verify(loop) if reading.yes else _next_turn(loop)
+        return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
+    return claims.verify(loop, now) if reading.yes else go_on(loop, now)
 
 
-def _next_turn(loop: Loop) -> Step:
-    settings = loop.settings
-    loop = loop._replace(phase=Phase.BETWEEN_TURNS)
-    if loop.rejections >= settings.max_rejections:
-        return _end(loop, Ending.REJECTED, loop.last_failure.detail if loop.last_failure else "")
-    if loop.iteration >= settings.max_iterations:
-        return _end(loop, Ending.MAX_ITERATIONS)
-    if 0 < settings.stall_limit <= loop.stalled_turns:
-        return _end(loop, Ending.STALLED)
-    fresh = settings.strategy is Strategy.RESET
-    loop = loop._replace(iteration=loop.iteration + 1)
-    return _then(_work(loop, Prompt(briefing=fresh, fresh=fresh)), News.ITERATION)
-
-
-def _verify(loop: Loop) -> Step:
-    verifier = loop.next_verifier
-    if verifier is None:
-        return _end(loop, Ending.DONE)
-    # With no file changed, the work is the reply itself, and that is new each time.
-    if verifier == ORACLE and loop.tree != loop.start_tree:
-        for earlier in loop.rejected:
-            if earlier.tree == loop.tree:
-                return _send_back(loop, Finding(ORACLE, Verdict.FAILED, earlier.reasons))
-    return _advance(loop, Phase.VERIFYING), [Announce(News.VERIFYING), Verify(verifier)]
-
-
-def _take_judgement(loop: Loop, event: Judged) -> Step:
-    finding = event.finding
-    if finding.verifier == ORACLE and event.tree != loop.tree:
-        finding = Finding(ORACLE, Verdict.UNCLEAR, "The files changed while it was reading them.")
-        loop = loop._replace(findings=())
-    loop = _see(loop, event.tree)
-    match finding.verdict:
-        case Verdict.PASSED:
-            return _verify(loop._replace(findings=(*loop.findings, finding)))
-        case Verdict.FAILED:
-            return _send_back(loop, finding)
-        case _ if loop.asked_twice:
-            return _end(loop, Ending.NO_VERDICT, f"{finding.verifier}: {finding.detail}")
-        case _:
-            return _verify(loop._replace(asked_twice=True))
-
-
-def _send_back(loop: Loop, finding: Finding) -> Step:
-    loop = loop._replace(findings=(*loop.findings, finding), last_failure=finding)
-    if finding.verifier == ORACLE:
-        others = [earlier for earlier in loop.rejected if earlier.tree != loop.tree]
-        rejected = (*others, Rejection(loop.tree, finding.detail))[-KEPT_REJECTIONS:]
-        loop = loop._replace(rejections=loop.rejections + 1, rejected=rejected)
-    return _next_turn(loop)
-
-
-def _listen(loop: Loop, event: UserSpoke) -> Step:
-    if any(note.id == event.note.id for note in loop.notes):
-        return loop, []
+def _listen(loop: Loop, event: UserSpoke) -> Loop:
     notes = [*loop.notes, event.note._replace(text=clip(event.note.text, NOTES_CHARS // 2))]
     while sum(len(note.text) for note in notes) > NOTES_CHARS:
         del notes[0]
     owner = loop.owner._replace(details=loop.owner.details | event.details)
     loop = loop._replace(notes=tuple(notes), owner=owner, rejected=())
-    if loop.phase is Phase.VERIFYING:
-        # The claim was about a task that has just changed. The answer to the user reopens the turn.
-        loop = _advance(loop._replace(findings=()), Phase.WORKING)
+    if loop.phase is Phase.VERIFYING or loop.waiting_until:
+        # The answer to the user reopens the turn. A claim was about a task that has just changed.
+        return advance(loop._replace(findings=()), Phase.WORKING)
+    return loop
+
+
+def _pay(loop: Loop, event: Spent) -> Step:
+    loop = loop._replace(
+        spent=loop.spent.plus(event.usage), bills=(*loop.bills, event.bill)[-KEPT_BILLS:]
+    )
+    if loop.phase is Phase.WORKING:
+        loop = loop._replace(spent_in_conversation=loop.spent_in_conversation.plus(event.usage))
+    # A reply that is already paid for is still read: it may hold the claim.
+    if loop.running and event.more_to_come and (limit := loop.limit_reached):
+        return end(loop, limit, halt=True)
     return loop, []
 
 
-def _resume(stopped: Loop, event: Resumed) -> Step:
-    if stopped.next_iteration > event.settings.max_iterations:
-        return stopped, []
-    loop = _see(stopped, event.tree)._replace(
+def _resume(stopped: Loop, event: Resumed, now: Now) -> Step | None:
+    same_conversation = event.owner.conversation == stopped.owner.conversation
+    loop = see(stopped, event.tree)._replace(
         owner=event.owner,
         settings=event.settings,
         verifiers=event.verifiers,
+        has_oracle=event.has_oracle,
         last_turn=event.last_turn,
-        iteration=stopped.next_iteration,
         ending=None,
         ending_detail="",
         stalled_turns=0,
         overflows=0,
+        failed_attempts=0,
+        limit_waits=0,
         rejections=0,
+        findings=(),
         asked_twice=False,
+        spent_in_conversation=stopped.spent_in_conversation if same_conversation else Usage(),
     )
-    if stopped.phase is Phase.VERIFYING:
-        loop, effects = _verify(loop._replace(findings=()))
-        return loop, [Announce(News.RESUMED), *effects]
-    fresh = loop.settings.strategy is Strategy.RESET
-    return _then(_work(loop, Prompt(briefing=True, fresh=fresh)), News.RESUMED)
-
-
-def _see(loop: Loop, tree: str) -> Loop:
-    seen = loop.seen_trees if tree in loop.seen_trees else (*loop.seen_trees, tree)[-KEPT_TREES:]
-    return loop._replace(tree=tree, seen_trees=seen)
-
-
-def _advance(loop: Loop, phase: Phase) -> Loop:
-    return loop._replace(phase=phase, ticket=loop.ticket + 1)
-
-
-def _work(loop: Loop, prompt: Prompt) -> Step:
-    return _advance(loop, Phase.WORKING), [prompt]
-
-
-def _then(taken: Step, news: News) -> Step:
-    loop, effects = taken
-    return loop, [Announce(news), *effects]
-
-
-def _end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
-    loop = _advance(loop, loop.phase)._replace(ending=ending, ending_detail=detail)
-    return loop, [Halt(), Announce(News.ENDED)] if halt else [Announce(News.ENDED)]
+    return None if loop.limit_reached else announce(News.RESUMED, _next_step(loop, now))

@@ -9,32 +9,64 @@ ULTRAWORK_ITERATIONS = 500
 class Strategy(StrEnum):
     CONTINUE = auto()
     RESET = auto()
+    AUTO = auto()
 
 
 class Settings(NamedTuple):
-    """The options of one loop, frozen when it starts. Durations are in seconds."""
+    """The options of one loop, frozen when it starts. Times are in seconds; a limit of 0 is off."""
 
     max_iterations: int = 100
     completion_promise: str = "DONE"
     strategy: Strategy = Strategy.CONTINUE
+    context_limit: int = 100_000
     stall_limit: int = 5
+    max_time: float = 0
+    max_tokens: int = 0
+    max_cost: float = 0
+    retries: int = 3
+    retry_delay: float = 5
+
+    check: tuple[str, ...] = ()
+    check_timeout: float = 600
+    protect: tuple[str, ...] = ()
+    allow_test_changes: bool = False
+
     ultrawork: bool = False
+    oracle: str | None = None
     oracle_model: str | None = None
+    oracle_command: str | None = None
     oracle_timeout: float = 600
     max_rejections: int = 5
 
+    agent: str | None = None
+    agent_command: str | None = None
+    model: str | None = None
+    yolo: bool = False
+    agent_arg: tuple[str, ...] = ()
+    hang_timeout: float | None = None
+    idle_timeout: float = 1200
+    turn_timeout: float = 0
+    json: bool = False
+
 
 class Kind(Enum):
-    """What an option's value is. The text stands for it in help and in error messages."""
+    """What an option's value is: its placeholder in help, and its description in errors."""
 
-    SWITCH = "true or false"
-    COUNT = "a whole number from 1"
-    COUNT_OR_OFF = "a whole number, or 0 for off"
-    DURATION = "a duration such as 90s, 5m or 2h"
-    NAME = "a name"
-    PROMISE = "up to 100 characters without < or >, and not BLOCKED"
-    STRATEGY = "continue or reset"
-    COMMAND = "a command"
+    SWITCH = "", "true or false"
+    COUNT = "N", "a whole number from 1"
+    COUNT_OR_OFF = "N", "a whole number, or 0 for off"
+    DOLLARS = "USD", "an amount in dollars above 0, such as 2.50"
+    DURATION = "D", "a duration such as 90s, 5m or 2h"
+    NAME = "NAME", "a name"
+    GLOB = "GLOB", "a path or a pattern, such as tests/** or *.lock"
+    ARGUMENT = "ARG", "an argument"
+    PROMISE = "TEXT", "up to 100 characters without < or >, and not BLOCKED"
+    STRATEGY = "continue|reset|auto", "continue, reset or auto"
+    COMMAND = "CMD", "a command"
+
+    def __init__(self, placeholder: str, description: str) -> None:
+        self.placeholder = placeholder
+        self.description = description
 
 
 class Option(NamedTuple):
@@ -42,46 +74,60 @@ class Option(NamedTuple):
     help: str
     repeats: bool = False
     user_only: bool = False  # never read from a project's file
-    implies_ultrawork: bool = False
     headless_only: bool = False
+    implies_ultrawork: bool = False
+
+
+def _oracle(kind: Kind, help: str) -> Option:
+    return Option(kind, help, implies_ultrawork=True)
+
+
+def _headless(kind: Kind, help: str, **traits: bool) -> Option:
+    return Option(kind, help, headless_only=True, **traits)
 
 
 OPTIONS = {
-    "max_iterations": Option(Kind.COUNT, "most turns (default 100; ultrawork 500)"),
-    "completion_promise": Option(Kind.PROMISE, "the text inside <promise> (default DONE)"),
-    "strategy": Option(Kind.STRATEGY, "keep the conversation, or start each turn fresh"),
-    "stall_limit": Option(Kind.COUNT_OR_OFF, "most turns in a row with no new work (default 5)"),
-    "ultrawork": Option(Kind.SWITCH, "the oracle must approve the claim"),
-    "oracle_model": Option(Kind.NAME, "the oracle's model", implies_ultrawork=True),
-    "oracle_timeout": Option(Kind.DURATION, "time for one oracle call (default 10m)"),
-    "max_rejections": Option(Kind.COUNT, "most oracle rejections in a row (default 5)"),
-    "context_limit": Option(Kind.COUNT, ""),
-    "oracle": Option(Kind.NAME, "", implies_ultrawork=True),
-    "oracle_command": Option(Kind.COMMAND, "", implies_ultrawork=True),
-    "agent": Option(Kind.NAME, "", headless_only=True),
-    "agent_command": Option(Kind.COMMAND, "", headless_only=True),
-    "model": Option(Kind.NAME, "", headless_only=True),
-    "yolo": Option(Kind.SWITCH, "", user_only=True, headless_only=True),
-    "agent_arg": Option(Kind.NAME, "", repeats=True, user_only=True, headless_only=True),
-    "retries": Option(Kind.COUNT, ""),
-    "retry_delay": Option(Kind.DURATION, ""),
-    "hang_timeout": Option(Kind.DURATION, "", headless_only=True),
-    "idle_timeout": Option(Kind.DURATION, "", headless_only=True),
-    "turn_timeout": Option(Kind.DURATION, "", headless_only=True),
-    "json": Option(Kind.SWITCH, "", headless_only=True),
-    "check": Option(Kind.COMMAND, "", repeats=True),
-    "check_timeout": Option(Kind.DURATION, ""),
-    "protect": Option(Kind.NAME, "", repeats=True),
-    "allow_test_changes": Option(Kind.SWITCH, "", user_only=True),
-    "max_time": Option(Kind.DURATION, ""),
-    "max_tokens": Option(Kind.COUNT, ""),
-    "max_cost": Option(Kind.NAME, ""),
+    "max_iterations": Option(Kind.COUNT, "most turns (100; in ultrawork 500)"),
+    "completion_promise": Option(Kind.PROMISE, "the text inside <promise> (DONE)"),
+    "strategy": Option(Kind.STRATEGY, "keep the conversation, start each turn fresh, or by size"),
+    "context_limit": Option(Kind.COUNT, "tokens of context past which auto resets (100000)"),
+    "stall_limit": Option(Kind.COUNT_OR_OFF, "most turns in a row with no new change (5)"),
+    "max_time": Option(Kind.DURATION, "most time for the whole loop"),
+    "max_tokens": Option(Kind.COUNT, "most tokens, the oracle's included"),
+    "max_cost": Option(Kind.DOLLARS, "most cost, the oracle's included"),
+    "retries": Option(Kind.COUNT, "attempts at one turn, in all (3)"),
+    "retry_delay": Option(Kind.DURATION, "the first wait between attempts; it doubles (5s)"),
+    "check": Option(Kind.COMMAND, "must pass on each claim; auto finds the tests", repeats=True),
+    "check_timeout": Option(Kind.DURATION, "most time for one check (10m)"),
+    "protect": Option(Kind.GLOB, "files that must end as they began", repeats=True),
+    "allow_test_changes": Option(Kind.SWITCH, "turn the test guard off", user_only=True),
+    "ultrawork": Option(Kind.SWITCH, "an independent oracle must approve the claim"),
+    "oracle": _oracle(Kind.NAME, "the oracle's agent (the worker's)"),
+    "oracle_model": _oracle(Kind.NAME, "the oracle's model (the worker's)"),
+    "oracle_command": _oracle(Kind.COMMAND, "any program as the oracle"),
+    "oracle_timeout": Option(Kind.DURATION, "most time for one oracle call (10m)"),
+    "max_rejections": Option(Kind.COUNT, "most oracle rejections in a row (5)"),
+    "agent": _headless(Kind.NAME, "opencode, claude, codex, gemini, copilot or amp (first found)"),
+    "agent_command": _headless(Kind.COMMAND, "any program: prompt on stdin or as {PROMPT}"),
+    "model": _headless(Kind.NAME, "the agent's model"),
+    "yolo": _headless(Kind.SWITCH, "skip the agent's permission checks", user_only=True),
+    "agent_arg": _headless(Kind.ARGUMENT, "passed to the agent", repeats=True, user_only=True),
+    "hang_timeout": _headless(Kind.DURATION, "most time an agent may linger after its result (5s)"),
+    "idle_timeout": _headless(Kind.DURATION, "most silence from the agent (20m)"),
+    "turn_timeout": _headless(Kind.DURATION, "most time for one turn"),
+    "json": _headless(Kind.SWITCH, "JSON Lines on stdout; text for people on stderr"),
     "notify": Option(Kind.COMMAND, ""),
 }
 
 # Known by name so that they are refused, and never mistaken for part of a task.
 RESERVED = OPTIONS.keys() - set(Settings._fields)
 
+# Two ways to say one thing. Setting either displaces the other.
+RIVALS = (("agent", "agent_command"), ("oracle", "oracle_command"))
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+FLAGS = {flag(name): name for name in OPTIONS} | {"--tool": "agent"}

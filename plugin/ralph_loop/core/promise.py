@@ -12,6 +12,7 @@ from ralph_loop.core.text import MASK, mask_fences
 BLOCKED = "BLOCKED"
 VERIFIED = "VERIFIED"
 REJECTED = "REJECTED"
+STOP_LOOP = "STOP_LOOP"
 
 # Only this much text beside a tag is looked at, which keeps reading linear.
 _CONTEXT = 600
@@ -56,6 +57,8 @@ class Reading(NamedTuple):
 def read(reply: str, yes: str, no: str, sent: Iterable[str] = ()) -> Reading:
     """Looks for two opposite promises. Text that repeats what was `sent` makes neither."""
     reply = reply.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if not _TAG.search(reply):
+        return Reading(yes=False, no=False, mentioned=False, rest=reply)
     prose = _QUOTING.sub(lambda block: MASK * len(block[0]), mask_fences(reply))
     echoes = {context for text in sent for context in _contexts(text)}
     yes, no = _normal(yes), _normal(no)
@@ -77,6 +80,15 @@ def read(reply: str, yes: str, no: str, sent: Iterable[str] = ()) -> Reading:
     mentioned = any(_normal(tag[1]) == yes for tag in _TAG.finditer(reply))
     reasons = "".join([*rest, reply[position:]]).replace("****", "").strip().lstrip(":—– ")
     return Reading(said_yes, said_no, mentioned, reasons)
+
+
+def says_stop(reply: str, sent: Iterable[str]) -> bool:
+    """Whether STOP_LOOP is a statement of its own, by the same rule as a promise."""
+
+    def tagged(text: str) -> str:
+        return re.sub(rf"(?<![\w>]){STOP_LOOP}(?!\w)", r"<promise>\g<0></promise>", text)
+
+    return read(tagged(reply), STOP_LOOP, BLOCKED, map(tagged, sent)).yes
 
 
 def inert(text: str) -> str:

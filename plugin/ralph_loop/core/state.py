@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ralph_loop.core.options import Settings
 
 ORACLE = "oracle"
+HEADLESS = "headless"
 
 
 class Phase(StrEnum):
@@ -31,30 +32,35 @@ class Ending(StrEnum):
     CANCELLED = auto()
     FAILED = auto()
     INTERRUPTED = auto()
+    DESERTED = auto()
     MAX_ITERATIONS = auto()
+    MAX_TIME = auto()
+    MAX_TOKENS = auto()
+    MAX_COST = auto()
     BLOCKED = auto()
     STALLED = auto()
+    TESTS_CHANGED = auto()
     REJECTED = auto()
     NO_VERDICT = auto()
 
 
-STATUS_OF = {
+LIMITS = (Ending.MAX_ITERATIONS, Ending.MAX_TIME, Ending.MAX_TOKENS, Ending.MAX_COST)
+
+_STATUSES: dict[Ending | None, Status] = {
     None: Status.RUNNING,
     Ending.DONE: Status.DONE,
     Ending.CANCELLED: Status.CANCELLED,
     Ending.FAILED: Status.FAILED,
     Ending.INTERRUPTED: Status.PAUSED,
-    Ending.MAX_ITERATIONS: Status.LIMIT,
-    Ending.BLOCKED: Status.NEEDS_PERSON,
-    Ending.STALLED: Status.NEEDS_PERSON,
-    Ending.REJECTED: Status.NEEDS_PERSON,
-    Ending.NO_VERDICT: Status.NEEDS_PERSON,
+    Ending.DESERTED: Status.PAUSED,
+    **dict.fromkeys(LIMITS, Status.LIMIT),
 }
 
 
 class Verdict(StrEnum):
     PASSED = auto()
     FAILED = auto()
+    DOUBTFUL = auto()  # it may be what the task asked for, which takes a ruling
     UNCLEAR = auto()
 
 
@@ -64,6 +70,42 @@ class Finding(NamedTuple):
     verifier: str
     verdict: Verdict
     detail: str = ""
+    files: tuple[str, ...] = ()  # two doubts about the same files are the same doubt
+
+
+class Trouble(StrEnum):
+    PASSING = auto()
+    USAGE_LIMIT = auto()
+    FATAL = auto()
+    UNKNOWN = auto()
+
+
+class Failure(NamedTuple):
+    """Why an agent gave no reply."""
+
+    trouble: Trouble
+    detail: str
+    until: float = 0  # when a usage limit resets, if it says
+
+
+class Usage(NamedTuple):
+    tokens: int = 0
+    cost: float = 0
+    estimated: bool = False  # some tokens were counted by us, not reported
+
+    def plus(self, more: "Usage") -> "Usage":
+        return Usage(
+            self.tokens + more.tokens, self.cost + more.cost, self.estimated or more.estimated
+        )
+
+    def beyond(self, counted: "Usage") -> "Usage":
+        tokens, cost = max(0, self.tokens - counted.tokens), max(0, self.cost - counted.cost)
+        return Usage(tokens, cost, self.estimated)
+
+
+class Now(NamedTuple):
+    wall: float
+    awake: float  # stands still while the computer sleeps
 
 
 class Owner(NamedTuple):
@@ -97,11 +139,14 @@ class Loop(NamedTuple):
     settings: Settings
     verifiers: tuple[str, ...]  # all must pass a claim, in this order
     owner: Owner
-    start_tree: str
+    start_tree: str = ""
+    has_oracle: bool = True
+    interval: float = 0  # if set, the task is not one to finish but is run this often
     started: float = 0
 
     phase: Phase = Phase.BETWEEN_TURNS
     iteration: int = 0
+    iteration_started: float = 0
     ticket: int = 0  # moves with each step, so that the result of an earlier step is dropped
     last_turn: str = ""  # the host's id for the newest reply already dealt with
     ending: Ending | None = None
@@ -110,21 +155,35 @@ class Loop(NamedTuple):
     notes: tuple[Note, ...] = ()
     replies: tuple[str, ...] = ()  # the ends of the latest few
     misplaced_promise: bool = False
+    context_tokens: int = 0
 
     tree: str = ""
     seen_trees: tuple[str, ...] = ()
     stalled_turns: int = 0
+
     overflows: int = 0
+    failed_attempts: int = 0
+    failed_runs: int = 0
+    limit_waits: int = 0
+    waiting_until: float = 0
+    waiting_for: Failure | None = None
 
     findings: tuple[Finding, ...] = ()  # on the latest claim
     asked_twice: bool = False
     last_failure: Finding | None = None
+    known_doubt: Finding | None = None  # the agent has been told of it
     rejections: int = 0
     rejected: tuple[Rejection, ...] = ()
 
+    spent: Usage = Usage()
+    spent_in_conversation: Usage = Usage()  # for agents that report running totals
+    bills: tuple[str, ...] = ()  # the latest few
+    seconds: float = 0
+    seconds_as_of: float = 0
+
     @property
     def status(self) -> Status:
-        return STATUS_OF[self.ending]
+        return _STATUSES.get(self.ending, Status.NEEDS_PERSON)
 
     @property
     def running(self) -> bool:
@@ -140,13 +199,34 @@ class Loop(NamedTuple):
 
     @property
     def next_iteration(self) -> int:
-        """Where a resume takes it up."""
         return self.iteration + (self.phase is Phase.BETWEEN_TURNS)
 
     @property
+    def limit_reached(self) -> Ending | None:
+        """The limit, if any, that forbids the next step."""
+        settings = self.settings
+        reached = (
+            0 < settings.max_iterations < self.next_iteration,
+            0 < settings.max_time <= self.seconds,
+            0 < settings.max_tokens <= self.spent.tokens,
+            0 < settings.max_cost <= self.spent.cost + 1e-9,
+        )
+        return next((limit for limit, hit in zip(LIMITS, reached, strict=True) if hit), None)
+
+    @property
+    def doubt(self) -> Finding | None:
+        return next((found for found in self.findings if found.verdict is Verdict.DOUBTFUL), None)
+
+    @property
+    def sent_back(self) -> Finding | None:
+        """Why the latest reply's claim failed, if it made one that did."""
+        return self.last_failure if self.last_failure in self.findings[-1:] else None
+
+    @property
     def next_verifier(self) -> str | None:
-        passed = {found.verifier for found in self.findings if found.verdict is Verdict.PASSED}
-        return next((name for name in self.verifiers if name not in passed), None)
+        heard = {finding.verifier for finding in self.findings}
+        needed = (*self.verifiers, ORACLE) if self.doubt else self.verifiers
+        return next((name for name in needed if name not in heard), None)
 
     @property
     def about_to_stall(self) -> bool:

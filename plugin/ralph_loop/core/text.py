@@ -24,14 +24,23 @@ def printable(text: str) -> str:
 
 def mask_fences(text: str) -> str:
     """`text` at the same length, with fenced code overwritten. An open fence runs to the end."""
-    lines = text.split("\n")
-    opener = ""
-    for number, line in enumerate(lines):
-        fence = _FENCE.match(line)
-        if opener or fence:
-            lines[number] = MASK * len(line)
-        if fence and not opener:
-            opener = fence[1]
-        elif fence and fence[1].startswith(opener) and not fence[2].strip():
-            opener = ""
+    lines, fence = [], ""
+    for line in text.split("\n"):
+        earlier, fence = fence, fence_after(line, fence)
+        lines.append(MASK * len(line) if earlier or fence else line)
     return "\n".join(lines)
+
+
+def fence_after(line: str, fence: str) -> str:
+    """The marks of the code fence that is open after `line`, given those open before it."""
+    marks = _FENCE.match(line)
+    if marks and not fence:
+        return marks[1]
+    return "" if marks and marks[1].startswith(fence) and not marks[2].strip() else fence
+
+
+def duration(seconds: float) -> str:
+    minutes, whole = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [f"{hours}h", f"{minutes}m"] if hours else [f"{minutes}m", f"{whole}s"]
+    return " ".join(part for part in parts if part[0] != "0") or "0s"
