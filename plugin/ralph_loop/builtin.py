@@ -1,5 +1,6 @@
 """The parts that come with ralph-loop, as a plugin like any other."""
 
+from ralph_loop.agents import Agent
 from ralph_loop.hookspecs import hookimpl
 from ralph_loop.hosts import Host
 from ralph_loop.verify import Verifier
@@ -10,6 +11,20 @@ def ralph_loop_hosts() -> list[Host]:
     from ralph_loop.hosts.opencode.installation import OpenCode
 
     return [OpenCode()]
+
+
+@hookimpl
+def ralph_loop_agents() -> list[Agent]:
+    from ralph_loop.agents import amp, claude, codex, copilot, gemini, opencode
+
+    return [
+        opencode.OpenCode(),
+        claude.Claude(),
+        codex.Codex(),
+        gemini.Gemini(),
+        copilot.Copilot(),
+        amp.Amp(),
+    ]
 
 
 @hookimpl

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Protocol
 
 from ralph_loop import notices, prompts
-from ralph_loop.core.effects import Announce, Effect, Halt, News, Prompt, Verify
+from ralph_loop.core.effects import Announce, Effect, Halt, News, Prompt, Verify, Wait
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.events import Event, Interrupted, Judged
-from ralph_loop.core.machine import Step
-from ralph_loop.core.state import Ending, Finding, Loop, Verdict
+from ralph_loop.core.events import Event, Failed, Interrupted, Judged, TimePassed
+from ralph_loop.core.moves import Step
+from ralph_loop.core.state import Ending, Finding, Loop, Trouble, Verdict
 from ralph_loop.records.record import Record
 from ralph_loop.tree.snapshot import Snapshot
 
@@ -26,8 +26,10 @@ class Driver(Protocol):
 
     def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str: ...
 
-    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event | None:
-        """Runs `work` where it delays no cancel."""
+    def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> Event | None:
+        """Runs `work` where it delays no cancel, and gives it the means to ask if it is wanted."""
+
+    def wait(self, loop: Loop) -> Event | None: ...
 
     def halt(self, loop: Loop) -> None: ...
 
@@ -52,10 +54,6 @@ class Engine:
                 return loop
             step = self.record.apply(event)
 
-    def wanted(self, loop: Loop) -> bool:
-        """Whether the step that `loop` is at still matters."""
-        return self.record.load().ticket == loop.ticket
-
     def _guarded(self, loop: Loop, work: Callable[[], Event | None]) -> Event | None:
         """A step that fails ends the loop with its reason, where it would have left it hanging."""
         try:
@@ -75,22 +73,33 @@ class Engine:
                 return self.driver.send(loop, text, effect.fresh)
             case Verify(verifier):
                 return self.driver.run_slow(loop, partial(self._judge, loop, verifier))
+            case Wait():
+                return self.driver.wait(loop)
             case Halt():
                 self.driver.halt(loop)
         return None
 
-    def _judge(self, loop: Loop, name: str) -> Event:
+    def _judge(self, loop: Loop, name: str, wanted: Callable[[], bool]) -> Event:
         from ralph_loop import plugins
+        from ralph_loop.failures import AgentFailed
         from ralph_loop.verify import Claim
 
-        snapshot, wanted = snapshot_of(self.record, loop), partial(self.wanted, loop)
+        snapshot = snapshot_of(self.record, loop)
         ask_oracle = partial(self.driver.ask_oracle, loop, wanted=wanted)
         try:
             found = plugins.verifiers()[name].verify(Claim(loop, snapshot, ask_oracle, wanted))
-            finding = Finding(name, Verdict(found.verdict), str(found.detail))
+            finding = Finding(name, Verdict(found.verdict), str(found.detail), tuple(found.files))
             return Judged(loop.ticket, finding, snapshot.fingerprint())
         except Exception as error:
+            if isinstance(error, AgentFailed) and error.failure.trouble is Trouble.USAGE_LIMIT:
+                return Failed(loop.ticket, error.failure, loop.last_turn)
             return Judged(loop.ticket, Finding(name, Verdict.UNCLEAR, explain(error)), loop.tree)
+
+
+def current(record: Record) -> Loop:
+    """The loop, ended if its time is up. Its driver must act on an ending that it did not cause."""
+    loop = record.load()
+    return record.apply(TimePassed())[0] if loop.settings.max_time else loop
 
 
 def snapshot_of(record: Record, loop: Loop) -> Snapshot:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pluggy
 
+from ralph_loop.agents import Agent
 from ralph_loop.hosts import Host
 from ralph_loop.verify import Verifier
 
@@ -14,6 +15,12 @@ hookimpl = pluggy.HookimplMarker("ralph_loop")
 @hookspec
 def ralph_loop_hosts() -> Iterable[Host]:
     """Programs that the loop can be installed into."""
+    raise NotImplementedError
+
+
+@hookspec
+def ralph_loop_agents() -> Iterable[Agent]:
+    """Programs that a headless loop can drive, or that can be the oracle."""
     raise NotImplementedError
 
 

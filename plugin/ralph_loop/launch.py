@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ralph_loop import notices, plugins
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
-from ralph_loop.core.machine import Step
+from ralph_loop.core.moves import Step
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import ORACLE, Loop, Owner
+from ralph_loop.core.state import HEADLESS, ORACLE, Loop, Owner
 from ralph_loop.engine import snapshot_of
 from ralph_loop.records import owners, store
 from ralph_loop.records.record import Record
@@ -23,26 +23,35 @@ class Launch(NamedTuple):
     warnings: list[str]
 
 
+class Vetted(NamedTuple):
+    settings: Settings
+    has_oracle: bool = True
+    warnings: tuple[str, ...] = ()
+
+
 class Seat(NamedTuple):
     """Where a loop is about to run."""
 
     owner: Owner
     last_turn: str  # the newest reply that is already there
-    vet: Callable[[Settings], None]  # refuses what cannot be done there
+    vet: Callable[[Settings, str], Vetted]  # given the project, refuses what cannot be done there
 
 
-def start(folder: str, task: str, options: dict[str, object], seat: Seat) -> Launch:
+def start(
+    folder: str, task: str, options: dict[str, object], seat: Seat, interval: float = 0
+) -> Launch:
     project = find_for_loop(folder)
-    settings, warnings = layers.for_start(project, options)
-    seat.vet(settings)
-    verifiers = _verifiers(settings)
-    warnings += _neighbours(project)
+    settings, warnings = layers.for_start(project, options, _kind(seat, interval))
+    settings, has_oracle, remarks = seat.vet(settings, project)
+    verifiers = () if interval else _verifiers(settings)
+    warnings += [*remarks, *_neighbours(project)]
     record = store.create(project)
     try:
-        loop = Loop(record.id, project, task, settings, verifiers, seat.owner, start_tree="")
+        loop = Loop(record.id, project, task, settings, verifiers, seat.owner)
+        loop = loop._replace(has_oracle=has_oracle, interval=interval, last_turn=seat.last_turn)
         snapshot = snapshot_of(record, loop)
         snapshot.take()
-        loop = loop._replace(start_tree=snapshot.fingerprint(), last_turn=seat.last_turn)
+        loop = loop._replace(start_tree=snapshot.fingerprint())
         _link(record, seat.owner)
         return Launch(record, record.begin(loop, Started()), warnings)
     except BaseException:
@@ -55,25 +64,30 @@ def resume(record: Record, options: dict[str, object], seat: Seat) -> Launch:
     if not loop.resumable:
         advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
-    settings = layers.for_resume(loop.settings, options)
-    seat.vet(settings)
-    if loop.next_iteration > settings.max_iterations:
-        raise Refusal(
-            f"Loop {loop.id} has used {loop.iteration} iterations, and its limit is "
-            f"{settings.max_iterations}. Raise it: add --max-iterations {loop.iteration * 2}"
-        )
-    warnings = _neighbours(loop.project)
+    settings = layers.for_resume(loop.settings, options, _kind(seat, loop.interval))
+    settings, has_oracle, remarks = seat.vet(settings, loop.project)
+    if raised := notices.raised_limit(loop._replace(settings=settings)):
+        raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
+    verifiers = () if loop.interval else _verifiers(settings)
+    warnings = [*remarks, *_neighbours(loop.project)]
     tree = snapshot_of(record, loop).fingerprint()
-    event = Resumed(loop.ticket, seat.owner, settings, _verifiers(settings), tree, seat.last_turn)
     _link(record, seat.owner)
-    step = record.apply(event)
+    step = record.apply(
+        Resumed(loop.ticket, seat.owner, settings, verifiers, tree, seat.last_turn, has_oracle)
+    )
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was taken up elsewhere just now. {notices.reason(step[0])}")
     return Launch(record, step, warnings)
 
 
+def _kind(seat: Seat, interval: float) -> layers.LoopKind:
+    if seat.owner.host != HEADLESS:
+        return layers.IN_HOST
+    return layers.AT_INTERVALS if interval else layers.HEADLESS
+
+
 def _link(record: Record, owner: Owner) -> None:
-    if owner.conversation:
+    if owner.host != HEADLESS:
         store.link(owner.host, owner.conversation, record)
 
 

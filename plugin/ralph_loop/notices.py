@@ -1,10 +1,12 @@
 """What people are told about a loop."""
 
+import time
 from typing import NamedTuple
 
 from ralph_loop.core.effects import News
-from ralph_loop.core.state import Ending, Loop, Phase, Status, Verdict
-from ralph_loop.core.text import headline, printable
+from ralph_loop.core.options import flag
+from ralph_loop.core.state import HEADLESS, ORACLE, Ending, Loop, Phase, Status, Trouble
+from ralph_loop.core.text import duration, headline, printable
 
 _HEADLINES = {
     Status.RUNNING: "running",
@@ -16,6 +18,7 @@ _HEADLINES = {
     Status.CANCELLED: "cancelled",
 }
 _TONES = {Status.DONE: "success", Status.FAILED: "error", Status.CANCELLED: "info"}
+_NAMES = {"protect": "protected files", "guard": "test guard"}
 
 
 class Notice(NamedTuple):
@@ -31,58 +34,90 @@ class Phrases(NamedTuple):
     cancel: str
 
 
+def terminal_phrases(loop: Loop) -> Phrases:
+    return Phrases(f"ralph-loop resume {loop.id}", f"ralph-loop cancel {loop.id}")
+
+
 def announce(news: News, loop: Loop, phrases: Phrases, warnings: list[str]) -> Notice:
     match news:
         case News.STARTED | News.RESUMED:
-            lines = [headline(loop.task), limits(loop), *warnings, f"Stop it with {phrases.cancel}"]
-            tone = "warning" if warnings else "info"
-            return Notice(f"Loop {loop.id} {news}", printable("\n".join(lines)), tone)
+            lines = [headline(loop.task), *terms(loop), *warnings, f"Stop it with {phrases.cancel}"]
+            return Notice(f"Loop {loop.id} {news}", printable("\n".join(lines)))
         case News.ITERATION:
-            return Notice(progress(loop), printable(_why_again(loop)))
+            tone = "warning" if loop.sent_back or loop.about_to_stall else "info"
+            return Notice(progress(loop), printable(_why_again(loop)), tone)
         case News.VERIFYING:
             return Notice("Verifying", reason(loop))
+        case News.WAITING:
+            return Notice(
+                "Waiting", printable(reason(loop)), "warning" if loop.waiting_for else "info"
+            )
         case News.ENDED:
             return summary(loop, phrases)
 
 
 def summary(loop: Loop, phrases: Phrases) -> Notice:
     title = f"Loop {loop.id} {_HEADLINES[loop.status]}"
-    text = f"{progress(loop)}. {reason(loop)}\n{next_step(loop, phrases)}"
+    text = f"{reason(loop)}\n{progress(loop)}, {spending(loop)}.\n{next_step(loop, phrases)}"
     tone = "info" if loop.running else _TONES.get(loop.status, "warning")
     return Notice(title, printable(text), tone)
 
 
 def progress(loop: Loop) -> str:
-    return f"Iteration {loop.iteration} of {loop.settings.max_iterations}"
+    cap = loop.settings.max_iterations
+    return f"{'Run' if loop.interval else 'Iteration'} {loop.iteration}" + f" of {cap}" * bool(cap)
 
 
-def limits(loop: Loop) -> str:
+def spending(loop: Loop) -> str:
+    tokens, cost, estimated = loop.spent
+    parts = [duration(loop.seconds), f"{tokens:,} tokens" + " (estimated)" * estimated]
+    return ", ".join(parts + [_dollars(cost)] * bool(cost))
+
+
+def terms(loop: Loop) -> list[str]:
+    """The limits, and the commands that will run."""
     settings = loop.settings
-    stall = f"stall limit {settings.stall_limit}" if settings.stall_limit else "no stall limit"
-    text = f"Up to {settings.max_iterations} iterations, {stall}, strategy {settings.strategy}. "
-    if not loop.verifiers:
-        return text + "Nothing will check the agent's word that it is done."
-    text += f"A claim must pass: {', '.join(loop.verifiers)}"
-    return text + (f" (up to {settings.max_rejections} rejections)." if settings.ultrawork else ".")
+    limits = {
+        f"every {duration(loop.interval)}": loop.interval,
+        f"up to {settings.max_iterations} iterations": settings.max_iterations,
+        duration(settings.max_time): settings.max_time,
+        f"{settings.max_tokens:,} tokens": settings.max_tokens,
+        _dollars(settings.max_cost): settings.max_cost,
+        f"stall limit {settings.stall_limit}": settings.stall_limit,
+        f"strategy {settings.strategy}": True,
+    }
+    lines = [", ".join(text for text, applies in limits.items() if applies).capitalize() + "."]
+    if loop.owner.host == HEADLESS:
+        words = [settings.agent_command or settings.agent, settings.model, *settings.agent_arg]
+        skipping = ", skipping its permission checks" * (
+            settings.yolo and not settings.agent_command
+        )
+        lines.append(f"Agent: {' '.join(filter(None, words))}{skipping}")
+    lines += [f"Check: {check}" for check in settings.check]
+    lines += [f"Protected: {', '.join(settings.protect)}"] * bool(settings.protect)
+    if settings.ultrawork or (settings.oracle_command and settings.check):
+        oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
+        model = f", model {settings.oracle_model}" * bool(settings.oracle_model)
+        lines.append(f"Oracle: {oracle}{model}, up to {settings.max_rejections} rejections")
+    return lines
 
 
 def reason(loop: Loop) -> str:
     """Why the loop stopped, or what it is doing."""
-    detail = headline(loop.ending_detail, 400)
-    match loop.ending:
-        case None if loop.phase is Phase.VERIFYING:
-            return f"The agent claims to be done. Now asking the {loop.next_verifier}."
-        case None:
-            return "The agent is working."
-        case Ending.DONE if loop.verifiers:
-            return f"Verified by: {', '.join(loop.verifiers)}."
-        case Ending.DONE:
-            return "On the agent's word alone: unverified."
+    if loop.ending is None:
+        return _doing(loop)
+    detail = headline(loop.ending_detail, 500)
+    limit = "limit was reached." if not detail else f"limit would be passed while waiting. {detail}"
     return {
-        Ending.CANCELLED: "Cancelled by the user.",
-        Ending.MAX_ITERATIONS: "The iteration limit was reached before the task was done.",
+        Ending.DONE: "The agent said STOP_LOOP." if loop.interval else _evidence(loop),
+        Ending.CANCELLED: detail or "Cancelled by the user.",
+        Ending.MAX_ITERATIONS: "The iteration limit was reached.",
+        Ending.MAX_TIME: f"The time {limit}",
+        Ending.MAX_TOKENS: "The token limit was reached.",
+        Ending.MAX_COST: "The cost limit was reached.",
         Ending.BLOCKED: f"The agent is blocked: {detail or 'it gave no reason.'}",
         Ending.STALLED: f"Stalled: {loop.stalled_turns} turns in a row made no new change.",
+        Ending.TESTS_CHANGED: f"The agent stands by its changes to the tests. {detail}",
         Ending.REJECTED: f"The oracle rejected {loop.rejections} claims in a row. Last: {detail}",
         Ending.NO_VERDICT: f"Asked twice, and no verdict came from the {detail}",
     }.get(loop.ending, detail)
@@ -93,18 +128,67 @@ def next_step(loop: Loop, phrases: Phrases) -> str:
         return f"Stop it with {phrases.cancel}"
     if loop.final:
         return "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
-    resume = phrases.resume
-    if loop.next_iteration > loop.settings.max_iterations:
-        resume += f" --max-iterations {loop.iteration * 2}"
-    if loop.status is Status.NEEDS_PERSON:
+    resume = f"{phrases.resume} {raised_limit(loop)}".rstrip()
+    if loop.ending is Ending.TESTS_CHANGED:
+        return f"If the task called for them, go on with {resume} --allow-test-changes"
+    if loop.status in (Status.NEEDS_PERSON, Status.FAILED):
         return f"Look into it, then go on with {resume}"
     return f"Go on with {resume}"
 
 
+def raised_limit(loop: Loop) -> str:
+    """The option that would let a loop at its limit go on."""
+    limit = loop.limit_reached
+    doubled = {
+        Ending.MAX_ITERATIONS: loop.iteration * 2,
+        Ending.MAX_TIME: f"{int(loop.seconds * 2 // 60) + 1}m",
+        Ending.MAX_TOKENS: loop.spent.tokens * 2,
+        Ending.MAX_COST: f"{loop.spent.cost * 2 + 0.01:.2f}",
+    }
+    return f"{flag(limit)} {doubled[limit]}" if limit else ""
+
+
+def name_of(verifier: str) -> str:
+    return _NAMES.get(verifier, verifier)
+
+
+def _doing(loop: Loop) -> str:
+    if not loop.waiting_until:
+        verifying = f"The agent claims to be done. Next: the {name_of(loop.next_verifier or '')}."
+        return verifying if loop.phase is Phase.VERIFYING else "The agent is working."
+    left = max(0, loop.waiting_until - time.time())
+    moment = time.strftime(
+        "%a %H:%M" if left > 3600 else "%H:%M:%S", time.localtime(loop.waiting_until)
+    )
+    when, failure = f"at {moment}, in {duration(left)}", loop.waiting_for
+    if loop.phase is Phase.BETWEEN_TURNS:
+        return f"The next run is {when}." + (
+            f" This one failed. {failure.detail}" if failure else ""
+        )
+    if failure and failure.trouble is Trouble.USAGE_LIMIT:
+        return f"A usage limit is waited out. Going on {when}. {failure.detail}"
+    attempt = f"Attempt {loop.failed_attempts + 1} of {loop.settings.retries}"
+    return f"{attempt} follows {when}. {failure.detail if failure else ''}"
+
+
+def _evidence(loop: Loop) -> str:
+    """What a "done" rests on. Untouched files and tests prove nothing by themselves."""
+    proofs = [name for name in loop.verifiers if name not in _NAMES]
+    if loop.doubt and ORACLE not in proofs:
+        proofs.append("the oracle's ruling on the changed tests")
+    if not proofs:
+        return "On the agent's word alone: unverified."
+    return f"Verified by: {', '.join(proofs)}."
+
+
 def _why_again(loop: Loop) -> str:
-    for finding in loop.findings:
-        if finding.verdict is Verdict.FAILED:
-            return f"Rejected by the {finding.verifier}: {headline(finding.detail, 200)}"
+    if finding := loop.sent_back:
+        gist = headline(finding.detail.partition("\n\n")[0], 200)
+        return f"Sent back by the {name_of(finding.verifier)}: {gist}"
     if loop.about_to_stall:
         return "No progress: the agent is told to change its approach."
-    return "Not done yet: the task goes back in."
+    return "Running the prompt." if loop.interval else "Not done yet: the task goes back in."
+
+
+def _dollars(cost: float) -> str:
+    return f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"

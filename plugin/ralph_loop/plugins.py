@@ -7,6 +7,7 @@ from typing import Any
 import pluggy
 
 from ralph_loop import builtin, hookspecs
+from ralph_loop.agents import Agent
 from ralph_loop.core.errors import RalphError
 from ralph_loop.hosts import Host
 from ralph_loop.verify import Verifier
@@ -16,6 +17,10 @@ GROUP = "ralph_loop"
 
 def hosts() -> dict[str, Host]:
     return _parts("ralph_loop_hosts")
+
+
+def agents() -> dict[str, Agent]:
+    return _parts("ralph_loop_agents")
 
 
 def verifiers() -> dict[str, Verifier]:

@@ -1,13 +1,15 @@
 """The `ralph-loop` command. Each subcommand is a module with `configure` and `run`."""
 
 import argparse
+import difflib
 import importlib
 import io
 import os
+import re
 import sys
 from typing import NamedTuple
 
-from ralph_loop.core.errors import RalphError
+from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.text import printable
 
 
@@ -17,6 +19,9 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
+    "run": Command("work on a task until it is done", 'run "Fix the login" --check "npm test"'),
+    "resume": Command("take up a stopped loop", "resume --max-iterations 200"),
+    "every": Command("run a prompt at intervals", 'every 10m "Look at CI and fix what broke"'),
     "install": Command("add the loop to your coding agents", "install opencode"),
     "uninstall": Command("take it out again", "uninstall --project"),
     "doctor": Command("find what is wrong with the installation, and the mend", "doctor"),
@@ -62,7 +67,7 @@ def _run(argv: list[str]) -> int:
         if argv[:1] == [name]:  # only the chosen command pays for its imports
             module = importlib.import_module(f"{__name__}.{name}")
             module.configure(subparser)
-            return int(module.run(subparser.parse_intermixed_args(argv[1:])))
+            return int(module.run(_parse(subparser, argv[1:])))
     if parser.parse_args(argv).version:
         from importlib.metadata import version
 
@@ -70,3 +75,29 @@ def _run(argv: list[str]) -> int:
     else:
         parser.print_help()
     return 0
+
+
+def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """Options may stand anywhere, and their values may begin with a dash."""
+    takes_value = {
+        flag: action.nargs != 0 for action in parser._actions for flag in action.option_strings
+    }
+    options: list[str] = []
+    words: list[str] = []
+    rest = iter(argv)
+    for word in rest:
+        if word == "--":
+            words += rest
+        elif not re.fullmatch(r"[-–—]+[A-Za-z][\w-]*(=.*)?", word, re.DOTALL):
+            words.append(word)
+        elif (flag := word.partition("=")[0]) not in takes_value:
+            closest = difflib.get_close_matches(flag, takes_value, n=1)
+            mend = f"Did you mean {closest[0]}?" if closest else f"See {parser.prog} --help."
+            raise Refusal(f"{flag} is not an option. {mend}")
+        elif takes_value.get(word) and (value := next(rest, None)) is not None:
+            if value in takes_value and flag != "--agent-arg":
+                raise Refusal(f"{flag} needs a value, and {value} is another option.")
+            options.append(f"{flag}={value}")
+        else:
+            options.append(word)
+    return parser.parse_args([*options, *["--"] * bool(words), *words])

@@ -66,7 +66,7 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
 
 
 def _settings(root: str) -> Iterator[Diagnosis]:
-    _, warnings = layers.for_start(root, {})
+    _, warnings = layers.for_start(root, {}, layers.HEADLESS)
     paths = filter(os.path.exists, [places.user_config(), places.project_config(root)])
     yield Diagnosis("settings", ", ".join(paths) or "no config file, so the defaults")
     for warning in warnings:

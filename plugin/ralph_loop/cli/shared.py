@@ -2,12 +2,10 @@
 
 import os
 from argparse import ArgumentParser
-from collections.abc import Callable
 
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.state import Loop
 from ralph_loop.core.text import headline
-from ralph_loop.notices import Phrases
 from ralph_loop.records import owners, store
 from ralph_loop.records.record import Record
 from ralph_loop.tree import project
@@ -19,14 +17,12 @@ def add_id(parser: ArgumentParser) -> None:
     )
 
 
-def choose_loop(id: str | None, prefer: Callable[[Loop], bool] | None = None) -> Record | None:
+def choose_loop(id: str | None) -> Record | None:
     """The loop named, else this project's live one, else its latest."""
     loops, unreadable = store.survey(None if id else project.find(os.getcwd()))
     if id:
         chosen = [found for found in loops if found[1].id.startswith(id.lower())]
         unreadable = {record: why for record, why in unreadable.items() if record.id.startswith(id)}
-    elif prefer:
-        chosen = [found for found in loops if prefer(found[1])][:1] or loops[:1]
     else:
         chosen = [found for found in loops if is_live(found[1])] or loops[:1]
     if len(chosen) > 1:
@@ -49,7 +45,3 @@ def refuse_inside_loop(command: str) -> None:
             f"`ralph-loop {command}` is for people, and this call comes from within loop {loop}. "
             "Run it in a terminal of your own."
         )
-
-
-def phrases(loop: Loop) -> Phrases:
-    return Phrases(f"/ralph-loop continue in {loop.owner.host}", f"ralph-loop cancel {loop.id}")

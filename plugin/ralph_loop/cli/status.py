@@ -2,9 +2,9 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from datetime import UTC, datetime
+from datetime import datetime
 
-from ralph_loop import notices
+from ralph_loop import clock, notices, views
 from ralph_loop.cli import shared
 from ralph_loop.core import machine
 from ralph_loop.core.state import Loop, Status
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
             {"id": record.id, "status": Status.NEEDS_PERSON, "iteration": 0, "reason": why}
             for record, why in unreadable.items()
         ]
-        print(json.dumps([*map(_entry, loops), *damaged]))
+        print(json.dumps([*map(views.full, loops), *damaged]))
     elif loops:
         print(printable(_table(loops, arguments.all)))
     elif not unreadable:
@@ -44,31 +44,15 @@ def run(arguments: Namespace) -> int:
 
 def _as_it_stands(loop: Loop) -> Loop:
     desertion = owners.desertion(loop)
-    return machine.step(loop, desertion, now=0)[0] if desertion else loop
-
-
-def _entry(loop: Loop) -> dict[str, object]:
-    return {
-        "id": loop.id,
-        "status": loop.status,
-        "iteration": loop.iteration,
-        "max_iterations": loop.settings.max_iterations,
-        "ending": loop.ending,
-        "reason": notices.reason(loop),
-        "task": loop.task,
-        "project": loop.project,
-        "host": loop.owner.host,
-        "conversation": loop.owner.conversation,
-        "started": datetime.fromtimestamp(loop.started, UTC).isoformat(timespec="seconds"),
-    }
+    return machine.step(loop, desertion, clock.now())[0] if desertion else loop
 
 
 def _table(loops: list[Loop], with_project: bool) -> str:
     lines = [f"{'ID':<10}{'STATUS':<14}{'ITERATION':<11}{'STARTED':<18}TASK"]
     for loop in loops:
-        progress = f"{loop.iteration}/{loop.settings.max_iterations}"
+        progress = f"{loop.iteration}/{loop.settings.max_iterations or '-'}"
         started = f"{datetime.fromtimestamp(loop.started):%Y-%m-%d %H:%M}"
         task = headline(loop.task, 46) + (f"  ({loop.project})" if with_project else "")
         lines.append(f"{loop.id:<10}{loop.status:<14}{progress:<11}{started:<18}{task}")
-    newest = notices.summary(loops[0], shared.phrases(loops[0]))
+    newest = notices.summary(loops[0], notices.terminal_phrases(loops[0]))
     return "\n".join([*lines, "", f"{newest.title}. {newest.text}"])

@@ -71,12 +71,10 @@ def _start(
     conversation: Conversation, request: arguments.Request, implied: dict[str, object]
 ) -> None:
     from ralph_loop import launch
-    from ralph_loop.settings import layers
 
     found = _own_loop(conversation)
     if found and found[1].running:
         raise Refusal(_already_running(conversation, found[1]))
-    layers.refuse_headless(request.options)
     options = implied | request.options
     if request.task is None:
         record = found[0] if found else _latest_stopped(conversation.folder)
@@ -96,7 +94,7 @@ def _latest_stopped(folder: str) -> Record:
 
     loops, unreadable = store.survey(project.find(folder))
     for record, loop in loops:
-        if loop.resumable or owners.desertion(loop):
+        if not loop.interval and (loop.resumable or owners.desertion(loop)):
             return record
     raise Refusal(
         next(iter(unreadable.values()), None)

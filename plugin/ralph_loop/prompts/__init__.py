@@ -4,17 +4,19 @@ import os
 import re
 from functools import cache
 
-from ralph_loop import files, tokens
+from ralph_loop import files, notices, tokens
 from ralph_loop.core import promise
 from ralph_loop.core.effects import Prompt
 from ralph_loop.core.state import Loop, Verdict
 from ralph_loop.tree.snapshot import Snapshot
 
-# A handoff is at most about 1,500 tokens, plus the last failure.
-REPLY_TOKENS = 300
-FILES_TOKENS = 600
+# Text this short fits its tokens unless it is far from ASCII, so a plain turn loads no vocabulary.
+REPLY_CHARS, REPLY_TOKENS = 1000, 1300
+FILES_CHARS, FILES_TOKENS = 2000, 2400
 
-_SECTION_TAG = re.compile(r"<(?=\s*/?\s*(?:task|claim|change|reply|failure)\s*>)", re.IGNORECASE)
+_SECTION_TAG = re.compile(
+    r"<(?=\s*/?\s*(?:task|claim|change|reply|failure|findings)\s*>)", re.IGNORECASE
+)
 
 
 def render(template: str, **values: object) -> str:
@@ -23,16 +25,23 @@ def render(template: str, **values: object) -> str:
 
 def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
     """What the agent is sent. It always holds the whole task."""
+    if loop.interval:
+        return task_of(loop)  # as typed, so that it may be a slash command
     settings, failure = loop.settings, loop.last_failure
-    rejected = any(finding.verdict is Verdict.FAILED for finding in loop.findings)
     sections = [render("task", n=loop.iteration, max=settings.max_iterations, task=task_of(loop))]
     if prompt.briefing:
         sections.append(render("ultrawork" if settings.ultrawork else "briefing"))
-    if prompt.briefing and loop.replies:
+    if prompt.briefing and settings.check:
+        sections.append(render("checks", commands="\n".join(settings.check)))
+    if prompt.briefing and settings.protect:
+        sections.append(render("protected", patterns=", ".join(settings.protect)))
+    if prompt.briefing and loop.ticket > 1:
         sections.append(_handoff(loop, snapshot))
-    if failure and (rejected or prompt.briefing):
-        template = "rejected" if rejected else "last_failure"
-        sections.append(render(template, verifier=failure.verifier, detail=quoted(failure.detail)))
+    if failure and (loop.sent_back or prompt.briefing):
+        template = "rejected" if loop.sent_back else "last_failure"
+        template = "doubted" if failure.verdict is Verdict.DOUBTFUL else template
+        verifier = notices.name_of(failure.verifier)
+        sections.append(render(template, verifier=verifier, detail=quoted(failure.detail)))
     if loop.misplaced_promise:
         sections.append(render("misplaced_promise"))
     if loop.about_to_stall:
@@ -51,14 +60,17 @@ def quoted(text: str) -> str:
 
 def _handoff(loop: Loop, snapshot: Snapshot) -> str:
     changed = snapshot.changed_files()
-    listed = tokens.head("".join(f"{path}\n" for path in changed), FILES_TOKENS).split("\n")[:-1]
+    listing = "".join(f"{path}\n" for path in changed)[:FILES_CHARS]
+    listed = tokens.head(listing, FILES_TOKENS).split("\n")[:-1]
     if len(listed) < len(changed):
         listed.append(f"and {len(changed) - len(listed)} more")
-    ends = (quoted(tokens.tail(reply.strip(), REPLY_TOKENS)) for reply in loop.replies)
+    ends = (
+        quoted(tokens.tail(reply.strip()[-REPLY_CHARS:], REPLY_TOKENS)) for reply in loop.replies
+    )
     return render(
         "handoff",
         files=quoted("\n".join(listed)) or "none",
-        replies="\n".join(f"<reply>\n{end}\n</reply>" for end in ends),
+        replies="\n".join(f"<reply>\n{end}\n</reply>" for end in ends) or "none",
     )
 
 

@@ -3,7 +3,7 @@
 import psutil
 
 from ralph_loop.core.events import Interrupted
-from ralph_loop.core.state import Loop, Owner
+from ralph_loop.core.state import Ending, Loop, Owner
 from ralph_loop.records.record import Record
 
 
@@ -15,7 +15,7 @@ def desertion(loop: Loop) -> Interrupted | None:
     """The event that a running loop's owner never reported, if it has died."""
     if not loop.running or _alive(loop.owner):
         return None
-    return Interrupted(loop.ticket, "The process that drove it is gone.")
+    return Interrupted(loop.ticket, "The process that drove it is gone.", Ending.DESERTED)
 
 
 def settled(record: Record) -> Loop:

@@ -2,12 +2,12 @@
 
 import json
 import os
-import time
 
-from ralph_loop import files
+from ralph_loop import clock, files
 from ralph_loop.core import machine
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Event, TurnEnded
+from ralph_loop.core.moves import Step
 from ralph_loop.core.state import Loop
 from ralph_loop.records.codec import decode, encode
 
@@ -42,22 +42,22 @@ class Record:
             ) from error
         return loop
 
-    def begin(self, loop: Loop, event: Event) -> machine.Step:
+    def begin(self, loop: Loop, event: Event) -> Step:
         """Takes a new loop's first step."""
         with files.locked(self.path("lock")):
             return self._step(loop, event)
 
-    def apply(self, event: Event) -> machine.Step:
+    def apply(self, event: Event) -> Step:
         with files.locked(self.path("lock")):
             return self._step(self.load(), event)
 
-    def _step(self, before: Loop, event: Event) -> machine.Step:
-        now = time.time()
+    def _step(self, before: Loop, event: Event) -> Step:
+        now = clock.now()
         loop, effects = machine.step(before, event, now)
         if loop != before:
             stored = {"format": FORMAT, "loop": encode(loop)}
             files.replace_text(self.state_file, json.dumps(stored))
-            self._log(event, loop, now)
+            self._log(event, loop, now.wall)
         return loop, effects
 
     def _log(self, event: Event, loop: Loop, now: float) -> None:

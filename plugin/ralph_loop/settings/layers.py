@@ -1,49 +1,74 @@
 """Lays typed options over the project's file, and that over the user's."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ralph_loop import places
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import OPTIONS, ULTRAWORK_ITERATIONS, Settings, flag
+from ralph_loop.core.options import OPTIONS, ULTRAWORK_ITERATIONS, Settings, Strategy, flag
 from ralph_loop.settings import config, trust
 from ralph_loop.settings.values import checked
 
 
-def for_start(project: str, typed: dict[str, object]) -> tuple[Settings, list[str]]:
+class LoopKind(NamedTuple):
+    """A kind of loop: its defaults, and the options that apply to it."""
+
+    defaults: Settings
+    options: frozenset[str]
+    elsewhere: str = ""  # what to say of any other option
+
+
+IN_HOST = LoopKind(
+    Settings(),
+    frozenset(name for name, option in OPTIONS.items() if not option.headless_only),
+    "is for loops run from a terminal. Leave it out, or, if it is part of the task, "
+    "put the whole task in quotes.",
+)
+HEADLESS = LoopKind(Settings(strategy=Strategy.RESET), frozenset(OPTIONS))
+AT_INTERVALS = LoopKind(
+    Settings(strategy=Strategy.RESET, max_iterations=0, stall_limit=0),
+    HEADLESS.options - IN_HOST.options
+    | {"max_iterations", "max_time", "max_tokens", "max_cost", "notify"}
+    | {"strategy", "context_limit", "retries", "retry_delay"},
+    "is about finishing a task, and `every` only repeats a prompt. Leave it out, or use `run`.",
+)
+
+
+def for_start(
+    project: str, typed: dict[str, object], kind: LoopKind = IN_HOST
+) -> tuple[Settings, list[str]]:
     """A new loop's settings, and what the user should be told about them."""
     user_file, project_file = places.user_config(), places.project_config(project)
     shared = config.read(project_file)
     withheld = [name for name in shared if name in OPTIONS and OPTIONS[name].user_only]
-    nearest = _typed(typed)
     allowed = checked({name: shared[name] for name in shared if name not in withheld}, project_file)
-    in_force = {name: value for name, value in allowed.items() if name not in nearest}
-    values = checked(config.read(user_file), user_file) | in_force | nearest
-    trust.require(project, trust.commands_in(in_force))
+    stored = checked(config.read(user_file), user_file) | allowed
+    nearest = _typed(typed, kind)
+    # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
+    from_files = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
+    in_force = {name: stored[name] for name in stored if name in from_files and name not in nearest}
+    trust.require(project, trust.commands_in({k: v for k, v in in_force.items() if k in allowed}))
+    values = in_force | nearest
     if values.get("ultrawork"):
         values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
     warnings = [
         f"{name} is never read from a project's file. Type {flag(name)} if you want it."
         for name in withheld
     ]
-    return Settings(**values), warnings
+    return kind.defaults._replace(**values), warnings
 
 
-def for_resume(settings: Settings, typed: dict[str, object]) -> Settings:
+def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
     """Files are not read again: the agent may have changed them."""
-    return settings._replace(**_typed(typed))
+    values = _typed(typed, kind)
+    if "agent" in values and values["agent"] != settings.agent:
+        settings = settings._replace(model=None, agent_arg=())  # they were another agent's
+    return settings._replace(json=False)._replace(**values)
 
 
-def refuse_headless(typed: dict[str, object]) -> None:
-    for name in typed:
-        if OPTIONS[name].headless_only:
-            raise Refusal(
-                f"{flag(name)} is for loops run from a terminal. Leave it out, or, "
-                "if it is part of the task, put the whole task in quotes."
-            )
-
-
-def _typed(typed: dict[str, object]) -> dict[str, Any]:
+def _typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:
+    for name in typed.keys() - kind.options:
+        raise Refusal(f"{flag(name)} {kind.elsewhere}")
     values = checked(typed)
-    if any(OPTIONS[name].implies_ultrawork for name in values):
+    if any(OPTIONS[name].implies_ultrawork for name in typed):
         values.setdefault("ultrawork", True)
     return values

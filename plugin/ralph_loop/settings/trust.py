@@ -28,7 +28,7 @@ def commands_in(values: dict[str, object]) -> list[Command]:
     return [
         (name, str(text).strip())
         for name, value in values.items()
-        if name in OPTIONS and OPTIONS[name].kind is Kind.COMMAND
+        if name in OPTIONS and OPTIONS[name].kind is Kind.COMMAND and value
         for text in (value if isinstance(value, list | tuple) else [value])
     ]
 

@@ -16,7 +16,7 @@ from pydantic import (
 
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import OPTIONS, RESERVED, Kind, Strategy, flag
+from ralph_loop.core.options import OPTIONS, RESERVED, RIVALS, Kind, Strategy, flag
 from ralph_loop.core.text import headline
 from ralph_loop.settings.config import KEYWORDS
 
@@ -30,7 +30,7 @@ def _no_switch(value: object) -> object:
     return value
 
 
-def _seconds(value: object) -> float:
+def seconds(value: object) -> float:
     match = _DURATION.fullmatch(str(value).strip())
     if not match:
         raise ValueError
@@ -55,8 +55,13 @@ _TYPES: dict[Kind, Any] = {
     Kind.SWITCH: bool,
     Kind.COUNT: Annotated[int, Field(ge=1), BeforeValidator(_no_switch)],
     Kind.COUNT_OR_OFF: Annotated[int, Field(ge=0), BeforeValidator(_no_switch)],
-    Kind.DURATION: Annotated[float, Field(le=365 * 86400), BeforeValidator(_seconds)],
+    Kind.DURATION: Annotated[float, Field(le=365 * 86400), BeforeValidator(seconds)],
+    Kind.DOLLARS: Annotated[
+        float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda usd: str(usd).lstrip("$"))
+    ],
     Kind.NAME: _Text,
+    Kind.GLOB: _Text,
+    Kind.ARGUMENT: Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
     Kind.COMMAND: _Text,
     Kind.PROMISE: Annotated[
         str, StringConstraints(max_length=100, pattern=r"^[^<>]+$"), AfterValidator(_promise)
@@ -82,7 +87,17 @@ def checked(values: dict[str, object], path: str | None = None) -> dict[str, Any
         else:
             option = OPTIONS[name]
             adapter = _adapter(option.kind, option.repeats)
-            options[name] = _check(adapter, value, label, option.kind.value)
+            options[name] = _check(adapter, value, label, option.kind.description)
+    for one, other in RIVALS:
+        if one in options and other in options:
+            where = (
+                f"{path} sets both {one} and {other}"
+                if path
+                else f"Both {flag(one)} and {flag(other)} are given"
+            )
+            raise Refusal(f"{where}. Keep one.")
+        if one in options or other in options:
+            options = {one: None, other: None} | options
     return options
 
 

@@ -41,9 +41,13 @@ class Client:
         agents = self.link.call("app.agents")
         return [rule for each in agents if each["name"] == agent for rule in each["permission"]]
 
-    def models(self) -> set[str]:
-        providers = self.link.call("config.providers")["providers"]
-        return {f"{each['id']}/{model}" for each in providers for model in each["models"]}
+    def prices(self) -> dict[str, float]:
+        """Each model's price for output; 0 where none is known."""
+        return {
+            f"{provider['id']}/{name}": model.get("cost", {}).get("output", 0)
+            for provider in self.link.call("config.providers")["providers"]
+            for name, model in provider["models"].items()
+        }
 
     def prompt(self, session: str, speaker: dict[str, str], text: str) -> None:
         body = _message(speaker, {"text": text})

@@ -8,16 +8,26 @@ from functools import partial
 from queue import Empty
 
 from ralph_loop import engine, manifest
+from ralph_loop.agents.opencode import usage_of
 from ralph_loop.core.effects import Announce, Halt, News
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.events import Event, Interrupted, Overflowed, StepLost, TurnEnded
+from ralph_loop.core.events import (
+    Event,
+    Failed,
+    Interrupted,
+    Overflowed,
+    Spent,
+    StepLost,
+    TurnEnded,
+    Waited,
+)
 from ralph_loop.core.state import Loop, Note, Phase
 from ralph_loop.core.text import printable
 from ralph_loop.hosts import commands
 from ralph_loop.hosts.opencode.client import Client, speaker_of
 from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance
 from ralph_loop.hosts.opencode.link import Json, Link
-from ralph_loop.hosts.opencode.turns import Compacted, Replied, Stopped, Turns
+from ralph_loop.hosts.opencode.turns import Compacted, Errored, Replied, Stopped, Turns
 from ralph_loop.notices import Notice
 from ralph_loop.records import store
 from ralph_loop.records.record import Record
@@ -48,7 +58,8 @@ class Dispatcher:
                 )
                 if "id" in message:
                     self.link.send({"id": message["id"], **reply})
-            if time.monotonic() >= next_patrol and self.link.open:
+            # What is queued may be the bill for the very turn that a patrol would find ended.
+            if time.monotonic() >= next_patrol and self.link.open and self.link.inbox.empty():
                 for record in list(self.held.values()):
                     self._guarded(partial(self._look, record))
                 next_patrol = time.monotonic() + PATROL_SECONDS
@@ -95,6 +106,9 @@ class Dispatcher:
             return
         facts = event["properties"]
         session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
+        if event["type"] == "message.updated":
+            self._pay_for(facts["info"])
+            return
         status, error = facts.get("status", {}).get("type"), facts.get("error")
         if status in ("busy", "retry"):
             self.turns.note_busy(session)
@@ -113,24 +127,38 @@ class Dispatcher:
         else:
             self._look(record)
 
+    def _pay_for(self, message: Json) -> None:
+        """Counts one model call, be it the worker's, a subagent's or the oracle's."""
+        if not (self.held and message.get("finish") and "completed" in message["time"]):
+            return
+        if found := self._held_in(self.client.lineage(message["sessionID"])[-1]):
+            more_to_come = message["finish"] == "tool-calls"
+            self._feed(found[0], Spent(message["id"], usage_of(message), more_to_come))
+
     def _look(self, record: Record) -> None:
         """Catches up with a loop that we hold."""
         try:
-            loop = record.load()
+            loop = engine.current(record)
             if not self._drives(loop):
                 del self.held[record.id]
-            elif not loop.running:  # stopped from a terminal
+            elif not loop.running:  # stopped from a terminal, or out of time
                 self._engine(record, loop).carry_out((loop, [Halt(), Announce(News.ENDED)]))
-            elif loop.phase is Phase.WORKING and (event := self._turn_event(record, loop)):
+            elif event := self._next_event(record, loop):
                 self._engine(record, loop).feed(event)
         except Exception as error:
             self._let_go(record, error)
 
-    def _turn_event(self, record: Record, loop: Loop) -> Event | None:
+    def _next_event(self, record: Record, loop: Loop) -> Event | None:
+        if loop.waiting_until:
+            return Waited(loop.ticket) if time.time() >= loop.waiting_until else None
+        if loop.phase is not Phase.WORKING:
+            return None
         match self.turns.outcome(loop.owner.conversation, loop.last_turn):
-            case Replied(id, text):
+            case Replied(id, text, context_tokens):
                 tree = engine.snapshot_of(record, loop).fingerprint()
-                return TurnEnded(loop.ticket, id, text, tree)
+                return TurnEnded(loop.ticket, id, text, tree, context_tokens)
+            case Errored(id, failure):
+                return Failed(loop.ticket, failure, id)
             case Compacted(id):
                 return StepLost(loop.ticket, id)
             case Stopped(why):

@@ -19,7 +19,7 @@ from ralph_loop.records import store
 from ralph_loop.records.record import Record
 
 if TYPE_CHECKING:
-    from ralph_loop.launch import Seat
+    from ralph_loop.launch import Seat, Vetted
 
 HOST = "opencode"
 
@@ -94,11 +94,20 @@ class Conversation:
         self.turns.begin(session, loop.owner.details, text)
 
     def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
-        return oracle.ask(self.turns, loop, text, wanted)
+        if not _outside_oracle(loop.settings):
+            return oracle.ask(self.turns, loop, text, wanted)
+        from ralph_loop.headless import attempt
 
-    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> None:
+        return attempt.ask_oracle(loop, text, wanted, default=None)
+
+    def wait(self, loop: Loop) -> None:
+        """The dispatcher's patrol sees when the time has come."""
+
+    def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> None:
+        record = store.of_loop(loop)
+
         def report() -> None:
-            result = {"record": store.of_loop(loop), "event": work()}
+            result = {"record": record, "event": work(lambda: record.load().ticket == loop.ticket)}
             self.client.link.inbox.put({"hook": "result", "input": result})
 
         threading.Thread(target=report, daemon=True).start()
@@ -107,11 +116,29 @@ class Conversation:
         with suppress(CallFailed):  # the ending must be told all the same
             self.turns.abort(loop.owner.conversation)
 
-    def _vet(self, settings: Settings) -> None:
-        if settings.ultrawork and settings.oracle_model:
-            models = self.client.models()
-            if settings.oracle_model not in models:
+    def _vet(self, settings: Settings, project: str) -> "Vetted":
+        from ralph_loop.headless import choice
+        from ralph_loop.launch import Vetted
+
+        used = [self.details["model"]]
+        if _outside_oracle(settings):
+            choice.vet_oracle(settings, project, default=None)
+        elif settings.oracle_model:
+            used.append(settings.oracle_model)
+        prices = self.client.prices() if used[1:] or settings.max_cost else {}
+        if used[1:] and used[1] not in prices:
+            raise Refusal(
+                f"OpenCode has no model {used[1]}. Give --oracle-model as provider/model, "
+                f"such as {used[0]}. `opencode models` lists them."
+            )
+        for model in used:
+            if settings.max_cost and not prices.get(model):
                 raise Refusal(
-                    f"OpenCode has no model {settings.oracle_model}. Give --oracle-model as "
-                    f"provider/model, such as {self.details['model']}. See `opencode models`."
+                    f"OpenCode knows no price for {model}, so --max-cost could not be kept. "
+                    "Use --max-tokens or --max-time."
                 )
+        return Vetted(settings)
+
+
+def _outside_oracle(settings: Settings) -> bool:
+    return bool(settings.oracle_command) or (settings.oracle or HOST).lower() != HOST

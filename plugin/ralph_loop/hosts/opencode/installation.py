@@ -9,9 +9,9 @@ import sys
 from contextlib import suppress
 
 from ralph_loop import files, manifest, places
+from ralph_loop.agents.opencode import ORACLE_AGENT, oracle_definition
 from ralph_loop.core.errors import Refusal
 from ralph_loop.hosts import Diagnosis, interpreter
-from ralph_loop.hosts.opencode import oracle
 from ralph_loop.hosts.opencode.driver import HOST
 from ralph_loop.settings import config
 
@@ -83,7 +83,7 @@ def _bridge() -> str:
             name: {"template": _TEMPLATE, "description": description}
             for name, description in manifest.descriptions().items()
         },
-        "agents": {oracle.AGENT: oracle.agent_definition()},
+        "agents": {ORACLE_AGENT: oracle_definition()},
     }
     source = files.read_text(places.asset(wiring["file"]))
     return _SETUP.sub(lambda _: f"const SETUP = {json.dumps(setup)}", source)

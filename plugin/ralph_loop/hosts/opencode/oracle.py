@@ -1,32 +1,21 @@
 """The oracle's conversation: a child session that can only read."""
 
-import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from ralph_loop import prompts
+from ralph_loop.agents.opencode import ORACLE_AGENT, ORACLE_TOOLS
+from ralph_loop.clock import Stopwatch
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.state import Loop
+from ralph_loop.core.text import duration
+from ralph_loop.failures import AgentFailed
 from ralph_loop.hosts.opencode.link import Json
-from ralph_loop.hosts.opencode.turns import Replied, Stopped, Turns
-
-AGENT = "ralph-oracle"
-TOOLS = ("read", "grep", "glob")
-
-
-def agent_definition() -> Json:
-    return {
-        "description": "Judges a loop's claim to be done",
-        "mode": "primary",  # a subagent would be offered to the worker, even a hidden one
-        "hidden": True,
-        "prompt": prompts.render("oracle_role"),
-        "permission": {"*": "deny"} | dict.fromkeys(TOOLS, "allow"),
-    }
+from ralph_loop.hosts.opencode.turns import Errored, Replied, Stopped, Turns
 
 
 def ask(turns: Turns, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
     client, worker, settings = turns.client, loop.owner.details, loop.settings
-    speaker = worker | {"agent": AGENT}
+    speaker = worker | {"agent": ORACLE_AGENT}
     if settings.oracle_model:
         speaker |= {"model": settings.oracle_model, "variant": ""}
     inherited = client.session(loop.owner.conversation).get("permission", [])
@@ -36,23 +25,27 @@ def ask(turns: Turns, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
     title = f"Oracle for iteration {loop.iteration}"
     session = client.create(parentID=loop.owner.conversation, title=title, permission=rules)
     turns.begin(session, speaker, text)
-    deadline = time.monotonic() + (settings.oracle_timeout or float("inf"))
-    while time.monotonic() < deadline and wanted():
+    watch = Stopwatch()
+    while not 0 < settings.oracle_timeout < watch.read() and wanted():
         with turns.something_ended:
             turns.something_ended.wait(0.2)
         match turns.outcome(session, after=""):
             case Replied(text=reply):
                 return reply
+            case Errored(failure=failure):
+                raise AgentFailed(failure)
             case Stopped(why):
                 raise RalphError(why)
     turns.abort(session)
-    raise RalphError(f"It did not answer within {settings.oracle_timeout:g} s (--oracle-timeout).")
+    raise RalphError(
+        f"It did not answer within {duration(settings.oracle_timeout)} (--oracle-timeout)."
+    )
 
 
 def _read_only(worker_rules: list[Json]) -> list[Json]:
     """Reading and searching alone, and only where the worker may do so without asking."""
     rules = [{"permission": "*", "pattern": "*", "action": "deny"}]
-    for tool in TOOLS:
+    for tool in ORACLE_TOOLS:
         for rule in worker_rules:
             if fnmatchcase(tool, rule["permission"]):
                 action = "allow" if rule["action"] == "allow" else "deny"

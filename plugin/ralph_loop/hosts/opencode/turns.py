@@ -8,6 +8,10 @@ import threading
 import time
 from typing import NamedTuple
 
+from ralph_loop import failures
+from ralph_loop.agents.opencode import describe_error, usage_of
+from ralph_loop.clock import Stopwatch
+from ralph_loop.core.state import Failure
 from ralph_loop.hosts.opencode.client import Client
 from ralph_loop.hosts.opencode.link import Json
 
@@ -18,6 +22,7 @@ INTERRUPTED = "The turn was interrupted."
 class Replied(NamedTuple):
     id: str
     text: str
+    context_tokens: int
 
 
 class Compacted(NamedTuple):
@@ -26,11 +31,16 @@ class Compacted(NamedTuple):
     id: str
 
 
+class Errored(NamedTuple):
+    id: str
+    failure: Failure
+
+
 class Stopped(NamedTuple):
     why: str
 
 
-Outcome = Replied | Compacted | Stopped
+Outcome = Replied | Compacted | Errored | Stopped
 
 
 class Turns:
@@ -38,7 +48,7 @@ class Turns:
         self.client = client
         self.something_ended = threading.Condition()
         self._errors: dict[str, Json] = {}
-        self._quiet_since: dict[str, float] = {}
+        self._quiet_since: dict[str, Stopwatch] = {}
         self._starting: dict[str, bool] = {}  # prompted but not yet busy: is the turn still wanted?
 
     @property
@@ -100,24 +110,23 @@ class Turns:
         if info["id"] == after or "completed" not in info["time"]:
             return None
         if "error" in info:
-            return _stopped_by(info["error"])
+            return _stopped_by(info["id"], info["error"])
         if info.get("summary"):
             # Before the summary stands the request for it, and before that the turn so far.
             *earlier, _, _ = self.client.latest_messages(session, 3)
             if earlier and earlier[0]["info"]["id"] != after and _is_final_reply(earlier[0]):
-                return Replied(info["id"], _text(earlier[0]))
+                return Replied(info["id"], _text(earlier[0]), context_tokens=0)
             return Compacted(info["id"])
         if _is_final_reply(messages[0]):
-            return Replied(info["id"], _text(messages[0]))
+            return Replied(info["id"], _text(messages[0]), usage_of(info).tokens)
         if info.get("finish"):
             return Stopped("A permission or a question from the agent was rejected.")
         return Stopped(INTERRUPTED)
 
-    def _unanswered(self, session: str) -> Stopped | None:
+    def _unanswered(self, session: str) -> Outcome | None:
         if session in self._errors:
-            return _stopped_by(self._errors[session])
-        quiet_since = self._quiet_since.setdefault(session, time.monotonic())
-        if time.monotonic() - quiet_since > START_SECONDS:
+            return _stopped_by(self.client.newest_id(session), self._errors[session])
+        if self._quiet_since.setdefault(session, Stopwatch()).read() > START_SECONDS:
             return Stopped("OpenCode left the last message unanswered.")
         return None
 
@@ -138,8 +147,8 @@ def _text(message: Json) -> str:
     return "\n".join(part["text"] for part in parts if not part.get("synthetic"))
 
 
-def _stopped_by(error: Json) -> Stopped:
+def _stopped_by(message: str, error: Json) -> Outcome:
     if error["name"] == "MessageAbortedError":
         return Stopped(INTERRUPTED)
-    message = str(error.get("data", {}).get("message") or error["name"]).partition("\n    at ")[0]
-    return Stopped(f"OpenCode reported an error: {message}")
+    failure = failures.classify(describe_error(error), time.time())
+    return Errored(message, failure._replace(detail=f"OpenCode reported: {failure.detail}"))

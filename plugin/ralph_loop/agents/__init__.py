@@ -1,0 +1,176 @@
+"""Agents' command-line programs: how each is called, and how its output is read."""
+
+import codecs
+import json
+import os
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
+
+from ralph_loop.core.state import Usage
+from ralph_loop.core.text import fence_after
+
+MAX_LINE_BYTES = 4 << 20
+REPLY_CHARS = 256 << 10
+
+Json = dict[str, Any]
+
+
+class Job(NamedTuple):
+    """One call of an agent."""
+
+    prompt: str
+    scratch: str  # a folder for files that the call needs
+    model: str | None = None
+    read_only: bool = False
+    yolo: bool = False
+    arguments: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()  # commands that it may run without asking
+    conversation: str = ""  # the one to resume
+    counted: Usage = Usage()  # what that conversation has spent before
+    cost_left: float | None = None
+
+    def option(self, flag: str, value: object) -> list[str]:
+        return [flag, str(value)] if value else []
+
+    def write(self, name: str, content: str) -> str:
+        path = os.path.join(self.scratch, name)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(content)
+        return path
+
+
+class Invocation(NamedTuple):
+    command: list[str]
+    stdin: str
+    variables: dict[str, str] | None = None
+
+
+class Text:
+    """A reply that arrives in pieces. Of a very long one only the end is kept."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._length = 0
+        self._fence = ""  # left open by what was dropped, so that code is still known as code
+
+    def add(self, piece: str) -> None:
+        self._pieces.append(piece)
+        self._length += len(piece)
+        if self._length > 2 * REPLY_CHARS:
+            text = "".join(self._pieces)
+            cut = text.find("\n", len(text) - REPLY_CHARS) + 1 or len(text) - REPLY_CHARS
+            if "```" in text or "~~~" in text:
+                for line in text[:cut].split("\n"):
+                    self._fence = fence_after(line, self._fence)
+            self._pieces, self._length = [text[cut:]], len(text) - cut
+
+    def __str__(self) -> str:
+        return (f"{self._fence}\n" if self._fence else "") + "".join(self._pieces)
+
+
+class Reader(ABC):
+    """Follows one call's standard output, and keeps only what it has learnt from it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.reply = ""
+        self.finished = False  # the final result has come
+        self.error: str | None = None
+        self.hopeless = False  # nothing will come of waiting for it
+        self.conversation = ""
+        self.usage: Usage | None = None  # of this call, so far
+        self.more_to_come = False  # its last model call asked for a tool
+        self.context_tokens = 0
+        self.activity = ""
+        self.denied = ""  # the first tool call that its permissions refused
+
+    @abstractmethod
+    def feed(self, chunk: bytes) -> None: ...
+
+    @abstractmethod
+    def close(self, status: int | None) -> None:
+        """The output is over. `status` is None if we ended the program."""
+
+    def use(self, tool: str, arguments: object) -> None:
+        """Notes a tool call, for the screen. What was said before it is not the final reply."""
+        self.activity, self.reply = _describe(tool, arguments), ""
+
+    def deny(self, tool: str, arguments: object = None) -> None:
+        self.denied = self.denied or _describe(tool, arguments)
+
+
+def _describe(tool: str, arguments: object) -> str:
+    values = arguments.values() if isinstance(arguments, dict) else [arguments]
+    subject = next((value for value in values if isinstance(value, str)), "")
+    return f"{tool} {subject[:200]}".strip()
+
+
+class PlainReader(Reader):
+    """Standard output is the reply."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.text = Text()
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
+
+    def feed(self, chunk: bytes) -> None:
+        piece = self._decoder.decode(chunk)
+        self.text.add(piece)
+        self.activity = piece[-200:].strip().rpartition("\n")[2] or self.activity
+
+    def close(self, status: int | None) -> None:
+        self.reply = str(self.text)
+        if status:
+            self.error = self.reply.replace(self.job.prompt, "")
+        if status is not None:
+            self.finished = not status
+
+
+class JsonReader(Reader):
+    """Standard output is one JSON event a line."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.noise = ""  # the end of what was no event
+        self._line = bytearray()
+
+    @abstractmethod
+    def take(self, event: Json) -> None: ...
+
+    def feed(self, chunk: bytes) -> None:
+        *lines, rest = chunk.split(b"\n")
+        for line in lines:
+            self._line += line
+            self._take_line()
+        if len(self._line) <= MAX_LINE_BYTES:
+            self._line += rest
+
+    def close(self, status: int | None) -> None:
+        self._take_line()
+        if not self.finished and not self.error:
+            self.error = self.noise
+
+    def _take_line(self) -> None:
+        line, self._line = self._line, bytearray()
+        if len(line) > MAX_LINE_BYTES:
+            self.reply = ""  # it may have been the real reply, so no earlier one stands in for it
+            return
+        text = line.decode(errors="replace")
+        try:
+            event = json.loads(text)
+        except (ValueError, RecursionError):
+            self.noise = f"{self.noise}\n{text}"[-4000:].strip()
+            return
+        with suppress(LookupError, TypeError, AttributeError, ValueError):  # a shape new to us
+            self.take(event)
+
+
+class Agent(Protocol):
+    name: str
+    program: str
+    reports_cost: bool
+
+    def invoke(self, job: Job) -> Invocation: ...
+
+    def reader(self, job: Job) -> Reader: ...

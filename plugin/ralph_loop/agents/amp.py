@@ -1,0 +1,23 @@
+"""Amp, from its documentation. Its events have the shape of Claude Code's."""
+
+import json
+
+from ralph_loop.agents import Invocation, Job, Reader, claude
+
+
+class Amp:
+    name = program = "amp"
+    reports_cost = False
+
+    def invoke(self, job: Job) -> Invocation:
+        command = [self.program]
+        command += ["threads", "continue", job.conversation] if job.conversation else []
+        command += ["-x", "--stream-json", *job.option("--mode", job.model)]
+        if job.read_only or job.yolo:
+            read_only = {"amp.tools.enable": ["Read", "Grep", "glob"]}
+            settings = read_only if job.read_only else {"amp.dangerouslyAllowAll": True}
+            command += ["--settings-file", job.write("amp.json", json.dumps(settings))]
+        return Invocation([*command, *job.arguments], job.prompt)
+
+    def reader(self, job: Job) -> Reader:
+        return claude.Reader(job)

@@ -1,0 +1,105 @@
+"""Claude Code."""
+
+import json
+import re
+
+from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.core.state import Usage
+
+_READ_ONLY = [
+    "--safe-mode", "--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk",
+    "--strict-mcp-config", "--no-session-persistence",
+]  # fmt: skip
+_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class Claude:
+    name = program = "claude"
+    reports_cost = True
+
+    def invoke(self, job: Job) -> Invocation:
+        command = [self.program, "-p", "--output-format", "stream-json", "--verbose"]
+        if job.read_only:
+            command += _READ_ONLY
+        elif job.yolo:
+            command += ["--dangerously-skip-permissions"]
+        else:
+            rules = ["Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", each)) for each in job.checks]
+            command += ["--permission-mode", "acceptEdits"]
+            command += job.option(
+                "--settings", rules and json.dumps({"permissions": {"allow": rules}})
+            )
+        command += job.option("--model", job.model) + job.option("--resume", job.conversation)
+        command += job.option("--max-budget-usd", job.cost_left and f"{job.cost_left:.6f}")
+        return Invocation([*command, *job.arguments], job.prompt)
+
+    def reader(self, job: Job) -> "Reader":
+        return Reader(job)
+
+
+class Reader(JsonReader):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._messages: dict[str | None, str] = {}  # each agent's latest, to count it once
+        self._subagents: set[str] = set()
+        self._has_result = False
+        self._clues: dict[str, str] = {}
+
+    def take(self, event: Json) -> None:
+        match event:
+            case {"type": "assistant", "message": message}:
+                self._take_message(event, message)
+            case {"type": "result"}:
+                self._take_result(event)
+            case {"type": "rate_limit_event"}:
+                self._clues["limit"] = json.dumps(event)
+            case {"subtype": "init", "session_id": str(conversation)}:
+                self.conversation = conversation
+            case {"subtype": "task_started", "task_type": "local_agent", "task_id": task}:
+                self._subagents.add(task)
+            case {"subtype": "task_notification", "task_id": task}:
+                self._subagents.discard(task)
+            case {"subtype": "api_retry", "error": "authentication_failed"}:
+                # It would go on retrying for three minutes.
+                self.error, self.hopeless = "authentication_failed", True
+            case {"subtype": "api_retry"}:
+                self.activity = f"retrying after {event.get('error')}"
+
+    def close(self, status: int | None) -> None:
+        self.finished = self.finished or (self._has_result and status == 0)
+        super().close(status)
+        if self.error is not None:
+            self.error = "\n".join([*self._clues.values(), self.error])
+
+    def _take_message(self, event: Json, message: Json) -> None:
+        parent, usage = event.get("parent_tool_use_id"), message.get("usage", {})
+        if not message.get("id") or self._messages.get(parent) != message["id"]:
+            self._messages[parent] = message.get("id", "")
+            self.usage = (self.usage or Usage()).plus(Usage(_tokens(usage)))
+        if parent:
+            return
+        self.finished = self._has_result = False
+        self.context_tokens = _tokens(usage) or self.context_tokens
+        self._clues["class"] = event.get("error", "")
+        for block in message["content"]:
+            self.more_to_come = block["type"] == "tool_use"
+            if self.more_to_come:
+                self.use(block["name"], block.get("input"))
+
+    def _take_result(self, result: Json) -> None:
+        self._has_result, self.more_to_come = True, False
+        self.finished = not self._subagents  # their ends start another round
+        self.conversation = result.get("session_id", self.conversation)
+        tokens = max(_tokens(result.get("usage") or {}), self.usage.tokens if self.usage else 0)
+        total = Usage(cost=result.get("total_cost_usd") or 0)
+        self.usage = Usage(tokens, total.beyond(self.job.counted).cost)
+        self.reply, self.error = str(result.get("result") or ""), None
+        if result.get("is_error") or result.get("subtype", "success") != "success":
+            details = [self.reply, *result.get("errors", []), result.get("error")]
+            self.error = "\n".join(map(str, filter(None, details))) or result.get("subtype", "")
+        for denial in result.get("permission_denials", []):
+            self.deny(denial["tool_name"], denial.get("tool_input"))
+
+
+def _tokens(usage: Json) -> int:
+    return sum(usage.get(kind) or 0 for kind in (*_INPUT, "output_tokens"))

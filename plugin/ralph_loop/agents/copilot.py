@@ -1,0 +1,66 @@
+"""GitHub Copilot CLI."""
+
+import json
+import os
+import re
+from contextlib import suppress
+
+from ralph_loop import files
+from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.core.state import Usage
+
+_USAGE_FILE = "usage.json"
+
+
+class Copilot:
+    name = program = "copilot"
+    reports_cost = False
+
+    def invoke(self, job: Job) -> Invocation:
+        command = [self.program, "--output-format", "json", "--no-ask-user"]
+        command += ["--usage-output-file", job.write(_USAGE_FILE, "")]
+        if job.read_only:
+            command += ["--available-tools=view,grep,glob", "--no-custom-instructions"]
+        elif job.yolo:
+            command += ["--allow-all"]
+        else:
+            # Its rules name a program or a subcommand, so only a check that simple can match.
+            simple = [check for check in job.checks if re.fullmatch(r"[\w./ -]+", check)]
+            command += ["--allow-tool=write", *(f"--allow-tool=shell({each})" for each in simple)]
+        command += job.option("--model", job.model)
+        command += [f"--resume={job.conversation}"] if job.conversation else []
+        return Invocation([*command, *job.arguments], job.prompt)
+
+    def reader(self, job: Job) -> "Reader":
+        return Reader(job)
+
+
+class Reader(JsonReader):
+    calls = 0
+
+    def take(self, event: Json) -> None:
+        match event:
+            case {"agentId": str()}:  # a subagent's
+                pass
+            case {"type": "assistant.message", "data": message}:
+                self.reply, self.error, self.calls = message["content"], None, self.calls + 1
+            case {"type": "tool.execution_start", "data": call}:
+                self.use(call["toolName"], call.get("arguments"))
+            case {"type": "tool.execution_complete", "data": {"error": {"code": "denied"}}}:
+                self.deny(self.activity)
+            case {"type": "session.error", "data": error}:
+                kind, status = error.get("errorType"), error.get("statusCode")
+                self.error = f"{error.get('message')} ({kind}, status {status})"
+            case {"type": "result"}:
+                self.finished, self.conversation = True, event.get("sessionId", "")
+                if event.get("exitCode"):
+                    self.error = self.error or self.noise
+
+    def close(self, status: int | None) -> None:
+        super().close(status)
+        with suppress(OSError, ValueError, LookupError):  # it did not get as far as writing it
+            report = json.loads(files.read_text(os.path.join(self.job.scratch, _USAGE_FILE)))
+            used = [model["usage"] for model in report["modelMetrics"].values()]
+            total = Usage(sum(each["inputTokens"] + each["outputTokens"] for each in used))
+            self.usage = total.beyond(self.job.counted)
+            self.context_tokens = self.usage.tokens // max(1, self.calls)

@@ -1,0 +1,45 @@
+"""Any program as the agent."""
+
+import os
+import shlex
+
+from ralph_loop.agents import Invocation, Job, PlainReader, Reader
+from ralph_loop.core import promise
+from ralph_loop.core.errors import Refusal
+
+PLACEHOLDER = "{PROMPT}"
+
+
+class Custom:
+    reports_cost = False
+
+    def __init__(self, command: str, final_words: tuple[str, str] | None = None) -> None:
+        """With `final_words`, output that ends on either promise counts as its final result."""
+        try:
+            self.words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        except ValueError as error:
+            raise Refusal(f"{command} cannot be split into words: {error}.") from None
+        self.program = self.words[0]
+        self.name = os.path.basename(self.program)
+        self.final_words = final_words
+
+    def invoke(self, job: Job) -> Invocation:
+        as_argument = job.prompt.replace("\0", "\ufffd")
+        words = [as_argument if word == PLACEHOLDER else word for word in self.words]
+        stdin = "" if PLACEHOLDER in self.words else job.prompt
+        return Invocation([*words, *job.option("--model", job.model), *job.arguments], stdin)
+
+    def reader(self, job: Job) -> Reader:
+        return _Reader(job, self.final_words) if self.final_words else PlainReader(job)
+
+
+class _Reader(PlainReader):
+    def __init__(self, job: Job, final_words: tuple[str, str]) -> None:
+        super().__init__(job)
+        self.final_words = final_words
+
+    def feed(self, chunk: bytes) -> None:
+        super().feed(chunk)
+        if chunk.strip():
+            reading = promise.read(self.activity, *self.final_words)
+            self.finished = reading.yes or reading.no

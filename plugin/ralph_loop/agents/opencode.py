@@ -1,0 +1,103 @@
+"""OpenCode, through `opencode run`."""
+
+import json
+import os
+import re
+
+from ralph_loop import prompts
+from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.state import Usage
+
+ORACLE_AGENT = "ralph-oracle"
+ORACLE_TOOLS = ("read", "grep", "glob")
+
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+_SLASH_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class OpenCode:
+    name = program = "opencode"
+    reports_cost = True
+
+    def invoke(self, job: Job) -> Invocation:
+        command = [self.program, "run", "--format", "json", *job.option("--model", job.model)]
+        # A conversation with no title costs a model call to name it.
+        command += job.option("--session", job.conversation) or ["--title", "ralph-loop"]
+        config = _users_config()
+        config["experimental"] = {"continue_loop_on_deny": True} | config.get("experimental", {})
+        if job.read_only:
+            command += ["--agent", ORACLE_AGENT]
+            config["agent"] = config.get("agent", {}) | {ORACLE_AGENT: oracle_definition()}
+        elif job.yolo:
+            command += ["--auto"]
+        prompt = job.prompt
+        if slash := _SLASH_COMMAND.fullmatch(prompt):
+            command, prompt = [*command, "--command", slash[1]], slash[2] or ""
+        return Invocation([*command, *job.arguments], prompt, {_CONFIG: json.dumps(config)})
+
+    def reader(self, job: Job) -> "Reader":
+        return Reader(job)
+
+
+def oracle_definition() -> Json:
+    reading = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
+    return {
+        "description": "Judges a loop's claim to be done",
+        "mode": "primary",  # a subagent would be offered to the worker, even a hidden one
+        "hidden": True,
+        "prompt": prompts.render("oracle_role"),
+        "permission": {"*": "deny"} | dict.fromkeys(ORACLE_TOOLS, "allow") | {"read": reading},
+    }
+
+
+def usage_of(step: Json) -> Usage:
+    """What one model call spent."""
+    tokens = step["tokens"]
+    parts = [tokens["input"], tokens["output"], tokens["reasoning"], *tokens["cache"].values()]
+    return Usage(int(sum(parts)), step.get("cost") or 0)
+
+
+def describe_error(error: Json) -> str:
+    facts = error.get("data", {})
+    message = str(facts.get("message") or error.get("name")).partition("\n    at ")[0]
+    if status := facts.get("statusCode"):
+        message += f" (status {status})"
+    wait = facts.get("responseHeaders", {}).get("retry-after")
+    body = str(facts.get("responseBody") or "")[:2000]
+    return "\n".join(filter(None, [body, wait and f"retry-after: {wait}", message]))
+
+
+def _users_config() -> Json:
+    try:
+        return dict(json.loads(os.environ.get(_CONFIG) or "{}"))
+    except (ValueError, TypeError):
+        raise RalphError(f"{_CONFIG} must be a plain JSON object. Mend or unset it.") from None
+
+
+class Reader(JsonReader):
+    def take(self, event: Json) -> None:
+        self.conversation = self.conversation or event.get("sessionID", "")
+        part = event.get("part", {})
+        match event["type"]:
+            case "step_start":
+                self.reply, self.finished, self.more_to_come = "", False, False
+            case "text" if not self.more_to_come:
+                self.reply = f"{self.reply}\n{part['text']}"
+            case "tool_use":
+                self.use(part["tool"], part["state"].get("input"))
+                self.more_to_come = True
+                if re.search("rejected permission|prevents you", part["state"].get("error", "")):
+                    self.deny(self.activity)
+            case "step_finish":
+                self.more_to_come = self.more_to_come or part["reason"] in ("tool-calls", "unknown")
+                self.finished, self.error = not self.more_to_come, None
+                self.usage = (self.usage or Usage()).plus(usage_of(part))
+                self.context_tokens = usage_of(part).tokens
+            case "error":
+                self.error = describe_error(event["error"])
+
+    def close(self, status: int | None) -> None:
+        # It prints no result of its own, and a rejected permission can end the turn early.
+        self.finished = self.finished or (status == 0 and bool(self.denied))
+        super().close(status)

@@ -1,0 +1,73 @@
+"""What `run`, `resume` and `every` share."""
+
+import os
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
+
+from ralph_loop import launch
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.options import FLAGS, OPTIONS, RESERVED, Kind
+from ralph_loop.core.state import Status
+from ralph_loop.headless import driver
+from ralph_loop.headless.screen import Screen
+from ralph_loop.settings import layers, trust
+
+EXIT_STATUSES = {
+    Status.DONE: 0,
+    Status.FAILED: 1,
+    Status.LIMIT: 3,
+    Status.NEEDS_PERSON: 4,
+    Status.PAUSED: 5,
+    Status.CANCELLED: 5,
+    Status.RUNNING: 5,  # stopped here, and already taken up elsewhere
+}
+
+
+def add_options(parser: ArgumentParser, kind: layers.LoopKind = layers.HEADLESS) -> None:
+    for name, option in OPTIONS.items():
+        flags = [flag for flag in FLAGS if FLAGS[flag] == name]
+        help = option.help if name in kind.options - RESERVED else SUPPRESS
+        if option.kind is Kind.SWITCH:
+            parser.add_argument(*flags, dest=name, action="store_const", const=True, help=help)
+        else:
+            action = "append" if option.repeats else "store"
+            placeholder = option.kind.placeholder
+            parser.add_argument(*flags, dest=name, action=action, metavar=placeholder, help=help)
+
+
+def typed_options(arguments: Namespace) -> dict[str, object]:
+    return {
+        name: value
+        for name, value in vars(arguments).items()
+        if name in OPTIONS and value is not None
+    }
+
+
+def start(task: str, arguments: Namespace, interval: float = 0) -> launch.Launch:
+    def attempt() -> launch.Launch:
+        return launch.start(os.getcwd(), task, typed_options(arguments), driver.seat(), interval)
+
+    try:
+        return attempt()
+    except trust.Untrusted as untrusted:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()) or "RALPH_LOOP_ID" in os.environ:
+            raise
+        question = (
+            f"This project's files would run:\n{trust.show(untrusted.commands)}\nAllow? [y/N] "
+        )
+        print(question, end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Refusal("Not approved, so nothing was started.") from None
+        trust.approve(untrusted.project, untrusted.commands)
+    return attempt()
+
+
+def drive(launched: launch.Launch) -> int:
+    """Stays until the loop ends. Returns the exit status."""
+    headless = driver.Headless(launched, Screen.open(launched.step[0].settings.json))
+    loop = headless.drive()
+    if loop.interval:
+        return int(loop.status is Status.FAILED)
+    return (
+        128 + headless.signal if headless.signal and not loop.final else EXIT_STATUSES[loop.status]
+    )

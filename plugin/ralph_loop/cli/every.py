@@ -1,0 +1,34 @@
+import re
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop.cli import driving
+from ralph_loop.core.arguments import checked_task
+from ralph_loop.core.errors import Refusal
+from ralph_loop.settings import layers, values
+
+DEFAULT_SECONDS, FEWEST_SECONDS, MOST_SECONDS = 600, 30, 365 * 86400
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [INTERVAL] PROMPT [options]"
+    help = "an interval such as 90, 5m or 2h (default 10m), then a prompt or a slash command"
+    parser.add_argument("words", nargs="*", metavar="[INTERVAL] PROMPT", help=help)
+    driving.add_options(parser, layers.AT_INTERVALS)
+
+
+def run(arguments: Namespace) -> int:
+    words, interval = arguments.words, float(DEFAULT_SECONDS)
+    if words and re.fullmatch(r"[-+.]?\d\S*( \w+)?" if words[1:] else r"\d\S*", words[0]):
+        interval, words = _interval(words[0]), words[1:]
+    prompt = checked_task(" ".join(words))
+    launched = driving.start(prompt, arguments, max(interval, FEWEST_SECONDS))
+    if interval < FEWEST_SECONDS:
+        launched.warnings.append(f"The interval was raised to {FEWEST_SECONDS}s, the shortest.")
+    return driving.drive(launched)
+
+
+def _interval(word: str) -> float:
+    try:
+        return min(values.seconds(word), MOST_SECONDS)
+    except ValueError:
+        raise Refusal(f"{word} is not an interval. Write it like 90, 45s, 5m, 2h or 1d.") from None

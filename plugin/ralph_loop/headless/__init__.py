@@ -1,0 +1,1 @@
+"""Loops that drive an agent's command-line program."""

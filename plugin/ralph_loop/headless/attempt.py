@@ -1,0 +1,159 @@
+"""One call of an agent's program, with every way in which it can hang."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ralph_loop import engine, failures, tokens
+from ralph_loop.agents import Agent, Job, Reader
+from ralph_loop.clock import POLL_SECONDS, Stopwatch
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.events import Moved, Spent
+from ralph_loop.core.options import Strategy
+from ralph_loop.core.state import Failure, Loop, Trouble, Usage
+from ralph_loop.core.text import duration
+from ralph_loop.failures import AgentFailed
+from ralph_loop.headless import choice
+from ralph_loop.processes import OUT, CannotStart, Process
+from ralph_loop.records import store
+from ralph_loop.records.output import OutputLog
+
+HANG_SECONDS = 5
+
+
+class Timeout(NamedTuple):
+    seconds: float
+    option: str
+
+
+class Attempt:
+    def __init__(self, loop: Loop, agent: Agent, job: Job, timeout: Timeout) -> None:
+        self.loop, self.agent, self.job, self.timeout = loop, agent, job, timeout
+        self.record = store.of_loop(loop)
+        self.reader = agent.reader(job)
+        self._billed = Usage()
+        self._conversation = job.conversation
+        self._complaints = b""
+
+    def run(self, wanted: Callable[[], bool]) -> Reader:
+        """Returns with the reply, or raises AgentFailed. `wanted` is asked all the while."""
+        command, stdin, variables = self.agent.invoke(self.job)
+        loop, reader = self.loop, self.reader
+        command[0] = choice.locate(command[0], loop.project) or command[0]
+        variables = engine.variables(loop) | (variables or {})
+        try:
+            with (
+                Process(
+                    command, loop.project, variables, loop.id, stdin.encode(errors="replace")
+                ) as process,
+                OutputLog(self.record, f"iteration {loop.iteration}: {self.agent.name}") as log,
+            ):
+                stopped_for = self._follow(process, log, wanted)
+        except CannotStart as error:
+            raise AgentFailed(Failure(Trouble.FATAL, str(error))) from None
+        reader.close(process.status if stopped_for is None else None)
+        reader.more_to_come = False
+        if reader.usage is None and reader.finished:
+            reader.usage = self._estimate()
+        self._note_conversation()
+        self._bill()
+        if reader.finished and reader.error is None:
+            return reader
+        if stopped_for and not reader.error:
+            raise AgentFailed(Failure(Trouble.PASSING, stopped_for))
+        raise AgentFailed(self._failure(process.status))
+
+    def _follow(self, process: Process, log: OutputLog, wanted: Callable[[], bool]) -> str | None:
+        """Reads to the end. Returns why we ended the program, if we did."""
+        watch, stopped_for = Stopwatch(), None
+        last_output = last_unfinished = last_poll = 0.0
+        while process.status is None:
+            stream, chunk = process.read()
+            now = watch.read()
+            if chunk:
+                last_output = now
+                log.write(chunk)
+                if not self.reader.finished:
+                    last_unfinished = now
+                if stream == OUT:
+                    self.reader.feed(chunk)
+                else:
+                    self._complaints = (self._complaints + chunk)[-failures.SEARCHED_CHARS :]
+            if (
+                stopped_for is None
+                and process.status is None
+                and now - last_poll >= POLL_SECONDS / 2
+            ):
+                last_poll = now
+                self._note_conversation()
+                if self.reader.more_to_come:
+                    self._bill()
+                overdue = self._overdue(now, now - last_output, now - last_unfinished)
+                stopped_for = overdue if wanted() else "It is no longer needed."
+                if stopped_for is not None:
+                    process.stop()
+        return stopped_for
+
+    def _overdue(self, running: float, silent: float, lingering: float) -> str | None:
+        settings, name = self.loop.settings, self.agent.name
+        may_linger = HANG_SECONDS if settings.hang_timeout is None else settings.hang_timeout
+        if self.reader.hopeless or (self.reader.finished and lingering > may_linger):
+            return f"{name} did not exit."
+        if 0 < settings.idle_timeout < silent:
+            return f"{name} was silent for {duration(settings.idle_timeout)} (--idle-timeout)."
+        if 0 < self.timeout.seconds < running:
+            return f"{name} took over {duration(self.timeout.seconds)} ({self.timeout.option})."
+        return None
+
+    def _note_conversation(self) -> None:
+        """Recorded early, so that it can be resumed even if we are killed."""
+        kept = not self.job.read_only and self.loop.settings.strategy is not Strategy.RESET
+        if kept and self.reader.conversation not in ("", self._conversation):
+            self._conversation = self.reader.conversation
+            self.record.apply(Moved(self.loop.ticket, self._conversation))
+
+    def _bill(self) -> None:
+        usage = self.reader.usage
+        if usage and usage != self._billed:
+            due, self._billed = usage.beyond(self._billed), usage
+            self.record.apply(Spent(os.urandom(6).hex(), due, self.reader.more_to_come))
+
+    def _estimate(self) -> Usage:
+        text = self.job.prompt + self.reader.reply
+        # The vocabulary takes 90 MB, which only a limit is worth.
+        count = tokens.count(text) if self.loop.settings.max_tokens else len(text) // 4
+        return Usage(count, estimated=True)
+
+    def _failure(self, status: int | None) -> Failure:
+        """The agent's own account of the error comes first: stderr also holds what it got over."""
+        account, complaints = self.reader.error or "", self._complaints.decode(errors="replace")
+        failure = failures.classify(account, time.time())
+        if failure.trouble is Trouble.UNKNOWN:
+            complaints = complaints.replace(self.job.prompt, "")
+            failure = failures.classify(f"{complaints}\n{account[-2000:]}", time.time())
+        what = f"exited with status {status}" if status else "gave no result"
+        prefix = (
+            f"{self.agent.name} {what}" if failure.trouble is Trouble.UNKNOWN else self.agent.name
+        )
+        return failure._replace(detail=f"{prefix}: {failure.detail}".rstrip(": "))
+
+
+def job_for(loop: Loop, prompt: str) -> Job:
+    scratch = store.of_loop(loop).path("scratch")
+    os.makedirs(scratch, exist_ok=True)
+    limit = loop.settings.max_cost
+    return Job(prompt, scratch, cost_left=limit - loop.spent.cost if limit else None)
+
+
+def ask_oracle(loop: Loop, prompt: str, wanted: Callable[[], bool], default: str | None) -> str:
+    """The reply of the oracle that the settings name, else of the agent `default`, read-only."""
+    settings = loop.settings
+    agent = choice.oracle(settings, default)
+    if agent is None:
+        raise RalphError("There is no oracle to ask. Name one with --oracle AGENT.")
+    same_agent = not settings.oracle_command and agent.name == settings.agent
+    model = settings.oracle_model or (settings.model if same_agent else None)
+    job = job_for(loop, prompt)._replace(model=model, read_only=True)
+    timeout = Timeout(settings.oracle_timeout, "--oracle-timeout")
+    return Attempt(loop, agent, job, timeout).run(wanted).reply

@@ -1,0 +1,138 @@
+"""Carries out a loop's effects with an agent's program, and stays until the loop ends."""
+
+import os
+import time
+from collections.abc import Callable
+
+from ralph_loop import engine, launch, notices, processes
+from ralph_loop.agents import Reader
+from ralph_loop.clock import POLL_SECONDS
+from ralph_loop.core.effects import News
+from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted, TurnEnded, Waited
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import HEADLESS, Loop
+from ralph_loop.core.text import headline
+from ralph_loop.failures import AgentFailed
+from ralph_loop.headless import attempt, choice, signals
+from ralph_loop.headless.screen import Screen
+from ralph_loop.records import owners
+
+STOP_FILE = "RALPH_LOOP_STOP_FILE"
+
+
+def seat(earlier: Loop | None = None, options: dict[str, object] | None = None) -> launch.Seat:
+    """This process, for a new loop or an `earlier` one that is resumed with `options`."""
+    same_agent = (
+        earlier
+        and earlier.owner.host == HEADLESS
+        and not {"agent", "agent_command"} & set(options or ())
+    )
+    conversation = earlier.owner.conversation if earlier and same_agent else ""
+
+    def vet(settings: Settings, project: str) -> launch.Vetted:
+        if earlier and earlier.owner.host != HEADLESS and not settings.agent_command:
+            settings = settings._replace(agent=settings.agent or earlier.owner.host)
+        settings = choice.vet_worker(settings, project)
+        return launch.Vetted(settings, choice.vet_oracle(settings, project, settings.agent))
+
+    return launch.Seat(owners.identify(HEADLESS, conversation, os.getpid(), {}), "", vet)
+
+
+class Headless:
+    def __init__(self, launched: launch.Launch, screen: Screen) -> None:
+        self.launched = launched
+        self.record = launched.record
+        self.screen = screen
+        self.signal: int | None = None
+        self._engine = engine.Engine(self.record, self, launched.warnings)
+        self._stop_file = os.environ.get(STOP_FILE) or self.record.path("stop")
+        self._denials_told: set[str] = set()
+
+    def drive(self) -> Loop:
+        loop = self.launched.step[0]
+        if loop.interval:
+            self._engine.warnings.append(f"It also stops once this file exists: {self._stop_file}")
+        with self.screen:
+            try:
+                with signals.raised():
+                    if loop.ticket > 1:
+                        processes.sweep(loop.id)  # what a killed driver's agent may have left
+                    self._engine.carry_out(self.launched.step)
+            except signals.Signalled as signalled:
+                self.signal = signalled.number
+                self.record.apply(
+                    Interrupted(self.record.load().ticket, f"Stopped by {signalled}.")
+                )
+            loop = self.record.load()
+            self.screen.news(News.ENDED, notices.summary(loop, self.phrases(loop)), loop)
+        return loop
+
+    def phrases(self, loop: Loop) -> notices.Phrases:
+        return notices.terminal_phrases(loop)
+
+    def tell(self, news: News, notice: notices.Notice, loop: Loop) -> None:
+        if news is not News.ENDED:  # told at the very end, whoever brought it about
+            self.screen.news(news, notice, loop)
+
+    def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
+        if not self._stop_file_absent(loop):
+            return None
+        settings = loop.settings
+        job = attempt.job_for(loop, text)._replace(
+            model=settings.model,
+            yolo=settings.yolo,
+            arguments=settings.agent_arg,
+            checks=settings.check,
+        )
+        if not fresh:
+            job = job._replace(
+                conversation=loop.owner.conversation, counted=loop.spent_in_conversation
+            )
+        timeout = attempt.Timeout(settings.turn_timeout, "--turn-timeout")
+        call = attempt.Attempt(loop, choice.worker(settings), job, timeout)
+        try:
+            reader = call.run(lambda: self.wanted(loop, call.reader.activity))
+        except AgentFailed as error:
+            return Failed(loop.ticket, error.failure, loop.last_turn)
+        finally:
+            self._tell_denial(call.reader)
+        self.screen.reply(reader.reply)
+        tree = "" if loop.interval else engine.snapshot_of(self.record, loop).fingerprint()
+        return TurnEnded(loop.ticket, str(loop.ticket), reader.reply, tree, reader.context_tokens)
+
+    def wanted(self, loop: Loop, activity: str = "") -> bool:
+        """Called several times a second, for as long as anything slow goes on."""
+        self._stop_file_absent(loop)
+        current = engine.current(self.record)
+        self.screen.refresh(current, activity)
+        return current.ticket == loop.ticket
+
+    def wait(self, loop: Loop) -> Event | None:
+        while (left := loop.waiting_until - time.time()) > 0:
+            if not self.wanted(loop):
+                return None
+            time.sleep(min(left, 2 * POLL_SECONDS))
+        return Waited(loop.ticket)
+
+    def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
+        return attempt.ask_oracle(loop, text, wanted, default=loop.settings.agent)
+
+    def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> Event:
+        return work(lambda: self.wanted(loop))
+
+    def halt(self, loop: Loop) -> None:
+        """Nothing is in flight between two steps."""
+
+    def _stop_file_absent(self, loop: Loop) -> bool:
+        if loop.interval and os.path.exists(self._stop_file):
+            self.record.apply(Cancelled(f"The stop file exists: {self._stop_file}"))
+            return False
+        return True
+
+    def _tell_denial(self, reader: Reader) -> None:
+        tool = reader.denied.partition(" ")[0]
+        if tool and tool not in self._denials_told:
+            self._denials_told.add(tool)
+            mend = "Allow it in the agent's own settings or with --agent-arg, or use --yolo."
+            text = f"The agent may not use: {headline(reader.denied, 100)}\n{mend}"
+            self.screen.show(notices.Notice("Permission denied", text, "warning"))
