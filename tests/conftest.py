@@ -29,7 +29,8 @@ def sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", sandbox.env["HOME"])
     monkeypatch.setenv("PATH", sandbox.env["PATH"])
     tokens._encoding.cache_clear()
-    return sandbox
+    yield sandbox
+    sandbox.close()
 
 
 @pytest.fixture

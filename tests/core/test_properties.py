@@ -6,10 +6,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ralph_loop.core import events
-from ralph_loop.core.effects import Announce, News, Prompt
+from ralph_loop.core.effects import Announce, News, Prompt, Verify
 from ralph_loop.core.machine import step
 from ralph_loop.core.options import Strategy
-from ralph_loop.core.state import ORACLE, Ending, Finding, Loop, Note, Verdict
+from ralph_loop.core.state import (
+    ORACLE,
+    Ending,
+    Failure,
+    Finding,
+    Loop,
+    Note,
+    Now,
+    Trouble,
+    Usage,
+    Verdict,
+)
 from ralph_loop.records.codec import decode, encode
 from tests.support.loops import OWNER, new_loop
 from tests.support.model import BLOCKED, DONE, VERIFIED
@@ -34,6 +45,10 @@ def any_event(random, loop, number):
             events.Interrupted(ticket, "Esc"),
             events.StepLost(ticket, loop.last_turn),
             events.Overflowed(ticket),
+            events.Failed(ticket, Failure(random.choice(list(Trouble)), "Error"), loop.last_turn),
+            events.Waited(ticket),
+            events.Waited(loop.ticket),
+            events.Spent(f"bill {number}", Usage(100), more_to_come=random.random() < 0.5),
             events.Moved(ticket, f"conversation {number}"),
         ],
         1: [events.Cancelled(), events.Started()],
@@ -51,13 +66,16 @@ def histories(draw):
         max_iterations=random.randint(1, 6),
         stall_limit=random.randint(0, 3),
         max_rejections=random.randint(1, 3),
+        max_tokens=random.choice([0, 0, 200]),
         strategy=random.choice(list(Strategy)),
     )
     history = []
     for number in range(60):
         event = any_event(random, loop, number) if number else events.Started()
-        after, effects = step(loop, event, now=number)
+        after, effects = step(loop, event, Now(number, number))
         history.append((loop, event, after, effects))
+        if loop.final and random.random() < 0.2:
+            break
         loop = after
     return history
 
@@ -68,7 +86,7 @@ def for_any_history(test):
 
 @for_any_history
 def test_never_done_without_the_evidence(history):
-    claimed, passed = False, set()
+    claimed, doubted, passed = False, False, set()
     for before, event, after, _ in history:
         if after == before:
             continue
@@ -83,9 +101,13 @@ def test_never_done_without_the_evidence(history):
                 passed = set()
             elif event.finding.verdict is Verdict.PASSED:
                 passed.add(event.finding.verifier)
+            elif event.finding.verdict is Verdict.DOUBTFUL and event.finding.verifier != ORACLE:
+                passed.add(event.finding.verifier)
+                doubted = True
+        doubted = doubted and bool(passed)
         if after.ending is Ending.DONE:
             assert claimed
-            assert passed == set(after.verifiers)
+            assert passed >= {*after.verifiers, *[ORACLE] * doubted}
 
 
 @for_any_history
@@ -94,6 +116,13 @@ def test_never_past_the_cap(history):
         assert before.iteration <= after.iteration <= before.iteration + 1
         assert after.iteration <= after.settings.max_iterations
         assert after.iteration == before.iteration or any(type(e) is Prompt for e in effects)
+
+
+@for_any_history
+def test_no_model_is_called_past_the_budget(history):
+    for _, _, after, effects in history:
+        if 0 < after.settings.max_tokens <= after.spent.tokens:
+            assert not any(type(effect) is Prompt or effect == Verify(ORACLE) for effect in effects)
 
 
 @for_any_history
@@ -108,7 +137,7 @@ def test_nothing_after_a_cancel(history):
 @for_any_history
 def test_a_repeated_event_changes_nothing(history):
     for _, event, after, _ in history:
-        assert step(after, event, now=99) == (after, [])
+        assert step(after, event, Now(99, 99)) == (after, [])
 
 
 @for_any_history

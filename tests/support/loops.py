@@ -3,7 +3,7 @@
 from ralph_loop.core import events
 from ralph_loop.core.machine import step
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import ORACLE, Finding, Loop, Note, Owner
+from ralph_loop.core.state import ORACLE, Finding, Loop, Note, Now, Owner
 
 OWNER = Owner("host", "conversation", 1, 0.0, {})
 
@@ -17,7 +17,7 @@ class Play:
     def __init__(self, verifiers=(), **settings):
         self.loop = new_loop(verifiers, **settings)
         self.count = 0
-        self.now = 0.0
+        self.now = Now(1000.0, 0.0)
         self.feed(events.Started())
 
     def feed(self, event):

@@ -43,6 +43,12 @@ class Sandbox:
         )
         self.env = {"HOME": str(self.home), "PATH": str(self.bin), "LANG": "C.UTF-8"}
         self.projects = 0
+        self.spawned = []
+
+    def close(self):
+        for process in self.spawned:
+            process.kill()
+            process.communicate()
 
     def allow(self, program):
         (self.bin / program).symlink_to(which(program))
@@ -99,6 +105,21 @@ class Project:
         result = self.run(sys.executable, "-P", "-m", "ralph_loop", *arguments, **options)
         assert "Traceback" not in result.stderr, result.stderr
         return result
+
+    def spawn(self, *arguments, env=None):
+        """`ralph-loop` in the background, in a process group of its own."""
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "ralph_loop", *arguments],
+            cwd=self.path,
+            env=self.sandbox.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self.sandbox.spawned.append(process)
+        return process
 
     def loops(self):
         return json.loads(self.ralph("status", "--json").stdout)

@@ -38,7 +38,9 @@ def error(reply):
 
 
 def renderer(path):
-    return next((render for end, render in FORMATS.items() if end in path), None)
+    return next(
+        (render for end, render in FORMATS.items() if path.partition("?")[0].endswith(end)), None
+    )
 
 
 def new_id():
@@ -68,4 +70,55 @@ def chat_completions(reply):
     return stream(opening, chunk | {"choices": [closing], "usage": usage}) + "data: [DONE]\n\n"
 
 
-FORMATS = {"/chat/completions": chat_completions}
+def anthropic_messages(reply):
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text})]
+    if reply.tool:
+        call = {"type": "tool_use", "id": f"toolu_{new_id()}", "name": reply.tool, "input": {}}
+        filling = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
+        blocks = [*blocks[: bool(reply.text)], (call, filling)]
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": OUTPUT_TOKENS}
+    message = {"id": f"msg_{new_id()}", "type": "message", "role": "assistant", "content": []}
+    events = [{"type": "message_start", "message": message | {"model": "scripted", "usage": usage}}]
+    for index, (block, delta) in enumerate(blocks):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events.append({"type": "content_block_delta", "index": index, "delta": delta})
+        events.append({"type": "content_block_stop", "index": index})
+    ending = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
+    events.append({"type": "message_delta", "delta": ending, "usage": usage})
+    return stream(*events, {"type": "message_stop"})
+
+
+def openai_responses(reply):
+    response = {"id": new_id()}
+    events = [{"type": "response.created", "response": response}]
+    if reply.text:
+        content = [{"type": "output_text", "text": reply.text}]
+        item = {"type": "message", "id": new_id(), "role": "assistant", "content": content}
+        events.append({"type": "response.output_item.done", "item": item})
+    if reply.tool:
+        item = {"type": "function_call", "id": new_id(), "call_id": new_id(), "name": reply.tool}
+        item["arguments"] = json.dumps(reply.arguments)
+        events.append({"type": "response.output_item.done", "item": item})
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = sum(usage.values())
+    return stream(*events, {"type": "response.completed", "response": response | {"usage": usage}})
+
+
+def gemini_content(reply):
+    # Split inside a closing tag, as a real stream may be.
+    parts = [{"text": text} for text in (reply.text[:-4], reply.text[-4:]) if text]
+    if reply.tool:
+        parts.append({"functionCall": {"name": reply.tool, "args": reply.arguments}})
+    events = [{"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts]
+    events[-1]["candidates"][0]["finishReason"] = "STOP"
+    usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": OUTPUT_TOKENS}
+    events[-1]["usageMetadata"] = usage | {"totalTokenCount": sum(usage.values())}
+    return stream(*events)
+
+
+FORMATS = {
+    "/chat/completions": chat_completions,
+    "/messages": anthropic_messages,
+    "/responses": openai_responses,
+    ":streamGenerateContent": gemini_content,
+}

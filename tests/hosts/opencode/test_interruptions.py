@@ -186,3 +186,25 @@ def test_a_damaged_record_is_reported_and_kept(host, model, project):
     assert host.say(session, "Hi")["parts"][1]["text"] == "Hello."
     assert state.read_text() == '{"format": 1, "lo'
     assert project.ralph("status").returncode == 1
+
+
+NOW = {"retry-after-ms": 1}  # hurries OpenCode through its own six tries
+
+
+def test_a_passing_error_is_retried_for_free(host, model, project):
+    model.play(*[Reply("Overloaded", status=503, headers=NOW)] * 6, DONE)
+    host.start("Build it --retry-delay 0")
+    assert host.toast("Attempt 2 of 3")
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"], len(model.worker)) == ("done", 1, 7)
+
+
+def test_a_usage_limit_is_waited_out(host, model, project):
+    model.play(
+        *[Reply("Usage limit hit. Try again in 1 second.", status=429, headers=NOW)] * 6, DONE
+    )
+    host.start("Build it --retries 1 --retry-delay 0")
+    assert host.toast("usage limit")
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"]) == ("done", 1)
+    assert model.worker[6].received - model.worker[5].answered > 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.model import BLOCKED, DONE, REJECTED, Hold
+from tests.support.model import BLOCKED, DONE, REJECTED, Hold, Reply
 from tests.support.opencode import bash
 from tests.support.sandbox import wait_for
 
@@ -216,3 +216,11 @@ def test_one_shot_mode_says_that_it_cannot_loop(model, project):
         assert result.returncode == 1
         assert "ralph-loop run" in result.stderr
     assert (model.worker, project.loops()) == ([], [])
+
+
+def test_auto_resets_once_the_context_is_large(host, model, project):
+    model.play("Small.", Reply("Large.", input_tokens=30_000), "Small again.", DONE)
+    first = host.start("Build it --strategy auto --context-limit 20000")
+    assert outcome(project) == ("done", 4)
+    assert [request.session == first for request in model.worker] == [True, True, False, False]
+    assert model.worker[2].session == model.worker[3].session

@@ -1,0 +1,75 @@
+"""Event shapes that the real programs in `tests/hosts` cannot be made to print, and Amp's."""
+
+import json
+
+import pytest
+
+from ralph_loop import plugins
+from ralph_loop.agents import MAX_LINE_BYTES, Job
+from tests.support.model import DONE
+from tests.support.puppet import Puppet
+
+
+def read(agent, *events):
+    reader = plugins.agents()[agent].reader(Job("", "."))
+    content = "\r\n".join(e if isinstance(e, str) else json.dumps(e) for e in events).encode()
+    for start in range(0, len(content), 7919):
+        reader.feed(content[start : start + 7919])
+    return reader
+
+
+def test_amp_on_its_documented_events(sandbox, project):
+    opening = "say({'type': 'system', 'subtype': 'init', 'session_id': 'T-1'})\n"
+    echo = "say({'type': 'user', 'message': {'content': [{'type': 'text', 'text': DONE}]}})\n"
+    steps = [
+        f"{opening}{echo}result({text}, session_id='T-1')" for text in ("'No'", "DONE", "VERIFIED")
+    ]
+    amp = Puppet(sandbox, *steps, name="amp")
+    assert project.ralph("run", "Go", "--ultrawork", "--strategy=continue").returncode == 0
+    first, second, oracle = (call["argv"] for call in amp.calls)
+    assert (first, second) == (["-x", "--stream-json"], ["threads", "continue", "T-1", *first])
+    with open(oracle[oracle.index("--settings-file") + 1]) as settings:
+        assert json.load(settings) == {"amp.tools.enable": ["Read", "Grep", "glob"]}
+
+
+def test_a_conversation_that_cannot_be_resumed_is_replaced(sandbox, project):
+    gone = "result('', subtype='error_during_execution', errors=['No conversation found'])"
+    agent = Puppet(sandbox, "result('Half.', session_id='a')", gone, "result(DONE)", name="claude")
+    assert project.ralph("run", "Go", "--strategy=continue", *agent.options).returncode == 0
+    assert ["--resume" in call["argv"] for call in agent.calls] == [False, True, False]
+    assert "Half." in agent.prompts[2]
+
+
+def test_claudes_result_is_not_final_while_a_subagent_runs():
+    started = {
+        "type": "system",
+        "subtype": "task_started",
+        "task_type": "local_agent",
+        "task_id": "a",
+    }
+    ended = {"type": "system", "subtype": "task_notification", "task_id": "a"}
+    early, late = ({"type": "result", "result": text} for text in (DONE, "It found a bug."))
+    assert not read("claude", started, early, "").finished
+    reader = read("claude", started, early, ended, late, "")
+    assert (reader.finished, reader.reply) == (True, "It found a bug.")
+
+
+def test_copilots_subagent_is_not_the_reply():
+    own = {"type": "assistant.message", "data": {"content": "Working."}}
+    sub = {"type": "assistant.message", "agentId": "a", "data": {"content": DONE}}
+    assert read("copilot", own, sub, {"type": "result", "exitCode": 0}, "").reply == "Working."
+
+
+def test_no_earlier_message_stands_in_for_one_too_long_to_read():
+    messages = [
+        {"type": "item.completed", "item": {"type": "agent_message", "text": text}}
+        for text in (DONE, "x" * MAX_LINE_BYTES)
+    ]
+    assert read("codex", *messages, "").reply == ""
+
+
+@pytest.mark.parametrize("agent", ["opencode", "claude", "codex", "gemini", "copilot"])
+def test_noise_is_neither_a_result_nor_a_crash(agent):
+    reader = read(agent, "Update available!", DONE, "null", [], {"type": None}, "[" * 9999, "{")
+    reader.close(0)
+    assert (reader.finished, reader.reply) == (False, "")

@@ -1,0 +1,99 @@
+"""`ralph-loop run` with each real agent."""
+
+import pytest
+
+from tests.support.agents import AGENTS
+from tests.support.model import DONE, REJECTED, VERIFIED, Reply
+
+CALL = 1020  # tokens in each scripted model call
+
+
+@pytest.fixture(params=AGENTS)
+def agent(request, project, model):
+    AGENTS[request.param].configure(project, model)
+    return AGENTS[request.param]
+
+
+def only(*names):
+    return pytest.mark.parametrize("agent", names, indirect=True)
+
+
+def run(project, *options, status=0):
+    result = project.ralph("run", f"Build it\n{DONE}", "--retry-delay=0", *options)
+    assert result.returncode == status, result.stdout + result.stderr
+    return project.loops()[0] | {"output": result.stdout}
+
+
+def test_a_loop_with_an_oracle_that_cannot_write(agent, model, project):
+    project.write("tag.txt", DONE)
+    before_a_tool = agent.write(project / "work.txt", "work")
+    before_a_tool.text = DONE
+    model.play(
+        *(before_a_tool, agent.shell("cat tag.txt"), "The docs are next.", DONE),
+        oracle=[agent.write(project / "a", "x"), agent.shell("touch b"), VERIFIED],
+    )
+    loop = run(project, "--ultrawork")
+    assert (loop["iteration"], len(model.worker), len(model.oracle)) == (2, 4, 3)
+    assert loop["tokens"] == 7 * CALL
+    assert project.git("status", "--porcelain").split() == ["??", "tag.txt", "??", "work.txt"]
+    assert "iteration 1 of" not in model.worker[3].text
+    assert "The docs are next." in model.worker[3].text
+    assert model.aside == []
+
+
+def test_auto_continues_and_then_resets(agent, model, project):
+    model.play("First.", "Second.", Reply("Third.", input_tokens=50_000), DONE)
+    loop = run(project, "--strategy=auto", "--context-limit=20000")
+    assert ["iteration 1 of" in each.text for each in model.worker] == [True, True, True, False]
+    assert loop["tokens"] == 4 * CALL + 49_000
+    assert not loop["tokens_estimated"]
+
+
+def test_a_bad_login_stops_at_once(agent, model, project):
+    model.play(Reply("Nope", status=401))
+    loop = run(project, status=1)
+    assert "login" in loop["reason"]
+    assert "Attempt 2" not in loop["output"]
+
+
+@only("claude", "gemini", "copilot")
+def test_a_denied_permission_is_reported_with_the_mend(agent, model, project):
+    model.play(agent.shell('node -e \'fs.writeFileSync("a", "")\''), DONE)
+    assert "--yolo" in run(project)["output"]
+    assert not (project / "a").exists()
+
+
+@only("codex", "gemini", "copilot", "opencode")
+def test_yolo_skips_the_permissions(agent, model, project):
+    model.play(agent.shell("touch a"), DONE)
+    run(project, "--yolo")
+    assert (project / "a").exists()
+
+
+@only("gemini")
+def test_gemini_cannot_grant_itself_permissions_through_plan_mode(agent, model, project):
+    model.play(DONE)
+    run(project)
+    assert not {"enter_plan_mode", "exit_plan_mode"} & model.worker[0].tools
+
+
+@only("opencode")
+def test_one_vendors_agent_judges_anothers_and_our_hooks_stay_out(agent, model, project):
+    AGENTS["claude"].configure(project, model)
+    project.ralph("install", "opencode")
+    model.play(agent.write("/elsewhere/a", "x"), DONE, oracle=[REJECTED, VERIFIED])
+    loop = run(project, "--oracle", "claude")
+    assert loop["iteration"] == 2
+    assert model.oracle[0].tools & {"Read", "Write", "Bash"} == {"Read"}
+    assert "Permission denied" in loop["output"]
+    assert project.ralph("every", "ulw look around", "--max-iterations=1").returncode == 0
+    assert (model.worker[-1].prompt.strip(), len(project.loops())) == ("ulw look around", 2)
+
+
+@only("opencode", "claude")
+def test_every_runs_a_slash_command(agent, model, project):
+    folder = {"opencode": ".config/opencode", "claude": ".claude"}[agent.name]
+    project.sandbox.write(f"{folder}/commands/look.md", "Inspect $ARGUMENTS closely")
+    model.play("STOP_LOOP")
+    assert project.ralph("every", "/look the CI").returncode == 0
+    assert "Inspect the CI closely" in model.worker[0].text
