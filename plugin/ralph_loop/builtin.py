@@ -29,6 +29,9 @@ def ralph_loop_agents() -> list[Agent]:
 
 @hookimpl
 def ralph_loop_verifiers() -> list[Verifier]:
+    from ralph_loop.verify.checks import Checks
+    from ralph_loop.verify.guard.verifier import Guard
     from ralph_loop.verify.oracle import Oracle
+    from ralph_loop.verify.protect import Protect
 
-    return [Oracle()]
+    return [Protect(), Checks(), Guard(), Oracle()]

@@ -15,6 +15,7 @@ from ralph_loop.records import owners, store
 from ralph_loop.records.record import Record
 from ralph_loop.settings import layers
 from ralph_loop.tree.project import find_for_loop
+from ralph_loop.verify import detect, protect, watch
 
 
 class Launch(NamedTuple):
@@ -42,15 +43,20 @@ def start(
 ) -> Launch:
     project = find_for_loop(folder)
     settings, warnings = layers.for_start(project, options, _kind(seat, interval))
-    settings, has_oracle, remarks = seat.vet(settings, project)
+    settings, has_oracle, remarks = seat.vet(_settled(settings, project), project)
     verifiers = () if interval else _verifiers(settings)
     warnings += [*remarks, *_neighbours(project)]
+    if not settings.check and not interval:
+        warnings.append(detect.advice(project))
     record = store.create(project)
     try:
         loop = Loop(record.id, project, task, settings, verifiers, seat.owner)
         loop = loop._replace(has_oracle=has_oracle, interval=interval, last_turn=seat.last_turn)
         snapshot = snapshot_of(record, loop)
         snapshot.take()
+        watch.begin(snapshot, settings)
+        if settings.protect:
+            warnings += protect.unmatched(settings.protect, watch.Watch(snapshot))
         loop = loop._replace(start_tree=snapshot.fingerprint())
         _link(record, seat.owner)
         return Launch(record, record.begin(loop, Started()), warnings)
@@ -65,7 +71,7 @@ def resume(record: Record, options: dict[str, object], seat: Seat) -> Launch:
         advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
     settings = layers.for_resume(loop.settings, options, _kind(seat, loop.interval))
-    settings, has_oracle, remarks = seat.vet(settings, loop.project)
+    settings, has_oracle, remarks = seat.vet(_settled(settings, loop.project), loop.project)
     if raised := notices.raised_limit(loop._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
     verifiers = () if loop.interval else _verifiers(settings)
@@ -78,6 +84,13 @@ def resume(record: Record, options: dict[str, object], seat: Seat) -> Launch:
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was taken up elsewhere just now. {notices.reason(step[0])}")
     return Launch(record, step, warnings)
+
+
+def _settled(settings: Settings, project: str) -> Settings:
+    return settings._replace(
+        check=detect.settle(settings.check, project),
+        protect=protect.settle(settings.protect, project),
+    )
 
 
 def _kind(seat: Seat, interval: float) -> layers.LoopKind:

@@ -76,21 +76,26 @@ def _users_config() -> Json:
 
 
 class Reader(JsonReader):
+    _step_used_tool = False
+
     def take(self, event: Json) -> None:
         self.conversation = self.conversation or event.get("sessionID", "")
         part = event.get("part", {})
         match event["type"]:
             case "step_start":
-                self.reply, self.finished, self.more_to_come = "", False, False
-            case "text" if not self.more_to_come:
+                self.reply, self.finished, self._step_used_tool = "", False, False
+            case "text" if not self._step_used_tool:
                 self.reply = f"{self.reply}\n{part['text']}"
             case "tool_use":
                 self.use(part["tool"], part["state"].get("input"))
-                self.more_to_come = True
+                self._step_used_tool = True
                 if re.search("rejected permission|prevents you", part["state"].get("error", "")):
                     self.deny(self.activity)
             case "step_finish":
-                self.more_to_come = self.more_to_come or part["reason"] in ("tool-calls", "unknown")
+                self.more_to_come = self._step_used_tool or part["reason"] in (
+                    "tool-calls",
+                    "unknown",
+                )
                 self.finished, self.error = not self.more_to_come, None
                 self.usage = (self.usage or Usage()).plus(usage_of(part))
                 self.context_tokens = usage_of(part).tokens

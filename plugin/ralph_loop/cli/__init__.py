@@ -19,6 +19,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
+    "demo": Command("watch a scripted agent be held to its task; needs no key", "demo"),
     "run": Command("work on a task until it is done", 'run "Fix the login" --check "npm test"'),
     "resume": Command("take up a stopped loop", "resume --max-iterations 200"),
     "every": Command("run a prompt at intervals", 'every 10m "Look at CI and fix what broke"'),

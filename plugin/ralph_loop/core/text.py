@@ -17,6 +17,11 @@ def headline(text: str, limit: int = 60) -> str:
     return clip(" ".join(text[: limit * 20].split()), limit)
 
 
+def listing(items: list[str], most: int = 20) -> str:
+    more = [f"and {len(items) - most} more"] * (len(items) > most)
+    return ", ".join([*items[:most], *more])
+
+
 def printable(text: str) -> str:
     """`text` with nothing left that a terminal would obey."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

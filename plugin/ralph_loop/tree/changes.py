@@ -1,5 +1,6 @@
-"""What changed between a snapshot and now, file by file."""
+"""What changed between two of a snapshot's trees, file by file."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ralph_loop.tree.snapshot import Snapshot
 # Of one file's patch, and of all together, no more than this is held in memory.
 PATCH_BYTES = 256 << 10
 TOTAL_BYTES = 16 << 20
+TEXT_BYTES = 2 << 20
 
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 _SECRET = re.compile(
@@ -25,15 +27,15 @@ class Change(NamedTuple):
     kind: str
 
 
-def between(snapshot: Snapshot, tree: str) -> list[Change]:
-    entries = git.split(snapshot.git.run(*_DIFF, "-z", "--name-status", snapshot.start, tree))
+def between(snapshot: Snapshot, before: str, after: str) -> list[Change]:
+    entries = git.split(snapshot.git.run(*_DIFF, "-z", "--name-status", before, after))
     pairs = zip(entries[::2], entries[1::2], strict=True)
     return [Change(path, _KINDS[letter]) for letter, path in pairs]
 
 
-def patches(snapshot: Snapshot, tree: str, changes: list[Change]) -> dict[str, str]:
+def patches(snapshot: Snapshot, before: str, after: str, changes: list[Change]) -> dict[str, str]:
     """The patch of each of `changes`, as `between` gave them. A very long one is cut short."""
-    parts = _patch_parts(snapshot, tree, max(2000, TOTAL_BYTES // max(1, len(changes))))
+    parts = _patch_parts(snapshot, before, after, max(2000, TOTAL_BYTES // max(1, len(changes))))
     found = {}
     for change in changes:
         # git shows a file that became a link, or the reverse, as two patches.
@@ -43,13 +45,34 @@ def patches(snapshot: Snapshot, tree: str, changes: list[Change]) -> dict[str, s
     return found
 
 
+def contents(snapshot: Snapshot, tree: str, paths: list[str]) -> dict[str, str]:
+    """The text of those of `paths` that are files in `tree`; of a very long one, its start."""
+    if not paths:
+        return {}
+    found = {}
+    with snapshot.git.start("cat-file", "--batch") as process:
+        assert process.stdin
+        assert process.stdout
+        for path in (path for path in paths if "\n" not in path):
+            process.stdin.write(os.fsencode(f"{tree}:{path}\n"))
+            process.stdin.flush()
+            if header := re.fullmatch(rb"\w+ (\w+) (\d+)\n", process.stdout.readline()):
+                size = int(header[2]) + 1
+                content = process.stdout.read(min(size, TEXT_BYTES))
+                for left in range(size - len(content), 0, -TEXT_BYTES):
+                    process.stdout.read(min(left, TEXT_BYTES))
+                if header[1] == b"blob":
+                    found[path] = content[:-1].decode("utf-8-sig", errors="replace")
+    return found
+
+
 def may_hold_secrets(path: str) -> bool:
     return bool(_SECRET.search(path))
 
 
-def _patch_parts(snapshot: Snapshot, tree: str, share: int) -> Iterator[str]:
+def _patch_parts(snapshot: Snapshot, before: str, after: str, share: int) -> Iterator[str]:
     limit = min(PATCH_BYTES, share)
-    process = snapshot.git.start(*_DIFF, "--patch", snapshot.start, tree)
+    process = snapshot.git.start(*_DIFF, "--patch", before, after)
     assert process.stdout
     patch, at_line_start = bytearray(), True
     while line := process.stdout.readline(PATCH_BYTES):

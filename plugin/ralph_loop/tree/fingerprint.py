@@ -9,7 +9,7 @@ from ralph_loop.tree import git
 
 # Larger files, and any past the total, are told by size and time instead of being read.
 FILE_BYTES = 8 << 20
-TOTAL_BYTES = 128 << 20
+TOTAL_BYTES = 32 << 20
 
 
 def of_repository(folder: str, index: str | None = None) -> str:

@@ -7,7 +7,7 @@ uncommitted files are stored again.
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -17,8 +17,11 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.tree import fingerprint, git, project
 
 MAX_UNCOMMITTED_FILES = 100_000
+STAND_IN = "(not stored by ralph-loop: "
 
 _SETTINGS = f"""
+[include]
+path = project.config
 [core]
 bare = false
 fsmonitor = false
@@ -26,6 +29,7 @@ hooksPath = {os.devnull}
 quotePath = false
 safecrlf = false
 splitIndex = false
+sparseCheckout = false
 untrackedCache = false
 [gc]
 auto = 0
@@ -49,16 +53,17 @@ class Snapshot:
             git.Git(self.root).run("init", "--quiet", "--bare", "--template=", self.folder)
         with open(self._path("config"), "a", encoding="utf-8") as config:
             config.write(_SETTINGS)
-        stand_ins = self._store_files(self.git)
+        stand_ins = self._store_files(self.git, also=(), too_large={})
         with self._scratch_index() as scratch:
             tree = self._write_tree(scratch, stand_ins)
         facts = {"tree": tree, "stand_ins": stand_ins, "index": index}
         files.replace_text(self._path("start.json"), json.dumps(facts))
 
-    def capture(self) -> str:
-        """The id of a git tree that holds the files as they are now."""
+    def capture(self, also: Iterable[str] = ()) -> str:
+        """The id of a git tree that holds the files as they are now, with the ignored `also`."""
         with self._scratch_index() as scratch:
-            return self._write_tree(scratch, self._store_files(scratch))
+            stand_ins = self._store_files(scratch, also, too_large=self._facts["stand_ins"])
+            return self._write_tree(scratch, stand_ins)
 
     def fingerprint(self) -> str:
         if index := self._facts["index"]:
@@ -116,7 +121,8 @@ class Snapshot:
             "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}",
             self.folder,
         )  # fmt: skip
-        self.git.run("config", "include.path", os.path.join(common, "config"))
+        # Copies, so that what the agent sets later cannot hide a change from us.
+        shutil.copy(os.path.join(common, "config"), self._path("project.config"))
         with open(self._path("objects", "info", "alternates"), "wb") as alternates:
             alternates.write(os.fsencode(os.path.join(common, "objects")))
         for name in [*glob.glob("index", root_dir=own), *glob.glob("sharedindex.*", root_dir=own)]:
@@ -137,18 +143,31 @@ class Snapshot:
                 shutil.copy2(self._path("index"), index)
             yield git.Git(self.root, **self.git.variables, GIT_INDEX_FILE=index)
 
-    def _store_files(self, index: git.Git) -> dict[str, str]:
+    def _store_files(
+        self, index: git.Git, also: Iterable[str], too_large: dict[str, str]
+    ) -> dict[str, str]:
         """Brings `index` up to date. Returns words to stand for what is not worth storing."""
-        touched = index.start("diff-files", "-z", "--name-only", "--ignore-submodules=none")
+        touched = index.start("diff-files", "-z", "--name-status", "--ignore-submodules=none")
         untracked = git.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
-        paths = {path.rstrip("/") for path in [*git.split(git.finish(touched)), *untracked]}
+        entries = git.split(git.finish(touched))
+        letters = dict(zip(entries[1::2], entries[::2], strict=True))
+        if gone := [path for path in letters if letters[path] == "D"]:
+            index.run("update-index", "--force-remove", "-z", "--stdin", stdin=git.join(gone))
+        paths = {path.rstrip("/") for path in [*letters.keys() - gone, *untracked]}
+        paths.update(path for path in also if not behind_link(self.root, path))
         if len(paths) > MAX_UNCOMMITTED_FILES:
             raise Refusal(
                 f"{self.root} holds more than {MAX_UNCOMMITTED_FILES:,} uncommitted files. "
                 "Commit them, or list what is generated in .gitignore."
             )
+        stand_ins = {
+            path: words
+            for path, words in too_large.items()
+            if path in paths and words == self._stand_in(path)
+        }
+        paths -= stand_ins.keys()
         sizes = {path: _stored_size(os.path.join(self.root, path)) for path in paths}
-        stored, stand_ins, total = [], {}, 0.0
+        stored, total = [], 0.0
         for path in sorted(paths, key=lambda path: (sizes[path], path)):
             total += sizes[path]
             if sizes[path] <= fingerprint.FILE_BYTES and total <= fingerprint.TOTAL_BYTES:
@@ -169,13 +188,18 @@ class Snapshot:
             for number, words in enumerate(stand_ins.values()):
                 drafts.append(f"{index.variables['GIT_INDEX_FILE']}.{number}")
                 with open(drafts[-1], "w", encoding="utf-8") as draft:
-                    draft.write(f"(not stored: {words})\n")
+                    draft.write(f"{STAND_IN}{words})\n")
             listing = os.fsencode("\n".join(drafts))
             blobs = index.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing)
             pairs = zip(blobs.split(), stand_ins, strict=True)
             entries = git.join([f"100644 {blob}\t{path}" for blob, path in pairs])
             index.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
         return index.text("write-tree", "--missing-ok")
+
+
+def behind_link(root: str, path: str) -> bool:
+    folder = os.path.dirname(os.path.normpath(os.path.join(root, path)))
+    return os.path.realpath(folder) != folder
 
 
 def _stored_size(path: str) -> float:

@@ -17,10 +17,10 @@ _GENERATED = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.sum|\.min\.(?:js|css
 
 def change_since_start(snapshot: Snapshot) -> str:
     tree = snapshot.capture()
-    changed = changes.between(snapshot, tree)
+    changed = changes.between(snapshot, snapshot.start, tree)
     if not changed:
         return "No file has changed since the loop began."
-    patches = changes.patches(snapshot, tree, changed)
+    patches = changes.patches(snapshot, snapshot.start, tree, changed)
     remarks = {}
     for path in filter(changes.may_hold_secrets, list(patches)):
         del patches[path]

@@ -1,6 +1,6 @@
 """Asks an independent agent whether the task is really done."""
 
-from ralph_loop import prompts, tokens
+from ralph_loop import notices, prompts, tokens
 from ralph_loop.core import promise
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import ORACLE, Finding, Verdict
@@ -8,6 +8,7 @@ from ralph_loop.core.text import headline
 from ralph_loop.verify import Claim, evidence
 
 CLAIM_TOKENS = 1500
+FINDING_TOKENS = 3000
 REASONS_TOKENS = 2000
 
 
@@ -18,17 +19,27 @@ class Oracle:
         return settings.ultrawork
 
     def verify(self, claim: Claim) -> Finding:
-        loop = claim.loop
-        prompt = prompts.render(
-            "oracle",
-            task=promise.inert(prompts.task_of(loop)),
-            claim=prompts.quoted(tokens.tail(loop.replies[-1], CLAIM_TOKENS)),
-            change=prompts.quoted(evidence.change_since_start(claim.snapshot)),
-        )
-        reply = claim.ask_oracle(prompt)
+        # Outside ultrawork it is asked for one thing only: a ruling on the guard's finding.
+        template = "oracle" if claim.loop.settings.ultrawork else "oracle_ruling"
+        reply = claim.ask_oracle(prompts.render(template, evidence=_evidence(claim)))
         reading = promise.read(reply, promise.VERIFIED, promise.REJECTED)
         if reading.yes == reading.no:
             problem = "It gave both verdicts" if reading.yes else "It gave no verdict"
             return Finding(ORACLE, Verdict.UNCLEAR, f"{problem}: {headline(reply, 300)}")
         verdict = Verdict.PASSED if reading.yes else Verdict.FAILED
         return Finding(ORACLE, verdict, tokens.excerpt(reading.rest, REASONS_TOKENS))
+
+
+def _evidence(claim: Claim) -> str:
+    loop = claim.loop
+    findings = [
+        f"The {notices.name_of(found.verifier)}: {tokens.excerpt(found.detail, FINDING_TOKENS)}"
+        for found in loop.findings
+    ]
+    return prompts.render(
+        "evidence",
+        task=promise.inert(prompts.task_of(loop)),
+        claim=prompts.quoted(tokens.tail(loop.replies[-1], CLAIM_TOKENS)),
+        findings=prompts.quoted("\n\n".join(findings)) or "No checks were run.",
+        change=prompts.quoted(evidence.change_since_start(claim.snapshot)),
+    )

@@ -1,0 +1,45 @@
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop import demo, launch
+from ralph_loop.cli import driving
+from ralph_loop.headless import driver
+
+INTRODUCTION = """\
+A demo in a temporary folder. The agent is SCRIPTED: there is no model, key or network.
+The project, its tests and the loop that judges the agent are real.
+"""
+CLOSING = """
+The agent stopped early, claimed a false "done" and weakened a test. Each time it was sent back.
+With your own agent:  ralph-loop run "TASK" --check auto
+Inside your agent:    ralph-loop install"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> int:
+    print(INTRODUCTION)
+    pause = "1.2" if sys.stdout.isatty() else "0"
+    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    options: dict[str, object] = {
+        "agent_command": shlex.join([sys.executable, "-P", "-m", "ralph_loop.demo", pause]),
+        "check": [quote([sys.executable, "-B", "-m", "unittest"])],
+        "max_iterations": 10,
+    }
+    with tempfile.TemporaryDirectory(prefix="ralph-loop-demo-") as folder:
+        project = os.path.join(folder, "leap-years")
+        os.mkdir(project)
+        demo.write(project, demo.FILES)
+        # The user's settings do not apply, and nothing is left among their records.
+        os.environ.update(RALPH_LOOP_HOME=os.path.join(folder, "records"), XDG_CONFIG_HOME=folder)
+        os.environ["GIT_CEILING_DIRECTORIES"] = os.path.realpath(folder)
+        status = driving.drive(launch.start(project, demo.TASK, options, driver.seat()))
+    if status == 0:
+        print(CLOSING)
+    return status

@@ -1,0 +1,1 @@
+"""The guard: checks that pass only because the tests changed prove nothing."""

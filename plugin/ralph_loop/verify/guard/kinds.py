@@ -1,0 +1,67 @@
+"""Tells tests and their configuration from other files, by path."""
+
+import re
+
+from ralph_loop.verify.guard import mixed
+
+_TEST_FOLDER = re.compile(
+    r"(?:^|/)(?:(?:[^/]*[._-])?tests?|specs?|e2e|cypress|test[_-]?(?:data|cases|files|utils)"
+    r"|fixtures|snapshots|golden|__(?:tests?|snapshots|mocks|fixtures)__)/",
+    re.IGNORECASE,
+)
+_TEST_NAME = re.compile(
+    r"(?i:tests?\.\w+|test[_-].+|.+[._-](?:tests?|spec|cy)\.\w+"
+    r"|.+\.(?:snap|snapshot|ambr|golden|feature|bats))|\w+(?:Tests?|Spec|IT)\.\w+"
+)
+_CONFIGURATION = re.compile(
+    r"conftest\.py|(?:site|user)customize\.py|(?:pytest|unittest|noxfile)\.py"
+    r"|\.?(?:pytest|tox|mypy|ruff|nextest|clippy|rustfmt|bunfig)\.(?:ini|toml)"
+    r"|\.(?:coveragerc|flake8|rspec|npmrc|taprc)|\.?pylintrc|pyrightconfig\.json"
+    r"|(?:jest|vitest|vite|playwright|cypress|karma|ava|eslint|prettier|babel)"
+    r"\.(?:config|conf|setup|workspace)\.\w+|setupTests\.\w+"
+    r"|\.(?:mocha|eslint|prettier|nyc|c8|babel|yarn)rc(?:\.\w+)?|\.(?:eslint|prettier)ignore"
+    r"|[tj]sconfig(?:\..+)?\.json|(?:biome|deno)\.jsonc?|\.(?:golangci|rubocop)\.\w+"
+    r"|\.pre-commit-config\.yaml|phpunit\.xml(?:\.dist)?"
+    r"|(?:GNUm|[Mm])akefile|.+\.mk|[Jj]ustfile|Rakefile|Taskfile\.ya?ml"
+)
+_CARGO_CONFIGURATION = re.compile(r"(?:^|/)\.cargo/config(?:\.toml)?$")
+_TOOLS = re.compile(
+    r"(?:^|/)(?:__pycache__|node_modules|site-packages|[^/]+\.egg-info"
+    r"|\.(?:venv|tox|nox|hypothesis|cache|(?:pytest|mypy|ruff)_cache))/|\.pyc$|\.DS_Store$"
+)
+_BUILT = re.compile(r"(?:^|/)(?:build|dist|out|target|coverage|htmlcov|vendor|\.next)/$")
+_NO_TEST = re.compile(r"__init__\.py|\..*|.*\.md")
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def has_test_name(path: str) -> bool:
+    return bool(_TEST_NAME.fullmatch(name_of(path)))
+
+
+def is_test(path: str) -> bool:
+    """A test, or its data."""
+    return (has_test_name(path) or bool(_TEST_FOLDER.search(path))) and not is_configuration(path)
+
+
+def tests_something(path: str) -> bool:
+    return is_test(path) and not _NO_TEST.fullmatch(name_of(path)) and not is_a_tools(path)
+
+
+def is_configuration(path: str) -> bool:
+    return bool(_CONFIGURATION.fullmatch(name_of(path)) or _CARGO_CONFIGURATION.search(path))
+
+
+def steers_checks(path: str) -> bool:
+    return is_test(path) or is_configuration(path) or name_of(path) in mixed.FORMATS
+
+
+def is_a_tools(path: str) -> bool:
+    """A cache or an installed package, which running the checks may rewrite."""
+    return bool(_TOOLS.search(path))
+
+
+def is_built(folder: str) -> bool:
+    return bool(_BUILT.search(folder))

@@ -1,0 +1,100 @@
+"""Files that hold both what steers the checks and what does not, such as dependencies."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Table = dict[str, Any]
+Path = tuple[str, ...]
+
+
+class Format(NamedTuple):
+    parse: Callable[[str], Table]
+    write: Callable[[Table], str]
+    steering: str  # matches the dotted keys that steer checks
+
+
+def with_original_steering(name: str, original: str, today: str, keep_added: bool) -> str | None:
+    """Today's file with the original's steering parts. None if those have not changed."""
+    parse, write, steering = FORMATS[name]
+    try:
+        before, after = parse(original), parse(today)
+    except Exception:  # each parser has its own errors; whichever it is, the whole file goes back
+        return original
+    old, new = _parts(before, re.compile(steering)), _parts(after, re.compile(steering))
+    for path in new.keys() - old.keys():
+        # An npm script that is no hook runs only if something names it.
+        only_if_named = path[0] == "scripts" and not re.match("pre|post|install$", path[-1])
+        if keep_added or only_if_named:
+            old[path] = new[path]
+    if old == new:
+        return None
+    for *parents, key in new:
+        del _table(after, parents)[key]
+    for (*parents, key), value in old.items():
+        _table(after, parents)[key] = value
+    return write(after)
+
+
+def _parts(table: Table, steering: re.Pattern[str], above: Path = ()) -> dict[Path, Any]:
+    parts = {}
+    for key, value in table.items():
+        path = (*above, key)
+        if steering.fullmatch(".".join(path)):
+            parts[path] = value
+        elif isinstance(value, dict) and len(path) < 4:
+            parts |= _parts(value, steering, path)
+    return parts
+
+
+def _table(table: Table, path: list[str]) -> Table:
+    for key in path:
+        table = table.setdefault(key, {})
+    return table
+
+
+def _parse_toml(text: str) -> Table:
+    import tomllib
+
+    return tomllib.loads(text)
+
+
+def _write_toml(table: Table) -> str:
+    import tomli_w
+
+    return tomli_w.dumps(table)
+
+
+def _parse_ini(text: str) -> Table:
+    """Each section's text, by its name."""
+    _, *pieces = re.split(r"^\[(.+)\].*\n?", text, flags=re.MULTILINE)
+    return {name: body.strip() for name, body in zip(pieces[::2], pieces[1::2], strict=True)}
+
+
+def _write_ini(table: Table) -> str:
+    return "".join(f"[{name}]\n{body}\n\n" for name, body in table.items())
+
+
+FORMATS = {
+    "pyproject.toml": Format(
+        _parse_toml,
+        _write_toml,
+        r"tool\.(?:pytest|coverage|tox|ruff|black|isort|flake8|pylint|bandit|mypy|(?:based)?pyright"
+        r"|ty|poe|taskipy|pdm\.scripts|hatch\.envs\.[^.]+\.scripts)",
+    ),
+    "setup.cfg": Format(
+        _parse_ini, _write_ini, r"tool:pytest|(?:coverage|tox|mypy|flake8|pycodestyle|isort).*"
+    ),
+    "package.json": Format(
+        lambda text: dict(json.loads(text or "{}")),
+        lambda table: json.dumps(table, indent=2) + "\n",
+        r"scripts\..+|config|jest|vitest|mocha|ava|tap|c8|nyc|xo|eslintConfig|eslintIgnore|prettier",
+    ),
+    "Cargo.toml": Format(
+        _parse_toml,
+        _write_toml,
+        r"test|lints|package\.autotests|lib\.(?:test|doctest|harness)|profile\.test"
+        r"|workspace\.(?:lints|default-members|exclude)",
+    ),
+}

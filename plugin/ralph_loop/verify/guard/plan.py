@@ -1,0 +1,102 @@
+"""Works out what must go back to its original for a replay."""
+
+import re
+from typing import NamedTuple
+
+from ralph_loop.verify.guard import inline, kinds, mixed, scripts
+from ralph_loop.verify.watch import Watch
+
+_SWITCHED_OFF = re.compile(
+    r"^\+.*(?:\b(?:skip|xfail|xit|xdescribe|expectedFailure)|\.(?:only|todo)\b|#\[ignore|@Disabled"
+    r"|\bSkip|\b_?exit\b|__test__|\breturn;?\s*$)",
+    re.MULTILINE,
+)
+
+
+class Plan(NamedTuple):
+    restore: list[str]  # from the snapshot
+    leave_out: list[str]  # added since
+    rewrite: dict[str, str]  # mixed files, with the text that they get
+    configuration: list[str]  # of all those, what is not a test
+    had_tests: bool
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({*self.restore, *self.leave_out, *self.rewrite})
+
+
+def make(watched: Watch, checks: tuple[str, ...]) -> Plan:
+    changed, project = watched.changed, watched.snapshot.root
+    run = scripts.run_by(checks, project, lambda path: watched.originals([path])[path])
+    steering = [path for path in changed if kinds.steers_checks(path) or path in run]
+    if not steering:
+        return Plan([], [], {}, [], had_tests=True)
+    had_tests = any(map(kinds.tests_something, watched.original_paths))
+    added = [path for path in steering if changed[path] == "added"]
+    first_tests = not had_tests and any(map(kinds.tests_something, added))
+    blends = [
+        path
+        for path in steering
+        if kinds.name_of(path) in mixed.FORMATS and not kinds.is_test(path)
+    ]
+    before, after = watched.originals(blends), watched.current(blends)
+    rewrite = {}
+    for path in blends:
+        name, old, new = kinds.name_of(path), before.get(path, ""), after.get(path, "")
+        if (text := mixed.with_original_steering(name, old, new, first_tests)) is not None:
+            rewrite[path] = text
+    kept = (
+        added
+        if first_tests
+        else _asked_for(added, scripts.named_by(checks, project) | run, watched)
+    )
+    whole = [path for path in steering if path not in blends and path not in kept]
+    restore = [path for path in whole if changed[path] != "added"]
+    leave_out = [path for path in whole if changed[path] == "added"]
+    configuration = [path for path in [*whole, *rewrite] if path in run or not kinds.is_test(path)]
+    return Plan(restore, leave_out, rewrite, configuration, had_tests)
+
+
+def _asked_for(added: list[str], named: set[str], watched: Watch) -> set[str]:
+    """New tests that a check names, itself or by a new folder, and the data that came with them."""
+    new_folders = tuple(
+        f"{name}/"
+        for name in named
+        if name and not any(path.startswith(f"{name}/") for path in watched.original_paths)
+    )
+    asked = {path for path in added if path in named or path.startswith(new_folders)}
+    data = {path for path in added if kinds.is_test(path) and not path.endswith((".py", ".js"))}
+    return asked | data if asked else asked
+
+
+def suspects(plan: Plan, watched: Watch) -> list[str]:
+    """Without a replay to clear them: all configuration, and old tests that did more than grow."""
+    cut = (
+        path
+        for path in plan.restore
+        if watched.changed[path] != "modified" or _takes_away(watched.patches[path])
+    )
+    return sorted({*plan.configuration, *cut})
+
+
+def _takes_away(patch: str) -> bool:
+    _, hunks, body = patch.partition("\n@@")
+    unreadable = not hunks or body.endswith("[cut short]\n")
+    return unreadable or bool(
+        re.search(r"^-\s*?\S", body, re.MULTILINE) or _SWITCHED_OFF.search(body)
+    )
+
+
+def inline_losses(watched: Watch, checks: tuple[str, ...]) -> dict[str, list[str]]:
+    """By source file, the inline tests that are no longer what they were."""
+    sources = [path for path in watched.changed if path.endswith((".rs", ".py"))]
+    before = watched.originals([path for path in sources if not kinds.is_test(path)])
+    before = {path: text for path, text in before.items() if path.endswith(".rs") or ">>> " in text}
+    if any(path.endswith(".py") for path in before):
+        # Examples in docstrings are tests only where something runs them.
+        settings = watched.originals(["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"])
+        if "doctest" not in "".join([*checks, *settings.values(), *before.values()]).replace(
+            "doctest:", ""
+        ):
+            before = {path: text for path, text in before.items() if path.endswith(".rs")}
+    return inline.weakened(before, watched.current(sources)) if before else {}

@@ -1,0 +1,93 @@
+"""Runs the checks on today's code with the original tests and their configuration."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from ralph_loop.tree import git
+from ralph_loop.tree.snapshot import STAND_IN, behind_link
+from ralph_loop.verify import Claim, checks
+from ralph_loop.verify.guard import copy, plan
+from ralph_loop.verify.guard.copy import Copy, NoReplay
+from ralph_loop.verify.shell import simple_commands
+from ralph_loop.verify.watch import Watch
+
+_A_TEST_FAILED = re.compile(
+    r"\b[1-9]\d* (?:failed|failing|errors?)\b|^\s*not ok\b|^FAILED\b|--- FAIL|[#ℹ] fail [1-9]"
+    r"|AssertionError|^Traceback|\bpanicked\b",
+    re.MULTILINE,
+)
+_NOTHING_TO_RUN = re.compile("no test specified|Missing script|No rule to make target")
+
+
+def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | None:
+    """How the checks fail without the changes to the tests. NoReplay if that cannot be told."""
+    if any(text.startswith(STAND_IN) for text in watched.originals(todo.restore).values()):
+        raise NoReplay("an original was too large to keep")
+    with copy.scratch(claim.loop.project, claim.loop.id, claim.wanted) as scratch:
+        aside = os.path.join(scratch.folder, "today")
+        _move(todo.paths, scratch.root, aside)
+        _put_back_originals(scratch, watched, todo)
+        result = _run(claim, scratch)
+        if not result.problem or _lacks_only_new_tests(result, watched, todo):
+            return None
+        _move(todo.paths, scratch.root, os.path.join(scratch.folder, "original"))
+        _move(todo.paths, aside, scratch.root)
+        if _run(claim, scratch).problem:
+            raise NoReplay("the checks fail in a copy of the project even with today's tests")
+        return result._replace(output=result.output.replace(scratch.root, scratch.project))
+
+
+def _run(claim: Claim, scratch: Copy) -> checks.Result:
+    commands = claim.loop.settings.check
+    programs = [words[0] for command in commands for words in simple_commands(command)]
+    redirected = map(scratch.redirected, commands)
+    results = checks.run_all(claim, redirected, scratch.root, scratch.variables(programs))
+    return results[-1]._replace(command=commands[len(results) - 1])
+
+
+def _lacks_only_new_tests(result: checks.Result, watched: Watch, todo: plan.Plan) -> bool:
+    """As under a coverage floor, or in a project that had no tests to run."""
+    if _A_TEST_FAILED.search(result.output):
+        return False
+    if not todo.had_tests and _NOTHING_TO_RUN.search(result.output):
+        return any(kind == "added" for kind in watched.changed.values())
+    about_coverage = not todo.restore or "coverage" in result.output.lower()
+    return about_coverage and not plan.suspects(todo, watched)
+
+
+def _put_back_originals(scratch: Copy, watched: Watch, todo: plan.Plan) -> None:
+    index = os.path.join(scratch.folder, "index")
+    store = git.Git(
+        scratch.root,
+        GIT_DIR=watched.snapshot.folder,
+        GIT_WORK_TREE=scratch.root,
+        GIT_INDEX_FILE=index,
+    )
+    store.run("read-tree", watched.before)
+    store.run("checkout-index", "--force", "-z", "--stdin", stdin=git.join(todo.restore))
+    for path, text in todo.rewrite.items():
+        _place(scratch.root, path).write_text(text, encoding="utf-8")
+    for path in [*todo.restore, *todo.rewrite]:
+        scratch.redirect(os.path.join(scratch.root, path))
+
+
+def _move(paths: list[str], source: str, target: str) -> None:
+    for path in paths:
+        file = Path(source, path)
+        if os.path.lexists(file) and not behind_link(source, path):
+            if file.is_dir() and not file.is_symlink() and (file / ".git").exists():
+                raise NoReplay(f"{path} is a repository of its own")
+            shutil.move(file, _place(target, path))
+            if not (moved := Path(target, path)).is_symlink():
+                moved.touch()  # so that a build sees the change
+
+
+def _place(root: str, path: str) -> Path:
+    """Where `path` may be written under `root`, never by way of a link."""
+    file = Path(root, path)
+    if behind_link(root, path):
+        raise NoReplay(f"{path} lies behind a link")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file

@@ -1,0 +1,107 @@
+"""Finds the project's files that a check runs, or is given."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+from ralph_loop.verify.shell import simple_commands
+
+MAX_DEPTH = 4
+
+_INTERPRETER = re.compile(
+    r"(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|ruby|perl|php|pwsh|source|\.)(?:\.exe)?"
+)
+_WRAPPER = re.compile(
+    r"env|exec|time|timeout|nice|uv|poetry|pipenv|npx|bun|deno|run|if|then|!|\d+\w?"
+)
+_NO_SCRIPT = re.compile(r"-[a-zA-Z]*[cme]|-p|--(?:test|eval|check|print)")
+_ABOUT_CHECKING = re.compile(r"test|check|verify|lint|\bci\b|\.sh$", re.IGNORECASE)
+
+Read = Callable[[str], str]  # a file's original text; OSError or KeyError if there was none
+
+
+def run_by(checks: Iterable[str], project: str, read: Read) -> set[str]:
+    """The scripts that the checks run, also by way of npm, make or another script."""
+    finder = _Finder(project, read)
+    return {path for check in checks for path in finder.scripts(check, "", MAX_DEPTH)}
+
+
+def named_by(checks: Iterable[str], project: str) -> set[str]:
+    """Every word of the checks that could be a path in the project."""
+    return {
+        _resolve(project, folder, word.partition("::")[0])
+        for check in checks
+        for folder, words in _commands(check, "", project)
+        for word in words
+    }
+
+
+class _Finder:
+    def __init__(self, project: str, read: Read) -> None:
+        self.project = project
+        self.read = read
+        self.seen: set[tuple[str, str]] = set()
+
+    def scripts(self, line: str, folder: str, depth: int) -> Iterator[str]:
+        if not depth or (line, folder) in self.seen:
+            return
+        self.seen.add((line, folder))
+        for here, words in _commands(line, folder, self.project):
+            while len(words) > 1 and (_WRAPPER.fullmatch(words[0]) or "=" in words[0]):
+                words = words[1:]
+            with suppress(OSError, LookupError, ValueError, TypeError):  # no such file or script
+                yield from self._of_command(words, here, depth - 1)
+
+    def _of_command(self, words: list[str], folder: str, depth: int) -> Iterator[str]:
+        program = posixpath.basename(words[0])
+        if program in ("npm", "pnpm", "yarn"):
+            defined = json.loads(self.read(posixpath.join(folder, "package.json")))["scripts"]
+            for name in (hook + word for word in words[1:] for hook in ("pre", "", "post")):
+                yield from self.scripts(defined.get(name, ""), folder, depth)
+        elif program == "make":
+            yield from self._mentioned(posixpath.join(folder, "Makefile"), folder, depth)
+        elif program.endswith("sh") and "-c" in words:
+            yield from self.scripts(words[words.index("-c") + 1], folder, depth)
+        elif script := _script(words):
+            path = _resolve(self.project, folder, script)
+            if not path.startswith(("../", "/")):
+                yield path
+                if path.endswith(".sh") or "." not in posixpath.basename(path):
+                    yield from self._mentioned(path, folder, depth)
+
+    def _mentioned(self, path: str, folder: str, depth: int) -> Iterator[str]:
+        """A script or a Makefile may also run the product itself, so here the name must tell."""
+        for line in self.read(path).splitlines()[:2000]:
+            yield from filter(
+                _ABOUT_CHECKING.search, self.scripts(line.lstrip("\t @-"), folder, depth)
+            )
+
+
+def _script(words: list[str]) -> str | None:
+    program, *arguments = words
+    if not _INTERPRETER.fullmatch(posixpath.basename(program)):
+        return program if "/" in program or "." in program else None
+    for word in arguments:
+        if not word.startswith("-"):
+            return word
+        if _NO_SCRIPT.fullmatch(word) and not program.endswith("sh"):
+            break
+    return None
+
+
+def _commands(line: str, folder: str, project: str) -> Iterator[tuple[str, list[str]]]:
+    for words in simple_commands(line):
+        if words[0] == "cd" and words[1:]:
+            folder = _resolve(project, folder, words[1])
+        else:
+            yield folder, words
+
+
+def _resolve(project: str, folder: str, word: str) -> str:
+    """As git names it; the root is the empty path."""
+    root = project.replace(os.sep, "/")
+    path = posixpath.relpath(posixpath.join(root, folder, word.replace(os.sep, "/")), root)
+    return "" if path == "." else path

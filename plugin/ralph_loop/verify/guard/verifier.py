@@ -1,0 +1,56 @@
+"""The guard's verdict."""
+
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Finding, Verdict
+from ralph_loop.core.text import listing
+from ralph_loop.tree.git import GitError
+from ralph_loop.verify import Claim
+from ralph_loop.verify.guard import plan
+from ralph_loop.verify.watch import Watch
+
+KEPT_FILES = 200
+
+
+class Guard:
+    name = "guard"
+
+    def applies(self, settings: Settings) -> bool:
+        return bool(settings.check) and not settings.allow_test_changes
+
+    def verify(self, claim: Claim) -> Finding:
+        watched, checks = Watch(claim.snapshot), claim.loop.settings.check
+        todo = plan.make(watched, checks)
+        files, detail = _replay(claim, watched, todo) if todo.paths else ([], "")
+        if losses := plan.inline_losses(watched, checks):
+            names = listing([f"{name} in {path}" for path in losses for name in losses[path]])
+            files += losses
+            detail = (
+                f"Tests in source files were removed, altered or switched off: {names}.\n\n{detail}"
+            )
+        if not files:
+            return Finding(self.name, Verdict.PASSED, "The pass does not rest on changed tests.")
+        return Finding(
+            self.name, Verdict.DOUBTFUL, detail.strip(), tuple(sorted(files)[:KEPT_FILES])
+        )
+
+
+def _replay(claim: Claim, watched: Watch, todo: plan.Plan) -> tuple[list[str], str]:
+    """The files in doubt, and why."""
+    from ralph_loop.verify.guard import replay
+    from ralph_loop.verify.guard.copy import NoReplay
+
+    def named(paths: list[str]) -> str:
+        return listing([f"{path} ({watched.changed[path]})" for path in paths])
+
+    try:
+        failure = replay.failure(claim, watched, todo)
+    except (NoReplay, OSError, GitError) as obstacle:
+        suspects = plan.suspects(todo, watched)
+        why = f"The original tests could not be replayed: {obstacle}."
+        changed = f"Tests or their configuration were changed: {named(suspects)}."
+        return suspects, f"{changed}\n\n{why}" if suspects else ""
+    if failure is None:
+        return [], ""
+    files = sorted({*todo.restore, *todo.configuration}) or todo.paths
+    because = f"The checks pass only because of changes to {named(files)}."
+    return files, f"{because}\n\nWith the originals, {failure.report()}"

@@ -1,0 +1,60 @@
+"""Protected files must equal their state at the start."""
+
+import os
+from pathlib import PurePath
+
+from ralph_loop import tokens
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Finding, Verdict
+from ralph_loop.core.text import listing
+from ralph_loop.tree.changes import may_hold_secrets
+from ralph_loop.verify import Claim, watch
+
+PATCH_TOKENS = 2000
+
+
+class Protect:
+    name = "protect"
+
+    def applies(self, settings: Settings) -> bool:
+        return bool(settings.protect)
+
+    def verify(self, claim: Claim) -> Finding:
+        watched, protected = watch.Watch(claim.snapshot), watch.matcher(claim.loop.settings.protect)
+        touched = [path for path in watched.changed if protected(path)]
+        if not touched:
+            return Finding(self.name, Verdict.PASSED, "No protected file has changed.")
+        names = listing([f"{path} ({watched.changed[path]})" for path in touched])
+        patch = "".join(watched.patches[path] for path in touched if not may_hold_secrets(path))
+        detail = f"Undo the changes to these protected files: {names}.\n\n"
+        return Finding(self.name, Verdict.FAILED, detail + tokens.excerpt(patch, PATCH_TOKENS))
+
+
+def settle(patterns: tuple[str, ...], project: str) -> tuple[str, ...]:
+    """The patterns as seen from the project's root, however they were typed."""
+    settled = []
+    for typed in patterns:
+        pattern = typed.replace(os.sep, "/")
+        if PurePath(typed).is_relative_to(project):
+            pattern = "/" + PurePath(typed).relative_to(project).as_posix()
+        elif pattern.startswith("./"):
+            pattern = pattern[1:]
+        if ".." in pattern.split("/"):
+            raise Refusal(f"--protect {typed} leaves the project. Write it as seen from {project}.")
+        settled.append("**" if pattern in (".", "/", "/.") else pattern)
+    try:
+        watch.matcher(tuple(settled))
+    except ValueError as error:
+        raise Refusal(f"--protect takes patterns as in a .gitignore. {error}") from None
+    return tuple(settled)
+
+
+def unmatched(patterns: tuple[str, ...], watched: watch.Watch) -> list[str]:
+    """Warnings about patterns that may be mistyped."""
+    return [
+        f"--protect {pattern} matches no file yet. Patterns start at the project's root."
+        for pattern in patterns
+        if not pattern.startswith("!")
+        and not any(map(watch.matcher((pattern,)), watched.original_paths))
+    ]

@@ -1,0 +1,24 @@
+"""Reads what a check would run, without running it."""
+
+import os
+import re
+import shlex
+
+_PUNCTUATION = "();|&\n"
+_ASSIGNMENT = re.compile(r"\w+=")
+
+
+def simple_commands(line: str) -> list[list[str]]:
+    """The words of each command in `line`, less leading variables. Nothing if it is not clear."""
+    lexer = shlex.shlex(line, posix=os.name != "nt", punctuation_chars=_PUNCTUATION)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    commands: list[list[str]] = [[]]
+    try:
+        for word in lexer:
+            if word and not word.strip(_PUNCTUATION):
+                commands.append([])
+            elif commands[-1] or not _ASSIGNMENT.match(word):
+                commands[-1].append(word)
+    except ValueError:
+        return []
+    return [words for words in commands if words]
