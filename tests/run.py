@@ -34,7 +34,7 @@ def install_python_packages():
     run(*PIP, "install", "--requirement", PINS / "requirements.txt", "--editable", ".")
     # For the tests that install the package as a user would, with no network.
     pins = ["--constraint", PINS / "requirements.txt"]
-    run(*PIP, "wheel", "--wheel-dir", TOOLS / "wheels", *pins, ".", "hatchling")
+    run(*PIP, "wheel", "--wheel-dir", TOOLS / "wheels", *pins, ".", "hatchling", "editables")
 
 
 def install_vocabulary():
@@ -54,7 +54,7 @@ def install_system_program(program):
     if shutil.which(program):
         return
     if os.geteuid() != 0 or not shutil.which("apt-get"):
-        print(f"{program} is not installed, so the tests that need it are skipped.")
+        print(f"{program} is not installed, and some tests need it.")
         return
     run("apt-get", "update", "--quiet")
     run("apt-get", "install", "--quiet", "--yes", program)
@@ -70,7 +70,8 @@ def prepare():
         install_vocabulary()
         install_hosts()
         stamp.write_text(wanted)
-    install_system_program("tmux")
+    for program in ("make", "tmux"):
+        install_system_program(program)
 
 
 if __name__ == "__main__":

@@ -131,6 +131,13 @@ def test_a_huge_untracked_file_is_noticed_but_not_stored(project):
     assert sum(map(len, content(project.sandbox.folder / "snapshot").values())) < 100_000
 
 
+def test_files_past_the_total_stay_unstored_and_unchanged(project, monkeypatch):
+    monkeypatch.setattr(fingerprint, "TOTAL_BYTES", 2500)
+    for number in range(10):
+        project.write(f"data/{number}.bin", os.urandom(1000))
+    assert "No file has changed" in evidence.change_since_start(snapshot(project))
+
+
 @pytest.mark.parametrize("vocabulary", [True, False])
 def test_a_large_change_is_fitted_and_what_is_left_out_is_named(sandbox, project, vocabulary):
     if not vocabulary:

@@ -97,3 +97,36 @@ def test_every_runs_a_slash_command(agent, model, project):
     model.play("STOP_LOOP")
     assert project.ralph("every", "/look the CI").returncode == 0
     assert "Inspect the CI closely" in model.worker[0].text
+
+
+@only("claude", "gemini")
+def test_the_agent_may_run_the_checks_and_nothing_like_them(agent, model, project):
+    project.write("mark.js", "require('fs').writeFileSync('by-' + process.argv.at(-1), '')")
+    check = 'node mark.js "(a, b)" check'
+    model.play(agent.shell(f"{check} more"), agent.shell(check), "Working.")
+    run(project, "--check", check, "--max-iterations=1", status=3)
+    assert [path.name for path in project.path.glob("by-*")] == ["by-check"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "limit"),
+    [
+        ("opencode", "--max-cost=0.01"),
+        ("claude", "--max-cost=0.01"),
+        ("claude", "--max-tokens=3000"),
+    ],
+    indirect=["agent"],
+)
+def test_a_budget_stops_a_turn_that_never_ends(agent, model, project, limit):
+    model.play(lambda _: agent.shell(f"sleep 0.3; ls . # {len(model.worker)}"))
+    assert run(project, limit, status=3)["iteration"] == 1
+    assert len(model.worker) < 7
+
+
+@only("claude")
+def test_claudes_cost_is_counted_once_in_a_continued_conversation(agent, model, project):
+    model.play(DONE)
+    one = run(project)["cost"]
+    model.play("Working.")
+    loop = run(project, "--strategy=continue", f"--max-cost={one * 3.5}", status=3)
+    assert (len(model.worker), loop["cost"]) == (4, pytest.approx(4 * one))

@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 SYSTEM_PATH = os.environ["PATH"]
@@ -51,7 +53,9 @@ class Sandbox:
             process.communicate()
 
     def allow(self, program):
-        (self.bin / program).symlink_to(which(program))
+        (self.bin / program).symlink_to(
+            which(program) or pytest.skip(f"{program} is not installed")
+        )
 
     def add_host(self, name):
         program = TOOLS / "node_modules" / ".bin" / name

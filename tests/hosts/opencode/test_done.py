@@ -1,0 +1,59 @@
+"""Checks, the guard and budgets are the same inside the host."""
+
+import pytest
+
+from tests.support import corpus
+from tests.support.model import DONE, VERIFIED
+from tests.support.opencode import bash
+from tests.support.puppet import Puppet, alive
+from tests.support.sandbox import wait_for
+
+
+@pytest.fixture
+def project(sandbox):
+    return sandbox.project(corpus.NODE)
+
+
+def test_a_false_claim_and_a_deleted_test_are_sent_back(host, model, project):
+    fix = "git checkout test; echo 'exports.add = (a, b) => a + b' > calc.js"
+    model.play(DONE, bash(f"git rm {corpus.JS}; git reset"), DONE, bash(fix), DONE)
+    host.start('Fix add --check "node --test"')
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"], model.oracle) == ("done", 3, [])
+    assert "exit status 1" in model.worker[1].prompt
+    assert f"{corpus.JS} (deleted)" in model.worker[3].prompt
+    assert "Check: node --test" in host.toast("started")
+
+
+def test_a_plain_loop_gets_a_ruling_and_the_oracles_spending_counts(host, model, project):
+    model.play(bash(f"echo > {corpus.JS}"), DONE, oracle=[VERIFIED])
+    host.start('Drop the test of add --check "node --test"')
+    loop = project.ended()
+    assert (loop["status"], loop["iteration"], len(model.oracle)) == ("done", 2, 1)
+    assert (loop["tokens"], loop["cost"]) == (4 * 1020, pytest.approx(4 * 0.0033))
+
+
+def test_cancel_ends_a_check(host, model, sandbox, project):
+    check = Puppet(sandbox, "brood(); time.sleep(300)", name="slow")
+    model.play(DONE)
+    session = host.start("Fix add --check slow")
+    family = check.brood()
+    host.command(session, "cancel-ralph")
+    wait_for(lambda: not alive(family), seconds=3)
+    assert project.ended()["status"] == "cancelled"
+
+
+def test_another_program_as_the_oracle(host, model, sandbox, project):
+    oracle = Puppet(sandbox, "say(VERIFIED)", name="judge")
+    model.play(DONE)
+    host.start("Look around --oracle-command judge")
+    assert (project.ended()["status"], len(oracle.calls), model.oracle) == ("done", 1, [])
+
+
+@pytest.mark.parametrize("limit", ["--max-tokens 3000", "--max-cost 0.009", "--max-time 2s"])
+def test_a_budget_stops_a_turn_that_never_ends(host, model, project, limit):
+    model.play(lambda _: bash(f"sleep 0.3 # {len(model.worker)}"))
+    host.start(f"Fix add {limit}")
+    assert limit.split()[0] in host.toast("reached a limit")
+    host.rest()
+    assert (project.ended()["iteration"], len(model.worker) < 9) == (1, True)
