@@ -8,9 +8,11 @@ from ralph_loop.verify import Verifier
 
 @hookimpl
 def ralph_loop_hosts() -> list[Host]:
+    from ralph_loop.hosts import claude, codex, copilot, gemini
+    from ralph_loop.hosts.hooked.installation import HookedHost
     from ralph_loop.hosts.opencode.installation import OpenCode
 
-    return [OpenCode()]
+    return [OpenCode(), *(HookedHost(host.DIALECT) for host in (claude, codex, gemini, copilot))]
 
 
 @hookimpl

@@ -1,15 +1,17 @@
 """Feeds events to one loop and carries out the effects, wherever the loop runs."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
-from ralph_loop import notices, prompts
+from ralph_loop import notices, prompts, tokens
+from ralph_loop.clock import POLL_SECONDS
 from ralph_loop.core.effects import Announce, Effect, Halt, News, Prompt, Verify, Wait
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.events import Event, Failed, Interrupted, Judged, TimePassed
+from ralph_loop.core.events import Event, Failed, Interrupted, Judged, TimePassed, Waited
 from ralph_loop.core.moves import Step
-from ralph_loop.core.state import Ending, Finding, Loop, Trouble, Verdict
+from ralph_loop.core.state import Ending, Finding, Loop, Trouble, Usage, Verdict
 from ralph_loop.records.record import Record
 from ralph_loop.tree.snapshot import Snapshot
 
@@ -102,8 +104,22 @@ def current(record: Record) -> Loop:
     return record.apply(TimePassed())[0] if loop.settings.max_time else loop
 
 
+def wait_out(loop: Loop, wanted: Callable[[], bool]) -> Event | None:
+    """A driver's `wait`, where it has nothing else to do meanwhile."""
+    while (left := loop.waiting_until - time.time()) > 0:
+        if not wanted():
+            return None
+        time.sleep(min(left, 2 * POLL_SECONDS))
+    return Waited(loop.ticket)
+
+
 def snapshot_of(record: Record, loop: Loop) -> Snapshot:
     return Snapshot(record.path("snapshot"), loop.project)
+
+
+def estimate(loop: Loop, text: str) -> Usage:
+    """For an agent that reports no usage. Only a limit is worth loading the vocabulary for."""
+    return Usage(tokens.count(text) if loop.settings.max_tokens else len(text) // 4, estimated=True)
 
 
 def explain(error: Exception) -> str:

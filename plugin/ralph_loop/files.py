@@ -1,8 +1,8 @@
 """Reading, replacing and locking files."""
 
-import hashlib
 import os
 import sys
+from _blake2 import blake2b  # hashlib would load OpenSSL at every turn
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,22 +12,38 @@ def read_text(path: str) -> str:
         return file.read()
 
 
+def read_if_there(path: str) -> str:
+    """For looking into other programs' files, where nothing hangs on a failure."""
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
 def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return blake2b(content, digest_size=8).hexdigest()
 
 
-def replace_text(path: str, text: str) -> None:
-    """Readers see the old text or the new, whenever the process or the power fails."""
+def replace_text(path: str, text: str, durable: bool = True, mode: int = 0o666) -> None:
+    """Readers see the old text or the new, whenever the process or (if durable) the power fails."""
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
-        with open(draft, "x", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(text.encode())
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         os.replace(draft, path)
     finally:
         with suppress(FileNotFoundError):
             os.remove(draft)
+
+
+def remove_empty_parents(path: str, top: str) -> None:
+    with suppress(OSError):
+        while (path := os.path.dirname(path)).startswith(top + os.sep):
+            os.rmdir(path)
 
 
 @contextmanager

@@ -4,14 +4,14 @@ import shutil
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ralph_loop import notices, plugins
+from ralph_loop import notices, owners, plugins
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
 from ralph_loop.core.moves import Step
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import HEADLESS, ORACLE, Loop, Owner
 from ralph_loop.engine import snapshot_of
-from ralph_loop.records import owners, store
+from ralph_loop.records import store
 from ralph_loop.records.record import Record
 from ralph_loop.settings import layers
 from ralph_loop.tree.project import find_for_loop

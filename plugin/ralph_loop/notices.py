@@ -77,9 +77,10 @@ def spending(loop: Loop) -> str:
 def terms(loop: Loop) -> list[str]:
     """The limits, and the commands that will run."""
     settings = loop.settings
+    plural = "s" * (settings.max_iterations > 1)
     limits = {
         f"every {duration(loop.interval)}": loop.interval,
-        f"up to {settings.max_iterations} iterations": settings.max_iterations,
+        f"up to {settings.max_iterations} iteration{plural}": settings.max_iterations,
         duration(settings.max_time): settings.max_time,
         f"{settings.max_tokens:,} tokens": settings.max_tokens,
         _dollars(settings.max_cost): settings.max_cost,

@@ -15,6 +15,16 @@ def records() -> str:
     return _user_folder("XDG_STATE_HOME", "~/.local/state", "LOCALAPPDATA")
 
 
+def projects() -> str:
+    return os.path.join(records(), "projects")
+
+
+def link_file(host: str, conversation: str) -> str:
+    """Holds the path, within `projects()`, of that conversation's loop."""
+    name = conversation.encode(errors="replace").hex()[-200:]
+    return os.path.join(records(), "conversations", f"{host}-{name}")
+
+
 def cache() -> str:
     return _user_folder("XDG_CACHE_HOME", "~/.cache", "LOCALAPPDATA")
 

@@ -4,7 +4,6 @@ tiktoken would download its vocabulary with no time limit, so it is loaded only 
 file in our cache. Without that file the count comes from bytes, and errs on the high side.
 """
 
-import hashlib
 import os
 import sys
 from functools import cache
@@ -30,6 +29,8 @@ def vocabulary_file() -> str:
 
 
 def has_vocabulary() -> bool:
+    import hashlib
+
     try:
         with open(vocabulary_file(), "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest() == _SHA256

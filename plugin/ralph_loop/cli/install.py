@@ -1,5 +1,7 @@
 import os
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 
 from ralph_loop import manifest, plugins, tokens
 from ralph_loop.core.errors import Refusal
@@ -22,8 +24,8 @@ def run(arguments: Namespace) -> int:
             f"No host was found on PATH ({', '.join(plugins.hosts())}). "
             "Install one, or name it: ralph-loop install opencode"
         )
+    status = for_each(hosts, lambda host: host.install(project))
     for host in hosts:
-        print(f"{host.name}: {host.install(project)}")
         if not host.found():
             print(f"{host.name} itself is not on PATH yet.")
     if project:
@@ -32,7 +34,19 @@ def run(arguments: Namespace) -> int:
         print(f"Fetching the token vocabulary (at most {tokens.DOWNLOAD_SECONDS} s)...")
         if not tokens.fetch_vocabulary():
             print("It could not be fetched. Loops work without it, on cautious token counts.")
-    return 0
+    return status
+
+
+def for_each(hosts: list[Host], action: Callable[[Host], str]) -> int:
+    """One host's broken settings do not keep the others from being served."""
+    status = 0
+    for host in hosts:
+        try:
+            print(f"{host.name}: " + action(host).replace("\n", "\n  "))
+        except Refusal as refusal:
+            print(f"{host.name}: {refusal}", file=sys.stderr)
+            status = refusal.exit_status
+    return status
 
 
 def scope(arguments: Namespace) -> str | None:

@@ -3,10 +3,11 @@
 import os
 from argparse import ArgumentParser
 
+from ralph_loop import owners
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.state import Loop
 from ralph_loop.core.text import headline
-from ralph_loop.records import owners, store
+from ralph_loop.records import store
 from ralph_loop.records.record import Record
 from ralph_loop.tree import project
 

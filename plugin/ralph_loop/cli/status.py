@@ -4,12 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from ralph_loop import clock, notices, views
+from ralph_loop import clock, notices, owners, views
 from ralph_loop.cli import shared
 from ralph_loop.core import machine
 from ralph_loop.core.state import Loop, Status
 from ralph_loop.core.text import headline, printable
-from ralph_loop.records import owners, store
+from ralph_loop.records import store
 from ralph_loop.records.record import Record
 from ralph_loop.tree import project
 

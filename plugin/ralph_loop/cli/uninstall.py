@@ -12,8 +12,6 @@ def run(arguments: Namespace) -> int:
     project = install.scope(arguments)
     everywhere = [host for host in plugins.hosts().values() if host.installed(project)]
     hosts = install.named_hosts(arguments) or everywhere
-    for host in hosts:
-        print(f"{host.name}: {host.uninstall(project)}")
     if not hosts:
         print(f"Nothing is installed for this {'project' if project else 'user'}.")
-    return 0
+    return install.for_each(hosts, lambda host: host.uninstall(project))

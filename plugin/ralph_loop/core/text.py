@@ -5,7 +5,8 @@ import re
 MASK = "█"
 
 _FENCE = re.compile(r"[ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}+(?!.*`)|~{3,}+)(.*)")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = [(0, 9), (11, 32), (0x7F, 0xA0), (0x202A, 0x202F), (0x2066, 0x206A), (0xD800, 0xE000)]
+_REPLACED = {code: "\ufffd" for span in _CONTROLS for code in range(*span)}
 
 
 def clip(text: str, limit: int) -> str:
@@ -24,7 +25,7 @@ def listing(items: list[str], most: int = 20) -> str:
 
 def printable(text: str) -> str:
     """`text` with nothing left that a terminal would obey."""
-    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+    return text.replace("\r\n", "\n").translate(_REPLACED)
 
 
 def mask_fences(text: str) -> str:

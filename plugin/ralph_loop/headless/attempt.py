@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ralph_loop import engine, failures, tokens
+from ralph_loop import engine, failures
 from ralph_loop.agents import Agent, Job, Reader
 from ralph_loop.clock import POLL_SECONDS, Stopwatch
 from ralph_loop.core.errors import RalphError
@@ -55,7 +55,7 @@ class Attempt:
         reader.close(process.status if stopped_for is None else None)
         reader.more_to_come = False
         if reader.usage is None and reader.finished:
-            reader.usage = self._estimate()
+            reader.usage = engine.estimate(loop, self.job.prompt + reader.reply)
         self._note_conversation()
         self._bill()
         if reader.finished and reader.error is None:
@@ -119,12 +119,6 @@ class Attempt:
             due, self._billed = usage.beyond(self._billed), usage
             self.record.apply(Spent(os.urandom(6).hex(), due, self.reader.more_to_come))
 
-    def _estimate(self) -> Usage:
-        text = self.job.prompt + self.reader.reply
-        # The vocabulary takes 90 MB, which only a limit is worth.
-        count = tokens.count(text) if self.loop.settings.max_tokens else len(text) // 4
-        return Usage(count, estimated=True)
-
     def _failure(self, status: int | None) -> Failure:
         """The agent's own account of the error comes first: stderr also holds what it got over."""
         account, complaints = self.reader.error or "", self._complaints.decode(errors="replace")
@@ -146,14 +140,16 @@ def job_for(loop: Loop, prompt: str) -> Job:
     return Job(prompt, scratch, cost_left=limit - loop.spent.cost if limit else None)
 
 
-def ask_oracle(loop: Loop, prompt: str, wanted: Callable[[], bool], default: str | None) -> str:
-    """The reply of the oracle that the settings name, else of the agent `default`, read-only."""
+def ask_oracle(
+    loop: Loop, prompt: str, wanted: Callable[[], bool], worker: str | None, model: str | None
+) -> str:
+    """The reply of the oracle that the settings name, else of the agent `worker`, read-only."""
     settings = loop.settings
-    agent = choice.oracle(settings, default)
+    agent = choice.oracle(settings, worker)
     if agent is None:
         raise RalphError("There is no oracle to ask. Name one with --oracle AGENT.")
-    same_agent = not settings.oracle_command and agent.name == settings.agent
-    model = settings.oracle_model or (settings.model if same_agent else None)
+    same_agent = not settings.oracle_command and agent.name == worker
+    model = settings.oracle_model or (model if same_agent else None)
     job = job_for(loop, prompt)._replace(model=model, read_only=True)
     timeout = Timeout(settings.oracle_timeout, "--oracle-timeout")
     return Attempt(loop, agent, job, timeout).run(wanted).reply

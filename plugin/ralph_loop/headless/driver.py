@@ -1,21 +1,18 @@
 """Carries out a loop's effects with an agent's program, and stays until the loop ends."""
 
 import os
-import time
 from collections.abc import Callable
 
-from ralph_loop import engine, launch, notices, processes
+from ralph_loop import engine, launch, notices, owners, processes
 from ralph_loop.agents import Reader
-from ralph_loop.clock import POLL_SECONDS
 from ralph_loop.core.effects import News
-from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted, TurnEnded, Waited
+from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted, TurnEnded
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import HEADLESS, Loop
 from ralph_loop.core.text import headline
 from ralph_loop.failures import AgentFailed
 from ralph_loop.headless import attempt, choice, signals
 from ralph_loop.headless.screen import Screen
-from ralph_loop.records import owners
 
 STOP_FILE = "RALPH_LOOP_STOP_FILE"
 
@@ -108,14 +105,10 @@ class Headless:
         return current.ticket == loop.ticket
 
     def wait(self, loop: Loop) -> Event | None:
-        while (left := loop.waiting_until - time.time()) > 0:
-            if not self.wanted(loop):
-                return None
-            time.sleep(min(left, 2 * POLL_SECONDS))
-        return Waited(loop.ticket)
+        return engine.wait_out(loop, lambda: self.wanted(loop))
 
     def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
-        return attempt.ask_oracle(loop, text, wanted, default=loop.settings.agent)
+        return attempt.ask_oracle(loop, text, wanted, loop.settings.agent, loop.settings.model)
 
     def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> Event:
         return work(lambda: self.wanted(loop))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+from ralph_loop.core.state import Loop
+
 
 class Diagnosis(NamedTuple):
     subject: str
@@ -26,3 +28,6 @@ class Host(Protocol):
     def uninstall(self, project: str | None) -> str: ...
 
     def diagnose(self, project: str) -> list[Diagnosis]: ...
+
+    def interruption(self, loop: Loop) -> str:
+        """Why the host has stopped working on a loop that is recorded as running; else empty."""

@@ -62,7 +62,7 @@ def _own_loop(conversation: Conversation) -> tuple[Record, Loop] | None:
     record = store.of_conversation(conversation.host, conversation.id)
     if record is None:
         return None
-    from ralph_loop.records import owners
+    from ralph_loop import owners
 
     return record, owners.settled(record)
 
@@ -90,7 +90,7 @@ def _already_running(conversation: Conversation, loop: Loop) -> str:
 
 
 def _latest_stopped(folder: str) -> Record:
-    from ralph_loop.records import owners
+    from ralph_loop import owners
 
     loops, unreadable = store.survey(project.find(folder))
     for record, loop in loops:

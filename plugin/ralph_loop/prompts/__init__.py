@@ -49,6 +49,12 @@ def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
     return "\n\n".join([*sections, render("promise", promise=settings.completion_promise)])
 
 
+def by_file(loop: Loop, path: str) -> str:
+    """Stands in for a prompt that is too long for the host to carry."""
+    pointer = render("by_file", n=loop.iteration, max=loop.settings.max_iterations, path=path)
+    return f"{pointer}\n\n{render('promise', promise=loop.settings.completion_promise)}"
+
+
 def task_of(loop: Loop) -> str:
     return "\n\n".join([loop.task, *(render("note", text=note.text) for note in loop.notes)])
 

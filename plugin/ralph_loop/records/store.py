@@ -15,18 +15,22 @@ def create(project: str) -> Record:
 
 
 def of_loop(loop: Loop) -> Record:
-    return Record(os.path.join(_projects(), _project_name(loop.project), loop.id))
+    return Record(os.path.join(places.projects(), _project_name(loop.project), loop.id))
 
 
 def link(host: str, conversation: str, record: Record) -> None:
     private_folder("conversations")
-    files.replace_text(_link_file(host, conversation), os.path.relpath(record.folder, _projects()))
+    files.replace_text(
+        places.link_file(host, conversation), os.path.relpath(record.folder, places.projects())
+    )
 
 
 def of_conversation(host: str, conversation: str) -> Record | None:
     """The loop that last ran in this conversation. It may have moved to another since."""
     try:
-        folder = os.path.join(_projects(), files.read_text(_link_file(host, conversation)))
+        folder = os.path.join(
+            places.projects(), files.read_text(places.link_file(host, conversation))
+        )
     except FileNotFoundError:
         return None
     return Record(folder) if os.path.isdir(folder) else None
@@ -34,9 +38,9 @@ def of_conversation(host: str, conversation: str) -> Record | None:
 
 def survey(project: str | None) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
     """A project's loops (None: every project's), newest first, and why any cannot be read."""
-    names = _entries(_projects()) if project is None else [_project_name(project)]
+    names = _entries(places.projects()) if project is None else [_project_name(project)]
     loops, unreadable = [], {}
-    for parent in (os.path.join(_projects(), name) for name in names):
+    for parent in (os.path.join(places.projects(), name) for name in names):
         for record in (Record(os.path.join(parent, name)) for name in _entries(parent)):
             if not any(map(os.path.exists, [record.state_file, record.path("events.jsonl")])):
                 continue  # still starting
@@ -57,10 +61,6 @@ def private_folder(name: str) -> str:
     return folder
 
 
-def _projects() -> str:
-    return os.path.join(places.records(), "projects")
-
-
 def _entries(folder: str) -> list[str]:
     try:
         return [entry.name for entry in os.scandir(folder) if entry.is_dir()]
@@ -70,8 +70,3 @@ def _entries(folder: str) -> list[str]:
 
 def _project_name(project: str) -> str:
     return f"{os.path.basename(project)[:40]}-{files.digest(os.fsencode(project))}"
-
-
-def _link_file(host: str, conversation: str) -> str:
-    name = f"{host}-{files.digest(conversation.encode())}"
-    return os.path.join(places.records(), "conversations", name)

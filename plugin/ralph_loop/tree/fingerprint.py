@@ -1,6 +1,5 @@
 """A short name for the content of a work tree, cheap enough to take after every turn."""
 
-import hashlib
 import os
 import stat
 
@@ -20,6 +19,7 @@ def of_repository(folder: str, index: str | None = None) -> str:
     private = {"GIT_INDEX_FILE": index, "GIT_OPTIONAL_LOCKS": "1"} if index else {}
     repository = git.Git(folder, **private)
     status = repository.start(
+        "-c", "core.untrackedCache=true", "-c", "status.showUntrackedFiles=all",
         "-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}",
         "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
         "--ignore-submodules=none",
@@ -51,7 +51,7 @@ def describe(path: str, most_bytes: int) -> tuple[str, int]:
         if info.st_size > most_bytes:
             return f"a file of {info.st_size} bytes, written at {info.st_mtime_ns}", 0
         with open(path, "rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+            content = files.digest(file.read())
         return f"{content} {info.st_mode & stat.S_IXUSR}", info.st_size
     except (OSError, git.GitError):
         return "missing or unreadable", 0

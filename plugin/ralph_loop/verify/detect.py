@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ralph_loop.core.errors import Refusal
+from ralph_loop.files import read_if_there
 from ralph_loop.verify.shell import simple_commands
 
 AUTO = "auto"
@@ -57,7 +58,9 @@ def test_commands(project: str) -> list[str]:
 
 
 def _pytest(root: Path) -> str | None:
-    settings = "\n".join(_read(root / name) for name in ("pyproject.toml", "setup.cfg", "tox.ini"))
+    settings = "\n".join(
+        read_if_there(f"{root}/{name}") for name in ("pyproject.toml", "setup.cfg", "tox.ini")
+    )
     has_tests = any(next(root.glob(pattern), None) for pattern in _PYTEST_FILES)
     if not has_tests and not _PYTEST_SETTINGS.search(settings):
         return None
@@ -79,7 +82,10 @@ def _pytest(root: Path) -> str | None:
 
 def _npm(root: Path) -> str | None:
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        if "no test specified" not in json.loads(_read(root / "package.json"))["scripts"]["test"]:
+        if (
+            "no test specified"
+            not in json.loads(read_if_there(f"{root}/package.json"))["scripts"]["test"]
+        ):
             locks = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock"}
             tools = (tool for tool in locks if (root / locks[tool]).exists() and shutil.which(tool))
             return f"{next(tools, 'npm')} test"
@@ -87,13 +93,11 @@ def _npm(root: Path) -> str | None:
 
 
 def _make(root: Path) -> list[str]:
-    rules = "\n".join(_read(root / name) for name in ("GNUmakefile", "makefile", "Makefile"))
+    rules = "\n".join(
+        read_if_there(f"{root}/{name}") for name in ("GNUmakefile", "makefile", "Makefile")
+    )
     targets = (name for name in ("test", "check") if re.search(rf"^{name} *:(?!=)", rules, re.M))
     return [f"make {target}" for target in targets][:1]
-
-
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
 
 def _vet(check: str) -> None:

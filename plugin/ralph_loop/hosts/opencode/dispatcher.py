@@ -170,7 +170,7 @@ class Dispatcher:
         for record, loop in store.survey(project.find(self.instance.folder))[0]:
             if not (loop.running and self._drives(loop)):
                 continue
-            from ralph_loop.records import owners
+            from ralph_loop import owners
 
             if owners.desertion(loop):  # an earlier process had our pid
                 continue

@@ -48,8 +48,8 @@ class Conversation:
         self.prompt: str | None = None
 
     def seat(self) -> "Seat":
+        from ralph_loop import owners
         from ralph_loop.launch import Seat
-        from ralph_loop.records import owners
 
         if self.instance.one_shot:
             raise Refusal(
@@ -98,7 +98,7 @@ class Conversation:
             return oracle.ask(self.turns, loop, text, wanted)
         from ralph_loop.headless import attempt
 
-        return attempt.ask_oracle(loop, text, wanted, default=None)
+        return attempt.ask_oracle(loop, text, wanted, worker=None, model=None)
 
     def wait(self, loop: Loop) -> None:
         """The dispatcher's patrol sees when the time has come."""

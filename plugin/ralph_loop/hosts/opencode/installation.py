@@ -11,6 +11,7 @@ from contextlib import suppress
 from ralph_loop import files, manifest, places
 from ralph_loop.agents.opencode import ORACLE_AGENT, oracle_definition
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.state import Loop
 from ralph_loop.hosts import Diagnosis, interpreter
 from ralph_loop.hosts.opencode.driver import HOST
 from ralph_loop.settings import config
@@ -31,11 +32,11 @@ class OpenCode:
         return shutil.which("opencode") is not None
 
     def installed(self, project: str | None) -> bool:
-        return _read(_bridge_file(project)).startswith(_MARKER)
+        return files.read_if_there(_bridge_file(project)).startswith(_MARKER)
 
     def install(self, project: str | None) -> str:
         path, bridge = _bridge_file(project), _bridge()
-        if _read(path) == bridge:
+        if files.read_if_there(path) == bridge:
             return f"already installed in {path}"
         if os.path.lexists(path) and not self.installed(project):
             raise Refusal(f"{path} is another plugin. Rename or remove it, then install again.")
@@ -48,9 +49,7 @@ class OpenCode:
         if not self.installed(project):
             return f"not installed in {path}"
         os.remove(path)
-        with suppress(OSError):  # they hold other files
-            os.rmdir(os.path.dirname(path))
-            os.rmdir(_folder(project))
+        files.remove_empty_parents(path, project or os.path.dirname(_folder(None)))
         return f"removed {path}"
 
     def diagnose(self, project: str) -> list[Diagnosis]:
@@ -61,6 +60,9 @@ class OpenCode:
         if scopes and (rival := _rival(project)):
             found.append(_clash(project, *rival))
         return found
+
+    def interruption(self, loop: Loop) -> str:
+        return ""  # the bridge reports each one
 
 
 def _folder(project: str | None) -> str:
@@ -78,7 +80,7 @@ def _bridge() -> str:
     wiring = manifest.load()["hosts"][HOST]
     setup = {
         "python": sys.executable,
-        "events": wiring["events"],
+        "events": list(wiring["events"]),
         "commands": {
             name: {"template": _TEMPLATE, "description": description}
             for name, description in manifest.descriptions().items()
@@ -89,17 +91,10 @@ def _bridge() -> str:
     return _SETUP.sub(lambda _: f"const SETUP = {json.dumps(setup)}", source)
 
 
-def _read(path: str) -> str:
-    try:
-        return files.read_text(path)
-    except (OSError, UnicodeError):
-        return ""
-
-
 def _check_bridge(project: str | None) -> Diagnosis:
     path = _bridge_file(project)
     mend = f"Run: ralph-loop install {HOST}{' --project' if project else ''}"
-    text = _read(path)
+    text = files.read_if_there(path)
     if text == _bridge():
         return Diagnosis(HOST, f"installed in {path}")
     with suppress(ValueError, LookupError, TypeError):
@@ -113,7 +108,9 @@ def _rival(project: str) -> tuple[str, str] | None:
     for folder in (_folder(None), project, _folder(project)):
         for name in sorted(glob.glob("opencode.json*", root_dir=folder)):
             path = os.path.join(folder, name)
-            if name.endswith((".json", ".jsonc")) and (match := _RIVAL.search(_read(path))):
+            if name.endswith((".json", ".jsonc")) and (
+                match := _RIVAL.search(files.read_if_there(path))
+            ):
                 return match[1], path
     return None
 

@@ -1,0 +1,51 @@
+"""What a host runs at every prompt and every end of turn, loop or no loop.
+
+Most of those concern no loop. They are ruled out here from the raw bytes, because even importing
+`json` would double the time. Whatever may matter goes on to be read properly.
+"""
+
+import os
+import sys
+
+from ralph_loop import places
+
+
+def main() -> None:
+    host, event = sys.argv[1:3]
+    payload = sys.stdin.buffer.read()
+    if "RALPH_LOOP_ID" in os.environ:  # this is a loop's own agent or oracle
+        return
+    if _may_have_loop(host, payload) or _may_start_loop(payload):
+        from ralph_loop.hosts.hooked import handler
+
+        handler.handle(host, event, payload, project_copy="--project" in sys.argv)
+        os._exit(0)  # all is written, and an orderly exit would add a tenth to the time
+
+
+def _may_have_loop(host: str, payload: bytes) -> bool:
+    for key in (b'"session_id":', b'"sessionId":'):
+        for rest in payload.split(key)[1:]:
+            conversation = rest.partition(b'"')[2].partition(b'"')[0].decode(errors="replace")
+            if record := _read(places.link_file(host, conversation)):
+                state = _read(os.path.join(places.projects(), os.fsdecode(record), "state.json"))
+                if b'"ending": "done"' not in state and b'"ending": "cancelled"' not in state:
+                    return True
+    return False
+
+
+def _may_start_loop(payload: bytes) -> bool:
+    prompt = payload.partition(b'"prompt":')[2].lower()
+    if not prompt or b"ralph" in prompt or b"ulw" in prompt or b"ultrawork" in prompt:
+        return bool(prompt)
+    configs, folder = [places.user_config()], os.getcwd()
+    while folder != os.path.dirname(folder):
+        configs.append(places.project_config(folder))
+        folder = os.path.dirname(folder)
+    return any(b"keywords" in _read(path).lower() for path in configs)
+
+
+def _read(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read()

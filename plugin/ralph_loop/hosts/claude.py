@@ -1,0 +1,136 @@
+"""Claude Code."""
+
+import json
+import os
+import re
+
+from ralph_loop import files
+from ralph_loop.hosts.hooked import dialect
+from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
+
+_TOKENS = (
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "output_tokens",
+)
+_NO_LOGIN = (
+    "claude is not logged in when a hook starts it: hosts keep keys such as "
+    "CLAUDE_CODE_OAUTH_TOKEN from their hooks."
+)
+_CAP = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
+# Waiting for one of these would be waiting all night.
+_NEVER_ENDS = r"\b(?:dev|serve|server|runserver|start|watch|nodemon|uvicorn|gunicorn)\b|tail -[fF]"
+
+
+class Claude(dialect.Dialect):
+    name, title = "claude", "Claude Code"
+    clues = (b'"assistant"', b'"queue-operation"', b"[Request interrupted by user")
+    tools_reset_continuations = True
+
+    def __init__(self) -> None:
+        cap = os.environ.get(_CAP, "")
+        self.continuations = int(cap) if cap.isdecimal() else 8
+        if self.continuations:
+            self.limits_note = (
+                f"Claude Code allows {self.continuations} continuations in a row with no tool "
+                "call, and the loop pauses there."
+            )
+
+    def parse(self, payload: Json) -> Happening | None:
+        # Copilot runs the hooks in a project's Claude settings too.
+        own = os.environ.get("CLAUDE_CODE_SESSION_ID") == payload.get("session_id", "")
+        if payload.get("agent_id") or ("COPILOT_CLI" in os.environ and not own):
+            return None
+        tasks = [
+            task
+            for task in payload.get("background_tasks", [])
+            if task.get("status") == "running"
+            and not re.search(_NEVER_ENDS, task.get("command", ""))
+        ]
+        prompt = payload.get("prompt", "")
+        return Happening(
+            conversation=payload["session_id"],
+            folder=os.environ.get("CLAUDE_PROJECT_DIR") or payload["cwd"],  # `cwd` follows a `cd`
+            transcript=payload.get("transcript_path") or "",
+            text=prompt or payload.get("last_assistant_message", ""),
+            turn=payload.get("prompt_id", ""),
+            model=payload.get("model", ""),
+            by_machine=prompt.startswith("<task-notification>"),
+            background=tuple(task.get("description") or task["type"] for task in tasks),
+            subagents=any(task["type"] == "subagent" for task in tasks),
+        )
+
+    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+        match entry:
+            case {"type": "assistant", "message": message}:
+                tidings.interruption = ""
+                tidings.used_tool |= any(part["type"] == "tool_use" for part in message["content"])
+                tidings.tokens[message["id"]] = sum(message["usage"].get(k) or 0 for k in _TOKENS)
+            case {"type": "queue-operation", "content": str(typed)}:
+                # A command typed during a loop is only queued, for as long as the loop lasts.
+                if typed.split()[:1] == ["/cancel-ralph"]:
+                    tidings.cancel_queued = entry["operation"] == "enqueue"
+            case {"type": "user", "message": {"content": [{"type": "text", "text": str(text)}]}}:
+                if text.startswith("[Request interrupted by user"):
+                    tidings.interruption = "The turn was interrupted."
+
+    def reply(self, event: str, answer: Answer) -> list[Json]:
+        if answer.withhold:
+            return super().reply(event, answer)
+        # A block would send the prompt twice, and show it as an error.
+        return [dialect.with_context(event, answer)]
+
+    def oracle_obstacle(self, host_pid: int) -> str | None:
+        import shutil
+        import subprocess
+
+        command = [shutil.which(self.name) or self.name, "auth", "status"]
+        try:
+            answer = subprocess.run(command, capture_output=True, input=b"", timeout=20).stdout
+            logged_in = json.loads(answer)["loggedIn"]
+        except (OSError, subprocess.TimeoutExpired, ValueError, LookupError):
+            return None  # not known, so the oracle's own failure will tell
+        return None if logged_in else _NO_LOGIN
+
+    def readable_folder(self, happening: Happening) -> str | None:
+        session = happening.transcript.removesuffix(".jsonl")
+        return os.path.join(session, "tool-results") if session else None
+
+    def settings_file(self, project: str | None) -> str:
+        # The local file, because the hook names this machine's Python.
+        return os.path.join(_folder(project), "settings.local.json" if project else "settings.json")
+
+    def command_files(
+        self, project: str | None, name: str, about: str, body: str
+    ) -> dict[str, str]:
+        text = dialect.with_front_matter(body, description=about, disable_model_invocation=True)
+        return {os.path.join(_folder(project), "commands", f"{name}.md"): text}
+
+    def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
+        if project:  # Copilot would run `command` without its `args`
+            return super().hook_entry(fields, words, project)
+        return {"hooks": [fields | {"command": words[0], "args": words[1:]}]}
+
+    def clash(self, project: str) -> tuple[str, str] | None:
+        shared = os.path.join(_folder(project), "settings.json")
+        paths = [self.settings_file(None), shared, self.settings_file(project)]
+        pattern = r'"(ralph-(?:loop|wiggum)@[^"]+)"\s*:\s*(true|false)'
+        states = dict(
+            pair for path in paths for pair in re.findall(pattern, files.read_if_there(path))
+        )
+        for plugin in (plugin for plugin in states if states[plugin] == "true"):
+            finding = f"The plugin {plugin} also has commands named /ralph-loop and /cancel-ralph."
+            return finding, f"To keep them apart, run: claude plugin disable {plugin}"
+        return None
+
+
+def _folder(project: str | None) -> str:
+    return (
+        os.path.join(project, ".claude")
+        if project
+        else dialect.home("CLAUDE_CONFIG_DIR", ".claude")
+    )
+
+
+DIALECT = Claude()

@@ -1,0 +1,73 @@
+"""Codex. It has no custom slash commands, so ours are skills: `$ralph-loop`."""
+
+import os
+
+from ralph_loop import files
+from ralph_loop.hosts.hooked import dialect
+from ralph_loop.hosts.hooked.dialect import Happening, Json, Tidings
+
+_UNLISTED = """\
+# Keeps this skill out of the model's requests. See ralph-loop doctor.
+policy:
+  allow_implicit_invocation: false
+"""
+
+
+class Codex(dialect.Dialect):
+    name, title, sigil = "codex", "Codex", "$"
+    clues = (b'"token_count"', b'"turn_aborted"', b'"task_complete"')
+
+    def parse(self, payload: Json) -> Happening | None:
+        if payload.get("agent_id"):
+            return None
+        return Happening(
+            conversation=payload["session_id"],
+            folder=payload["cwd"],
+            transcript=payload.get("transcript_path") or "",
+            text=payload.get("prompt") or payload.get("last_assistant_message") or "",
+            turn=payload.get("turn_id", ""),
+            model=payload.get("model", ""),
+        )
+
+    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+        match entry.get("payload"):
+            case {
+                "type": "token_count",
+                "info": {"last_token_usage": last, "total_token_usage": total},
+            }:
+                tidings.tokens[str(total["total_tokens"])] = last["total_tokens"]
+                tidings.interruption = ""
+            case {"type": "turn_aborted"}:
+                tidings.interruption = "The turn was interrupted."
+            case {"type": "task_complete"}:  # a whole loop is one task
+                tidings.interruption = "Codex ended the turn, with an error or without our hook."
+
+    def settings_file(self, project: str | None) -> str:
+        return os.path.join(_folder(project), "hooks.json")
+
+    def command_files(
+        self, project: str | None, name: str, about: str, body: str
+    ) -> dict[str, str]:
+        # Not ~/.agents/skills: other hosts list what is there to their models.
+        skill = os.path.join(_folder(project), "skills", name)
+        text = dialect.with_front_matter(body.partition("\n")[2], name=name, description=about)
+        return {
+            os.path.join(skill, "agents", "openai.yaml"): _UNLISTED,
+            os.path.join(skill, "SKILL.md"): text,
+        }
+
+    def still_to_do(self, project: str | None) -> str:
+        config = files.read_if_there(os.path.join(_folder(None), "config.toml"))
+        if f"{self.settings_file(project)}:stop:" in config:
+            return ""
+        return (
+            "Codex runs no hook that you have not reviewed, and `codex exec` does not say so. "
+            f"Start codex{' in this project' * bool(project)} and trust the two ralph-loop hooks."
+        )
+
+
+def _folder(project: str | None) -> str:
+    return os.path.join(project, ".codex") if project else dialect.home("CODEX_HOME", ".codex")
+
+
+DIALECT = Codex()

@@ -1,0 +1,103 @@
+"""GitHub Copilot CLI."""
+
+import os
+from typing import ClassVar
+
+from ralph_loop.hosts.hooked import dialect
+from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
+from ralph_loop.hosts.hooked.memo import Memo
+
+_LOGINS = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+
+
+class Copilot(dialect.Dialect):
+    name, title = "copilot", "Copilot CLI"
+    clues = (b'"assistant.message"', b'"session.', b'"hook.start"', b'"abort"')
+    settings_base: ClassVar[Json] = {"version": 1}
+    continuations = 8
+    queues_continuations = transcript_lags = True
+    limits_note = "Copilot CLI allows 8 continuations in a row, and the loop pauses there."
+
+    def parse(self, payload: Json) -> Happening | None:
+        if payload.get("agentId") or payload.get("parentAgentId"):
+            return None
+        session = payload["sessionId"]
+        usual = os.path.join(_home(), "session-state", session, "events.jsonl")
+        return Happening(
+            session, payload["cwd"], payload.get("transcriptPath") or usual, payload.get("prompt")
+        )
+
+    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+        match entry:
+            case {"type": "session.usage_record", "data": {"usage": usage}}:
+                tidings.tokens[entry["id"]] = usage["inputTokens"] + usage["outputTokens"]
+            case {"agentId": str()}:  # a subagent's
+                pass
+            case {"type": "assistant.message", "data": message}:
+                tidings.in_tool = bool(message.get("toolRequests"))
+                tidings.reply = "" if tidings.in_tool else message["content"]
+                tidings.interruption, tidings.model = "", message.get("model", "")
+            case {"type": "hook.start", "data": {"hookType": "agentStop", "input": call}}:
+                tidings.current |= call["timestamp"] == payload["timestamp"]
+            case {"type": "session.mode_changed", "data": change}:
+                tidings.planning = change["newMode"] == "plan"
+            case {"type": "abort"}:
+                tidings.interruption = "The turn was interrupted."
+            case {"type": "session.error", "data": error}:
+                tidings.interruption = f"Copilot CLI reported: {error['message'][:300]}"
+
+    def reply(self, event: str, answer: Answer) -> list[Json]:
+        if answer.withhold:
+            return [{"handled": True, "responseContent": answer.message}]
+        lines: list[Json] = [
+            {"type": "progress", "message": line} for line in answer.message.splitlines()
+        ]
+        if not answer.prompt:
+            return [*lines, {}]
+        if self.events[event] == dialect.STOP:
+            return [*lines, {"decision": "block", "reason": answer.prompt}]
+        return [*lines, {"additionalContext": answer.prompt}]
+
+    def in_plan_mode(self, payload: Json, happening: Happening) -> bool:
+        return Memo().read_on(self, happening.transcript, Tidings(), payload).planning
+
+    def oracle_obstacle(self, host_pid: int) -> str | None:
+        import psutil
+
+        # Only the names are looked at. What the host keeps from hooks stays kept from them.
+        for name in set(_LOGINS) & psutil.Process(host_pid).environ().keys() - os.environ.keys():
+            return f"Copilot CLI withholds {name} from hooks."
+        return None
+
+    def settings_file(self, project: str | None) -> str:
+        return os.path.join(_folder(project), "hooks", "ralph-loop.json")
+
+    def command_files(
+        self, project: str | None, name: str, about: str, body: str
+    ) -> dict[str, str]:
+        text = dialect.with_front_matter(
+            body, name=name, description=about, disable_model_invocation=True
+        )
+        return {os.path.join(_folder(project), "skills", name, "SKILL.md"): text}
+
+    def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
+        return fields | {
+            "bash": dialect.shell_line(words),
+            "powershell": dialect.powershell_line(words),
+        }
+
+    def still_to_do(self, project: str | None) -> str:
+        return (
+            "Copilot CLI runs a project's hooks only in a folder that you trust." if project else ""
+        )
+
+
+def _home() -> str:
+    return dialect.home("COPILOT_HOME", ".copilot")
+
+
+def _folder(project: str | None) -> str:
+    return os.path.join(project, ".github") if project else _home()
+
+
+DIALECT = Copilot()

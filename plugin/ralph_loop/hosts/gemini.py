@@ -1,0 +1,66 @@
+"""Gemini CLI."""
+
+import json
+import os
+
+from ralph_loop.core.options import Strategy
+from ralph_loop.hosts.hooked import dialect
+from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
+
+
+class Gemini(dialect.Dialect):
+    name, title = "gemini", "Gemini CLI"
+    clues = (b'"gemini"', b'"info"', b'"error"')
+    strategies = tuple(Strategy)
+    prompt_bytes = 4 << 20  # it has no limit, and could read no file outside the project
+
+    def parse(self, payload: Json) -> Happening | None:
+        # The reply in the payload piles up over the whole loop, and garbles what was streamed.
+        text = None if "prompt_response" in payload else payload["prompt"]
+        folder = os.environ.get("GEMINI_PROJECT_DIR") or payload["cwd"]
+        return Happening(payload["session_id"], folder, payload.get("transcript_path") or "", text)
+
+    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+        match entry:
+            case {"type": "gemini", "content": content}:
+                parts = [{"text": content}] if isinstance(content, str) else content
+                text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+                tidings.reply = "" if entry.get("toolCalls") else text
+                tidings.interruption, tidings.model = "", entry.get("model", "")
+                tidings.tokens[entry["id"]] = entry["tokens"]["total"]
+            case {"type": "info", "content": "Request cancelled."}:
+                tidings.interruption = "The turn was interrupted."
+            case {"type": "error", "content": str(error)}:
+                tidings.interruption = f"Gemini CLI reported: {error[:300]}"
+
+    def reply(self, event: str, answer: Answer) -> list[Json]:
+        (reply,) = super().reply(event, answer)
+        if answer.fresh and self.events[event] == dialect.STOP:
+            reply["hookSpecificOutput"] = {"hookEventName": event, "clearContext": True}
+        return [reply]
+
+    def settings_file(self, project: str | None) -> str:
+        return os.path.join(_folder(project), "settings.json")
+
+    def command_files(
+        self, project: str | None, name: str, about: str, body: str
+    ) -> dict[str, str]:
+        prompt = body.replace("$ARGUMENTS", "{{args}}")
+        text = f"description = {json.dumps(about)}\nprompt = {json.dumps(prompt)}\n"
+        return {os.path.join(_folder(project), "commands", f"{name}.toml"): text}
+
+    def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
+        line = dialect.powershell_line if os.name == "nt" else dialect.shell_line
+        return {"hooks": [fields | {"command": line(words)}]}
+
+    def still_to_do(self, project: str | None) -> str:
+        return (
+            "Gemini CLI runs a project's hooks only in a folder that you trust." if project else ""
+        )
+
+
+def _folder(project: str | None) -> str:
+    return os.path.join(project or dialect.home("GEMINI_CLI_HOME", ""), ".gemini")
+
+
+DIALECT = Gemini()

@@ -1,0 +1,1 @@
+"""What is common to hosts that start a process for each hook."""

@@ -1,0 +1,46 @@
+"""One hook call, from the host's payload to its answer. This is the hook's error boundary."""
+
+import json
+import sys
+from contextlib import suppress
+
+from ralph_loop import engine
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.events import Interrupted
+from ralph_loop.core.text import printable
+from ralph_loop.hosts.hooked import turn_end
+from ralph_loop.hosts.hooked.dialect import ERROR, PROMPT, Answer, Dialect
+from ralph_loop.hosts.hooked.driver import Conversation
+
+
+def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
+    dialect: Dialect = __import__(f"ralph_loop.hosts.{host}", fromlist=["*"]).DIALECT
+    kind, conversation = dialect.events.get(event), None
+    answers, sys.stdout = sys.stdout, sys.stderr  # a stray print would spoil the answer
+    try:
+        payload = json.loads(raw)
+        happening = dialect.parse(payload)
+        if happening is None or (project_copy and dialect.has_hooks(None)):
+            return
+        conversation = Conversation(dialect, happening, payload)
+        if kind == PROMPT:
+            from ralph_loop.hosts.hooked import typed
+
+            typed.take(conversation)
+        else:
+            turn_end.take(conversation, failed=kind == ERROR)
+        conversation.remember()
+        answer = conversation.answer
+    except Refusal as refusal:
+        answer = Answer(f"Loop not started: {refusal}", withhold=kind == PROMPT)
+    except Exception as error:
+        why = engine.explain(error)
+        # Without its loop, one of our own commands would be a stray order to the model.
+        answer = Answer(
+            f"ralph-loop failed: {why}", withhold=bool(conversation and conversation.commanded)
+        )
+        if conversation and conversation.record and (kind != PROMPT or conversation.answer.prompt):
+            with suppress(Exception):  # the record itself may be the trouble
+                conversation.record.apply(Interrupted(conversation.record.load().ticket, why))
+    for line in dialect.reply(event, answer._replace(message=printable(answer.message))):
+        print(json.dumps(line), file=answers, flush=True)

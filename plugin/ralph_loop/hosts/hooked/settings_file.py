@@ -1,0 +1,127 @@
+"""A host's JSON settings file, which is the user's: only our own hooks in it are ever changed."""
+
+import json
+import os
+import re
+import shlex
+from contextlib import suppress
+
+from ralph_loop import files, places
+from ralph_loop.core.errors import Refusal
+from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Json
+from ralph_loop.records import store
+
+FORMAT = 1
+
+
+class SettingsFile:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._real = os.path.realpath(path)  # it may be a link into the user's dotfiles
+        self._text: str | None = None
+        try:
+            with suppress(FileNotFoundError), open(path, encoding="utf-8", newline="") as file:
+                self._text = file.read()
+            self.content = _parse(self._text)
+        except (ValueError, RecursionError) as error:
+            raise Refusal(
+                f"{path} cannot be read as plain JSON in UTF-8 ({error}), so it was left as it is. "
+                "Mend it, taking out any comments, and try again."
+            ) from None
+
+    def ours(self) -> dict[str, Json]:
+        hooks = self.content.get("hooks", {})
+        return {
+            event: entry for event in hooks for entry in _entries(hooks[event]) if _is_ours(entry)
+        }
+
+    def interpreter(self) -> str:
+        entry = next(iter(self.ours().values()), {})
+        hook = next(filter(_is_ours, entry.get("hooks", [])), entry)
+        command = str(hook.get("command") or hook.get("bash") or "")
+        return command if "args" in hook else "".join(shlex.split(command)[:1])
+
+    def put(self, hooks: dict[str, Json], base: Json) -> bool:
+        """Makes `hooks` the only ones of ours. Returns whether that changed anything."""
+        if self.ours() == hooks:
+            return False
+        content = _without_ours(self.content)
+        if not hooks:
+            self._restore(content, base)
+            return True
+        if not self.ours():
+            store.private_folder("installs")
+            files.replace_text(self._backup, json.dumps({"format": FORMAT, "text": self._text}))
+        for event, entry in hooks.items():
+            if not isinstance(content.get("hooks", {}).get(event, []), list):
+                raise Refusal(f"{self.path}: hooks.{event} must be a list. Mend it, and try again.")
+            content["hooks"] = content.get("hooks", {}) | {
+                event: [*content.get("hooks", {}).get(event, []), entry]
+            }
+        self._write(self._in_its_style(base | content))
+        return True
+
+    @property
+    def _backup(self) -> str:
+        return os.path.join(
+            places.records(), "installs", f"{files.digest(os.fsencode(self._real))}.json"
+        )
+
+    def _restore(self, content: Json, base: Json) -> None:
+        """Byte for byte, unless the user has changed the file since."""
+        original = json.loads(files.read_if_there(self._backup) or '{"text": null}')["text"]
+        if base | _without_ours(_parse(original)) != base | content:
+            self._write(self._in_its_style(content))
+        elif original is None:
+            os.remove(self._real)
+        else:
+            self._write(original)
+        with suppress(FileNotFoundError):
+            os.remove(self._backup)
+
+    def _in_its_style(self, content: Json) -> str:
+        indent = re.search(r'\n([ \t]+)"', self._text or "")
+        text = json.dumps(content, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+        return text.replace("\n", "\r\n") if "\r\n" in (self._text or "") else text
+
+    def _write(self, text: str) -> None:
+        os.makedirs(os.path.dirname(self._real), exist_ok=True)
+        mode = 0o666 if self._text is None else os.stat(self._real).st_mode & 0o777
+        files.replace_text(self._real, text, mode=mode)
+
+
+def _parse(text: str | None) -> Json:
+    content = json.loads((text or "").removeprefix("\ufeff").strip() or "{}")
+    if not isinstance(content, dict) or not isinstance(content.get("hooks", {}), dict):
+        raise ValueError('it must be an object, and so must its "hooks"')
+    return content
+
+
+def _entries(value: object) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
+def _is_ours(entry: object) -> bool:
+    return HOOK_CODE in json.dumps(entry)
+
+
+def _without_ours(content: Json) -> Json:
+    """Also without what is left empty. A hook that the user put in our group stays."""
+
+    def theirs(entries: list[Json]) -> list[Json]:
+        kept = []
+        for entry in entries:
+            if not _is_ours(entry):
+                kept.append(entry)
+            elif others := theirs(_entries(entry.get("hooks"))):
+                kept.append(entry | {"hooks": others})
+        return kept
+
+    hooks = {
+        event: theirs(value) if isinstance(value, list) else value
+        for event, value in content.get("hooks", {}).items()
+    }
+    hooks = {event: value for event, value in hooks.items() if value != []}
+    return (
+        content | {"hooks": hooks} if hooks else {k: v for k, v in content.items() if k != "hooks"}
+    )
