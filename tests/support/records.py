@@ -1,7 +1,6 @@
 import os
 
-from ralph_loop import launch
-from ralph_loop.records import owners
+from ralph_loop import launch, owners
 
 
 def start(project, task="Build it", conversation="one", pid=None, **options):
