@@ -37,7 +37,7 @@ class Copilot(dialect.Dialect):
                 tidings.in_tool = bool(message.get("toolRequests"))
                 tidings.reply = "" if tidings.in_tool else message["content"]
                 tidings.interruption, tidings.model = "", message.get("model", "")
-            case {"type": "hook.start", "data": {"hookType": "agentStop", "input": call}}:
+            case {"type": "hook.start", "data": {"input": call}}:
                 tidings.current |= call["timestamp"] == payload["timestamp"]
             case {"type": "session.mode_changed", "data": change}:
                 tidings.planning = change["newMode"] == "plan"

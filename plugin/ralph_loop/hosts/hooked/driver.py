@@ -1,13 +1,14 @@
 """Carries out a loop's effects within one hook call, and gathers them into the hook's answer."""
 
 import os
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ralph_loop import engine, files, prompts
 from ralph_loop.clock import Stopwatch
 from ralph_loop.core.effects import News
-from ralph_loop.core.errors import Refusal
+from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Cancelled, Event, Interrupted
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import Loop
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # The hooks are installed with a time limit of a day. We stop short of it, to be able to say so.
 HOOK_SECONDS = 86_400 - 300
+TRANSCRIPT_SECONDS = 20
 
 
 class Conversation:
@@ -44,6 +46,15 @@ class Conversation:
             self.dialect, self.happening.transcript, self.tidings, self.payload
         )
 
+    def catch_up_fully(self) -> Tidings:
+        self.tidings.current = not self.dialect.transcript_lags
+        deadline = time.monotonic() + TRANSCRIPT_SECONDS
+        while not self.catch_up().current:
+            if time.monotonic() > deadline:
+                raise RalphError(f"{self.dialect.title} did not record what the agent said.")
+            time.sleep(0.005)
+        return self.tidings
+
     def peek(self) -> Tidings:
         """Like `catch_up`, but it leaves the news for the end of the turn."""
         return Memo(self.record).read_on(
@@ -59,6 +70,9 @@ class Conversation:
 
     def show(self, notice: Notice) -> None:
         self.answer = self.answer._replace(message=f"{notice.title}: {notice.text}")
+
+    def instruct(self, text: str) -> None:
+        self.answer = self.answer._replace(prompt=text)
 
     def seat(self) -> "Seat":
         from ralph_loop import owners

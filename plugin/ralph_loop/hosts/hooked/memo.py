@@ -21,6 +21,7 @@ class Memo:
         self.last_call = ""  # the newest model call that is paid for
         self.continuations = 0
         self.queued = False  # a continuation has not reached the model yet
+        self.overtaken = False  # and a typed prompt got in ahead of it
         self.waiting = False  # for background tasks
         self.ending_untold = True
         if record:

@@ -1,19 +1,14 @@
 """The hook at the end of a turn."""
 
 import os
-import time
 
 from ralph_loop import engine, notices
 from ralph_loop.core import promise
-from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Cancelled, Event, Interrupted, Spent, TurnEnded
 from ralph_loop.core.state import Loop, Phase, Usage
 from ralph_loop.core.text import headline, listing
-from ralph_loop.hosts.hooked.dialect import Tidings
 from ralph_loop.hosts.hooked.driver import Conversation
 from ralph_loop.records.record import Record
-
-TRANSCRIPT_SECONDS = 20
 
 
 def take(conversation: Conversation, failed: bool) -> None:
@@ -40,7 +35,7 @@ def take(conversation: Conversation, failed: bool) -> None:
 
 def _what_happened(conversation: Conversation, record: Record, loop: Loop) -> Event | None:
     happening, memo = conversation.happening, conversation.memo
-    tidings = _current_tidings(conversation)
+    tidings = conversation.catch_up_fully()
     reply = tidings.reply if happening.text is None else happening.text
     _pay(conversation, record, loop, reply)
     memo.turn = happening.turn
@@ -61,16 +56,6 @@ def _what_happened(conversation: Conversation, record: Record, loop: Loop) -> Ev
     tree = engine.snapshot_of(record, loop).fingerprint()
     context = next(reversed(tidings.tokens.values()), 0)
     return TurnEnded(loop.ticket, str(loop.ticket), reply, tree, context)
-
-
-def _current_tidings(conversation: Conversation) -> Tidings:
-    conversation.tidings.current = not conversation.dialect.transcript_lags
-    deadline = time.monotonic() + TRANSCRIPT_SECONDS
-    while not conversation.catch_up().current:
-        if time.monotonic() > deadline:
-            raise RalphError(f"{conversation.dialect.title} did not record the agent's reply.")
-        time.sleep(0.005)
-    return conversation.tidings
 
 
 def _pay(conversation: Conversation, record: Record, loop: Loop, reply: str) -> None:

@@ -7,7 +7,6 @@ from ralph_loop import engine, manifest
 from ralph_loop.core.events import Interrupted
 from ralph_loop.core.state import Note
 from ralph_loop.hosts import commands
-from ralph_loop.hosts.hooked.dialect import Answer
 from ralph_loop.hosts.hooked.driver import Conversation
 
 _OUR_PROMPT = "[ralph-loop, iteration "
@@ -44,14 +43,20 @@ def take(conversation: Conversation) -> None:
         memo = conversation.memo
         if not dialect.tools_reset_continuations or happening.turn != memo.turn:
             memo.continuations = 0
-        memo.turn, memo.waiting = happening.turn, False
+        memo.turn, memo.waiting, memo.overtaken = happening.turn, False, memo.queued
 
 
 def _deliver(conversation: Conversation) -> None:
-    """One of our own prompts. If it was queued before a cancel, it must not reach the model."""
-    was_queued, conversation.memo.queued = conversation.memo.queued, False
-    if was_queued and conversation.record and not (loop := conversation.record.load()).running:
-        conversation.answer = Answer(f"Loop {loop.id} is {loop.status}.", withhold=True)
+    """One of our own prompts. If it was queued before a cancel or an Esc, it goes no further."""
+    record, memo = conversation.record, conversation.memo
+    if record is None or not memo.queued:
+        return
+    if memo.overtaken and (why := conversation.catch_up_fully().interruption):
+        engine.Engine(record, conversation).feed(Interrupted(record.load().ticket, why))
+    memo.queued = memo.overtaken = False
+    if not (loop := record.load()).running:
+        conversation.show(notices.summary(loop, conversation.phrases(loop)))
+        conversation.answer = conversation.answer._replace(withhold=True)
 
 
 def _notice_interruption(conversation: Conversation) -> None:

@@ -61,9 +61,9 @@ def _parse_toml(text: str) -> Table:
 
 
 def _write_toml(table: Table) -> str:
-    import tomli_w
+    import tomlkit
 
-    return tomli_w.dumps(table)
+    return tomlkit.dumps(table)
 
 
 def _parse_ini(text: str) -> Table:
