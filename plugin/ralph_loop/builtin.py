@@ -1,6 +1,7 @@
 """The parts that come with ralph-loop, as a plugin like any other."""
 
 from ralph_loop.agents import Agent
+from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.hookspecs import hookimpl
 from ralph_loop.hosts import Host
 from ralph_loop.verify import Verifier
@@ -30,10 +31,19 @@ def ralph_loop_agents() -> list[Agent]:
 
 
 @hookimpl
+def ralph_loop_task_sources() -> list[TaskSource]:
+    from ralph_loop.backlog.sources.checklist import Checklist
+    from ralph_loop.backlog.sources.prd import Prd
+
+    return [Checklist(), Prd()]
+
+
+@hookimpl
 def ralph_loop_verifiers() -> list[Verifier]:
     from ralph_loop.verify.checks import Checks
     from ralph_loop.verify.guard.verifier import Guard
     from ralph_loop.verify.oracle import Oracle
     from ralph_loop.verify.protect import Protect
+    from ralph_loop.verify.work import Work
 
-    return [Protect(), Checks(), Guard(), Oracle()]
+    return [Protect(), Checks(), Guard(), Work(), Oracle()]

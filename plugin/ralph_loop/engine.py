@@ -128,4 +128,8 @@ def explain(error: Exception) -> str:
 
 def variables(loop: Loop) -> dict[str, str]:
     """What a loop's agents and checks find in their environment."""
-    return {"RALPH_LOOP_ID": loop.id, "RALPH_LOOP_ITERATION": str(loop.iteration)}
+    found = {"RALPH_LOOP_ID": loop.id, "RALPH_LOOP_ITERATION": str(loop.iteration)}
+    if loop.task_id:
+        # The reflog then tells the task's own commits from those that anyone else makes meanwhile.
+        found |= {"RALPH_LOOP_TASK_ID": loop.task_id, "GIT_REFLOG_ACTION": f"ralph-loop {loop.id}"}
+    return found

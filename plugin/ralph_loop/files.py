@@ -30,7 +30,7 @@ def replace_text(path: str, text: str, durable: bool = True, mode: int = 0o666) 
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(text.encode())
+            file.write(text.encode(errors="surrogateescape"))
             file.flush()
             if durable:
                 os.fsync(file.fileno())
@@ -47,15 +47,15 @@ def remove_empty_parents(path: str, top: str) -> None:
 
 
 @contextmanager
-def locked(path: str) -> Iterator[None]:
+def locked(path: str, wait: bool = True) -> Iterator[None]:
     """Excludes other threads and processes. The system frees the lock of one that dies."""
     with open(path, "ab") as file:
         if sys.platform == "win32":
             import msvcrt
 
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
+            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
 
-            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield

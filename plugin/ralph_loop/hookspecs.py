@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pluggy
 
 from ralph_loop.agents import Agent
+from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.hosts import Host
 from ralph_loop.verify import Verifier
 
@@ -21,6 +22,12 @@ def ralph_loop_hosts() -> Iterable[Host]:
 @hookspec
 def ralph_loop_agents() -> Iterable[Agent]:
     """Programs that a headless loop can drive, or that can be the oracle."""
+    raise NotImplementedError
+
+
+@hookspec
+def ralph_loop_task_sources() -> Iterable[TaskSource]:
+    """Formats of task files. Of those that say they read a file, the last registered does."""
     raise NotImplementedError
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ralph_loop import notices, owners, plugins
 from ralph_loop.core.errors import Refusal
@@ -16,6 +16,7 @@ from ralph_loop.records.record import Record
 from ralph_loop.settings import layers
 from ralph_loop.tree.project import find_for_loop
 from ralph_loop.verify import detect, protect, watch
+from ralph_loop.verify.work import Work
 
 
 class Launch(NamedTuple):
@@ -38,25 +39,51 @@ class Seat(NamedTuple):
     vet: Callable[[Settings, str], Vetted]  # given the project, refuses what cannot be done there
 
 
+class Terms(NamedTuple):
+    """What is settled before a loop starts. A backlog's loops all share it."""
+
+    project: str
+    settings: Settings
+    verifiers: tuple[str, ...]
+    has_oracle: bool
+    warnings: list[str]
+
+
 def start(
     folder: str, task: str, options: dict[str, object], seat: Seat, interval: float = 0
 ) -> Launch:
-    project = find_for_loop(folder)
-    settings, warnings = layers.for_start(project, options, _kind(seat, interval))
+    agreed = terms(find_for_loop(folder), options, seat, _kind(seat, interval))
+    return begin(agreed, task, seat, interval=interval)
+
+
+def terms(
+    project: str,
+    options: dict[str, object],
+    seat: Seat,
+    kind: layers.LoopKind,
+    from_task_file: dict[str, object] | None = None,
+) -> Terms:
+    settings, warnings = layers.for_start(project, options, kind, from_task_file)
     settings, has_oracle, remarks = seat.vet(_settled(settings, project), project)
-    verifiers = () if interval else _verifiers(settings)
+    verifiers = () if kind is layers.AT_INTERVALS else _verifiers(settings)
     warnings += [*remarks, *_neighbours(project)]
-    if not settings.check and not interval:
+    if not settings.check and kind is not layers.AT_INTERVALS:
         warnings.append(detect.advice(project))
+    return Terms(project, settings, verifiers, has_oracle, warnings)
+
+
+def begin(agreed: Terms, task: str, seat: Seat, **traits: Any) -> Launch:
+    """`traits` are further fields of the loop."""
+    project, settings, verifiers, has_oracle, warnings = agreed
     record = store.create(project)
     try:
         loop = Loop(record.id, project, task, settings, verifiers, seat.owner)
-        loop = loop._replace(has_oracle=has_oracle, interval=interval, last_turn=seat.last_turn)
+        loop = loop._replace(has_oracle=has_oracle, last_turn=seat.last_turn, **traits)
         snapshot = snapshot_of(record, loop)
         snapshot.take()
         watch.begin(snapshot, settings)
         if settings.protect:
-            warnings += protect.unmatched(settings.protect, watch.Watch(snapshot))
+            warnings = warnings + protect.unmatched(settings.protect, watch.Watch(snapshot))
         loop = loop._replace(start_tree=snapshot.fingerprint())
         _link(record, seat.owner)
         return Launch(record, record.begin(loop, Started()), warnings)
@@ -65,16 +92,22 @@ def start(
         raise
 
 
-def resume(record: Record, options: dict[str, object], seat: Seat) -> Launch:
+def resume(
+    record: Record,
+    options: dict[str, object],
+    seat: Seat,
+    adjust: Callable[[Settings], Settings] = lambda settings: settings,
+) -> Launch:
     loop = owners.settled(record)
     if not loop.resumable:
         advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
-    settings = layers.for_resume(loop.settings, options, _kind(seat, loop.interval))
+    settings = adjust(layers.for_resume(loop.settings, options, _kind(seat, loop.interval)))
     settings, has_oracle, remarks = seat.vet(_settled(settings, loop.project), loop.project)
     if raised := notices.raised_limit(loop._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
     verifiers = () if loop.interval else _verifiers(settings)
+    verifiers = in_order([*verifiers, *{Work.name}.intersection(loop.verifiers)])
     warnings = [*remarks, *_neighbours(loop.project)]
     tree = snapshot_of(record, loop).fingerprint()
     _link(record, seat.owner)
@@ -105,7 +138,10 @@ def _link(record: Record, owner: Owner) -> None:
 
 
 def _verifiers(settings: Settings) -> tuple[str, ...]:
-    names = [name for name, verifier in plugins.verifiers().items() if verifier.applies(settings)]
+    return in_order([name for name, each in plugins.verifiers().items() if each.applies(settings)])
+
+
+def in_order(names: list[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: name == ORACLE))  # the costly one goes last
 
 

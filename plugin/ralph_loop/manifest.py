@@ -1,11 +1,10 @@
 """The commands, keywords and hook events in `manifest.json`."""
 
 import json
-import os
 from functools import cache
 from typing import Any
 
-from ralph_loop import files, places
+from ralph_loop import files, places, schemas
 from ralph_loop.core.errors import RalphError
 
 
@@ -15,19 +14,19 @@ def load() -> dict[str, Any]:
 
 
 def validate() -> None:
-    import jsonschema
-
-    schema = os.path.join(os.path.dirname(__file__), "schemas", "manifest.schema.json")
-    try:
-        jsonschema.validate(load(), json.loads(files.read_text(schema)))
-    except (jsonschema.ValidationError, ValueError, OSError) as error:
-        cause = str(error).partition("\n")[0]
-        raise RalphError(f"manifest.json is damaged: {cause}. Reinstall the package.") from None
+    if problem := schemas.problem("manifest", load()):
+        raise RalphError(f"manifest.json is damaged: {problem}. Reinstall the package.")
 
 
 def descriptions() -> dict[str, str]:
-    """What each slash command says of itself in a host's menu."""
-    return {
-        name: files.read_text(places.asset("commands", f"{name}.md")).strip()
-        for name in load()["commands"]
-    }
+    """What each slash command says of itself in a host's menu: the first line of its text."""
+    return {name: _text(name).partition("\n")[0] for name in load()["commands"]}
+
+
+def instructions(command: str) -> str:
+    """The rest of its text, for a command that the agent carries out."""
+    return _text(command).partition("\n")[2].strip()
+
+
+def _text(command: str) -> str:
+    return files.read_text(places.asset("commands", f"{command}.md"))

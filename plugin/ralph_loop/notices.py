@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from ralph_loop.core.effects import News
 from ralph_loop.core.options import flag
-from ralph_loop.core.state import HEADLESS, ORACLE, Ending, Loop, Phase, Status, Trouble
+from ralph_loop.core.state import (
+    HEADLESS,
+    ORACLE,
+    Ending,
+    Loop,
+    Phase,
+    Status,
+    Trouble,
+    Usage,
+    Verdict,
+)
 from ralph_loop.core.text import duration, headline, printable
 
 _HEADLINES = {
@@ -18,7 +28,7 @@ _HEADLINES = {
     Status.CANCELLED: "cancelled",
 }
 _TONES = {Status.DONE: "success", Status.FAILED: "error", Status.CANCELLED: "info"}
-_NAMES = {"protect": "protected files", "guard": "test guard"}
+_NAMES = {"protect": "protected files", "guard": "test guard", "work": "look for changes"}
 
 
 class Notice(NamedTuple):
@@ -60,7 +70,7 @@ def summary(loop: Loop, phrases: Phrases) -> Notice:
     title = f"Loop {loop.id} {_HEADLINES[loop.status]}"
     text = f"{reason(loop)}\n{progress(loop)}, {spending(loop)}.\n{next_step(loop, phrases)}"
     tone = "info" if loop.running else _TONES.get(loop.status, "warning")
-    return Notice(title, printable(text), tone)
+    return Notice(title, printable(text.rstrip()), tone)
 
 
 def progress(loop: Loop) -> str:
@@ -69,9 +79,12 @@ def progress(loop: Loop) -> str:
 
 
 def spending(loop: Loop) -> str:
-    tokens, cost, estimated = loop.spent
-    parts = [duration(loop.seconds), f"{tokens:,} tokens" + " (estimated)" * estimated]
-    return ", ".join(parts + [_dollars(cost)] * bool(cost))
+    return f"{duration(loop.seconds)}, {usage(loop.spent)}"
+
+
+def usage(spent: Usage) -> str:
+    tokens = f"{spent.tokens:,} tokens" + " (estimated)" * spent.estimated
+    return f"{tokens}, {dollars(spent.cost)}" if spent.cost else tokens
 
 
 def terms(loop: Loop) -> list[str]:
@@ -83,7 +96,7 @@ def terms(loop: Loop) -> list[str]:
         f"up to {settings.max_iterations} iteration{plural}": settings.max_iterations,
         duration(settings.max_time): settings.max_time,
         f"{settings.max_tokens:,} tokens": settings.max_tokens,
-        _dollars(settings.max_cost): settings.max_cost,
+        dollars(settings.max_cost): settings.max_cost,
         f"stall limit {settings.stall_limit}": settings.stall_limit,
         f"strategy {settings.strategy}": True,
     }
@@ -127,6 +140,8 @@ def reason(loop: Loop) -> str:
 def next_step(loop: Loop, phrases: Phrases) -> str:
     if loop.running:
         return f"Stop it with {phrases.cancel}"
+    if not phrases.resume:  # a backlog run says what comes next
+        return ""
     if loop.final:
         return "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
     resume = f"{phrases.resume} {raised_limit(loop)}".rstrip()
@@ -175,7 +190,9 @@ def _doing(loop: Loop) -> str:
 def _evidence(loop: Loop) -> str:
     """What a "done" rests on. Untouched files and tests prove nothing by themselves."""
     proofs = [name for name in loop.verifiers if name not in _NAMES]
-    if loop.doubt and ORACLE not in proofs:
+    if Verdict.UNPROVEN in loop.verdicts and ORACLE not in proofs:
+        proofs.append(ORACLE)
+    elif Verdict.DOUBTFUL in loop.verdicts and ORACLE not in proofs:
         proofs.append("the oracle's ruling on the changed tests")
     if not proofs:
         return "On the agent's word alone: unverified."
@@ -191,5 +208,5 @@ def _why_again(loop: Loop) -> str:
     return "Running the prompt." if loop.interval else "Not done yet: the task goes back in."
 
 
-def _dollars(cost: float) -> str:
+def dollars(cost: float) -> str:
     return f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"

@@ -8,6 +8,7 @@ import pluggy
 
 from ralph_loop import builtin, hookspecs
 from ralph_loop.agents import Agent
+from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.core.errors import RalphError
 from ralph_loop.hosts import Host
 from ralph_loop.verify import Verifier
@@ -21,6 +22,10 @@ def hosts() -> dict[str, Host]:
 
 def agents() -> dict[str, Agent]:
     return _parts("ralph_loop_agents")
+
+
+def task_sources() -> dict[str, TaskSource]:
+    return _parts("ralph_loop_task_sources")
 
 
 def verifiers() -> dict[str, Verifier]:

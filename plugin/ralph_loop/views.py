@@ -12,6 +12,7 @@ def brief(loop: Loop) -> dict[str, object]:
         "status": loop.status,
         "iteration": loop.iteration,
         "max_iterations": loop.settings.max_iterations or None,
+        "task_id": loop.task_id or None,
         "ending": loop.ending,
         "reason": notices.reason(loop),
         "waiting_until": _moment(loop.waiting_until),

@@ -1,6 +1,7 @@
 """Any program as the agent."""
 
 import os
+import re
 import shlex
 
 from ralph_loop.agents import Invocation, Job, PlainReader, Reader
@@ -25,12 +26,28 @@ class Custom:
 
     def invoke(self, job: Job) -> Invocation:
         as_argument = job.prompt.replace("\0", "\ufffd")
-        words = [as_argument if word == PLACEHOLDER else word for word in self.words]
+        words = split_model(self.words)[0] if job.model else self.words
+        words = [as_argument if word == PLACEHOLDER else word for word in words]
         stdin = "" if PLACEHOLDER in self.words else job.prompt
         return Invocation([*words, *job.option("--model", job.model), *job.arguments], stdin)
 
     def reader(self, job: Job) -> Reader:
         return _Reader(job, self.final_words) if self.final_words else PlainReader(job)
+
+
+def split_model(words: list[str]) -> tuple[list[str], str | None]:
+    """The words without any choice of model, and the model that they chose."""
+    kept, model, rest = words[:1], None, iter(words[1:])
+    for word in rest:
+        flag, equals, value = word.partition("=")
+        if flag == "--model" or (
+            flag == "-m" and not re.search(r"python[\d.]*(\.exe)?$", kept[-1])
+        ):
+            if not (model := value if equals else next(rest, "")):
+                raise Refusal(f"{flag} has no value in: {shlex.join(words)}. Give it one.")
+        else:
+            kept.append(word)
+    return kept, model
 
 
 class _Reader(PlainReader):

@@ -23,6 +23,8 @@ COMMANDS = {
     "run": Command("work on a task until it is done", 'run "Fix the login" --check "npm test"'),
     "resume": Command("take up a stopped loop", "resume --max-iterations 200"),
     "every": Command("run a prompt at intervals", 'every 10m "Look at CI and fix what broke"'),
+    "init": Command("turn an idea or a task file into a backlog", "init --from TASKS.md --yes"),
+    "tasks": Command("work through a backlog, with a commit for each task", "tasks --check auto"),
     "install": Command("add the loop to your coding agents", "install opencode"),
     "uninstall": Command("take it out again", "uninstall --project"),
     "doctor": Command("find what is wrong with the installation, and the mend", "doctor"),

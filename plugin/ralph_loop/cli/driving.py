@@ -1,8 +1,10 @@
-"""What `run`, `resume` and `every` share."""
+"""What the commands that drive a loop share."""
 
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import TypeVar
 
 from ralph_loop import launch
 from ralph_loop.core.errors import Refusal
@@ -11,6 +13,8 @@ from ralph_loop.core.state import Status
 from ralph_loop.headless import driver
 from ralph_loop.headless.screen import Screen
 from ralph_loop.settings import layers, trust
+
+Result = TypeVar("Result")
 
 EXIT_STATUSES = {
     Status.DONE: 0,
@@ -44,9 +48,12 @@ def typed_options(arguments: Namespace) -> dict[str, object]:
 
 
 def start(task: str, arguments: Namespace, interval: float = 0) -> launch.Launch:
-    def attempt() -> launch.Launch:
-        return launch.start(os.getcwd(), task, typed_options(arguments), driver.seat(), interval)
+    options = typed_options(arguments)
+    return with_approval(lambda: launch.start(os.getcwd(), task, options, driver.seat(), interval))
 
+
+def with_approval(attempt: Callable[[], Result]) -> Result:
+    """At a terminal, asks about the commands for which `attempt` would be refused."""
     try:
         return attempt()
     except trust.Untrusted as untrusted:

@@ -2,19 +2,28 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from ralph_loop import places
+from ralph_loop.backlog import runner_field
+from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.cli import shared
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import printable
 from ralph_loop.settings import config, trust
 from ralph_loop.tree.project import find_for_loop
 
 
 def configure(parser: ArgumentParser) -> None:
-    pass
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a task file in no usual place")
 
 
 def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("trust")
     project = find_for_loop(os.getcwd())
     commands = trust.commands_in(config.read(places.project_config(project)))
+    if task_file := TaskFile(arguments.file) if arguments.file else TaskFile.find(project):
+        try:
+            commands += trust.commands_in(runner_field.options(task_file.read().runner))
+        except Refusal as refusal:
+            print(f"Passed over: {printable(str(refusal))}")
     if not commands:
         print("This project's files name no commands, so there is nothing to approve.")
         return 0

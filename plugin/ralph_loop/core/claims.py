@@ -35,7 +35,9 @@ def take_judgement(loop: Loop, event: Judged, now: Now) -> Step:
             return verify(loop._replace(findings=(*loop.findings, finding)), now)
         case Verdict.DOUBTFUL if finding.verifier != ORACLE:
             return _take_doubt(loop, finding, now)
-        case Verdict.FAILED:
+        case Verdict.UNPROVEN if finding.verifier != ORACLE and loop.has_oracle:
+            return verify(loop._replace(findings=(*loop.findings, finding)), now)
+        case Verdict.FAILED | Verdict.UNPROVEN:
             return _send_back(loop, finding, now)
         case _ if loop.asked_twice:
             return end(loop, Ending.NO_VERDICT, f"{finding.verifier}: {finding.detail}")

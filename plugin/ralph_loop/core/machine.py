@@ -104,6 +104,10 @@ def _next_step(loop: Loop, now: Now) -> Step:
 def _read_turn(loop: Loop, turn: TurnEnded, now: Now) -> Step:
     sent = [loop.task, *(note.text for note in loop.notes)]
     reading = promise.read(turn.reply, loop.settings.completion_promise, promise.BLOCKED, sent)
+    if loop.task_id and not reading.yes:  # the word that older backlog prompts teach
+        reading = reading._replace(
+            yes=promise.read(turn.reply, "COMPLETE", promise.BLOCKED, sent).yes
+        )
     loop = see(loop, turn.tree)._replace(
         phase=Phase.BETWEEN_TURNS,
         last_turn=turn.turn,

@@ -61,6 +61,7 @@ class Verdict(StrEnum):
     PASSED = auto()
     FAILED = auto()
     DOUBTFUL = auto()  # it may be what the task asked for, which takes a ruling
+    UNPROVEN = auto()  # nothing is wrong, but only the oracle can say that it is done
     UNCLEAR = auto()
 
 
@@ -142,6 +143,9 @@ class Loop(NamedTuple):
     start_tree: str = ""
     has_oracle: bool = True
     interval: float = 0  # if set, the task is not one to finish but is run this often
+    task_id: str = ""  # in a backlog
+    guidance: str = ""  # for the agent alone: no part of what is judged
+    bookkeeping: tuple[str, ...] = ()  # files whose change is no work on the task
     started: float = 0
 
     phase: Phase = Phase.BETWEEN_TURNS
@@ -214,8 +218,8 @@ class Loop(NamedTuple):
         return next((limit for limit, hit in zip(LIMITS, reached, strict=True) if hit), None)
 
     @property
-    def doubt(self) -> Finding | None:
-        return next((found for found in self.findings if found.verdict is Verdict.DOUBTFUL), None)
+    def verdicts(self) -> set[Verdict]:
+        return {finding.verdict for finding in self.findings}
 
     @property
     def sent_back(self) -> Finding | None:
@@ -225,7 +229,8 @@ class Loop(NamedTuple):
     @property
     def next_verifier(self) -> str | None:
         heard = {finding.verifier for finding in self.findings}
-        needed = (*self.verifiers, ORACLE) if self.doubt else self.verifiers
+        referred = self.verdicts & {Verdict.DOUBTFUL, Verdict.UNPROVEN}
+        needed = (*self.verifiers, ORACLE) if referred else self.verifiers
         return next((name for name in needed if name not in heard), None)
 
     @property

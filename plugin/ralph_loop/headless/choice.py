@@ -5,7 +5,7 @@ import shutil
 
 from ralph_loop import plugins
 from ralph_loop.agents import Agent
-from ralph_loop.agents.custom import Custom
+from ralph_loop.agents.custom import Custom, split_model
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.options import Settings, Strategy
@@ -35,7 +35,10 @@ def vet_worker(settings: Settings, project: str) -> Settings:
         )
     if not settings.agent_command:
         settings = settings._replace(agent=_named(settings.agent or _first_found()).name)
-    _vet(worker(settings), settings, project)
+    agent = worker(settings)
+    if isinstance(agent, Custom) and settings.model:
+        split_model(agent.words)
+    _vet(agent, settings, project)
     return settings
 
 

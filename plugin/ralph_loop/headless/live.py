@@ -47,7 +47,7 @@ class LiveScreen(Screen):
         super().emit(line)
 
     def show(self, notice: notices.Notice) -> None:
-        title = Text(notice.title, f"bold {_STYLES[notice.tone]}")
+        title = Text(printable(notice.title), f"bold {_STYLES[notice.tone]}")
         self._print(Group(title, Padding.indent(Text(printable(notice.text)), 2)))
 
     def reply(self, text: str) -> None:

@@ -48,7 +48,7 @@ class Screen:
         _write(sys.stdout, json.dumps(line))
 
     def show(self, notice: notices.Notice) -> None:
-        _write(self.stream, f"{notice.title}: {indented(notice.text).lstrip()}")
+        _write(self.stream, f"{printable(notice.title)}: {indented(notice.text).lstrip(' ')}")
 
     def reply(self, text: str) -> None:
         if end := reply_end(text):

@@ -1,5 +1,6 @@
 """What the slash commands and typed prompts do, the same in every host."""
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
@@ -28,6 +29,9 @@ class Conversation(Driver, Protocol):
 
     def seat(self) -> "Seat": ...
 
+    def instruct(self, text: str) -> None:
+        """Sends `text` to the agent with the message being typed, outside any loop."""
+
 
 def obey(conversation: Conversation, command: str, typed: str) -> notices.Notice | None:
     """Carries out a slash command. Returns its answer, unless the loop announces one itself."""
@@ -38,6 +42,16 @@ def obey(conversation: Conversation, command: str, typed: str) -> notices.Notice
             return None
         case "cancel":
             return _cancel(conversation)
+        case "instruct":
+            # The agent's shell may not have `ralph-loop` on its PATH.
+            program = f'"{sys.executable}" -P -m ralph_loop'
+            values = {
+                "typed": typed.strip() or "nothing",
+                "program": program,
+                "agent": conversation.host,
+            }
+            conversation.instruct(manifest.instructions(command).format(**values))
+            return None
         case _:
             return _status(conversation)
 
@@ -94,7 +108,7 @@ def _latest_stopped(folder: str) -> Record:
 
     loops, unreadable = store.survey(project.find(folder))
     for record, loop in loops:
-        if not loop.interval and (loop.resumable or owners.desertion(loop)):
+        if not (loop.interval or loop.task_id) and (loop.resumable or owners.desertion(loop)):
             return record
     raise Refusal(
         next(iter(unreadable.values()), None)

@@ -15,7 +15,8 @@ REPLY_CHARS, REPLY_TOKENS = 1000, 1300
 FILES_CHARS, FILES_TOKENS = 2000, 2400
 
 _SECTION_TAG = re.compile(
-    r"<(?=\s*/?\s*(?:task|claim|change|reply|failure|findings)\s*>)", re.IGNORECASE
+    r"<(?=\s*/?\s*(?:task|claim|change|reply|failure|findings|instructions|learnings)\s*>)",
+    re.IGNORECASE,
 )
 
 
@@ -31,6 +32,8 @@ def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
     sections = [render("task", n=loop.iteration, max=settings.max_iterations, task=task_of(loop))]
     if prompt.briefing:
         sections.append(render("ultrawork" if settings.ultrawork else "briefing"))
+    if prompt.briefing and loop.guidance:
+        sections.append(loop.guidance)
     if prompt.briefing and settings.check:
         sections.append(render("checks", commands="\n".join(settings.check)))
     if prompt.briefing and settings.protect:

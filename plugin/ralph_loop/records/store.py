@@ -9,13 +9,17 @@ from ralph_loop.records.record import Record, UnreadableRecord
 
 def create(project: str) -> Record:
     """An empty folder for a new loop. It counts as a loop once it has a state file."""
-    folder = os.path.join(private_folder("projects"), _project_name(project), os.urandom(4).hex())
+    folder = os.path.join(private_folder("projects"), project_name(project), os.urandom(4).hex())
     os.makedirs(folder, mode=0o700)
     return Record(folder)
 
 
 def of_loop(loop: Loop) -> Record:
-    return Record(os.path.join(places.projects(), _project_name(loop.project), loop.id))
+    return of_id(loop.project, loop.id)
+
+
+def of_id(project: str, id: str) -> Record:
+    return Record(os.path.join(places.projects(), project_name(project), id))
 
 
 def link(host: str, conversation: str, record: Record) -> None:
@@ -38,7 +42,7 @@ def of_conversation(host: str, conversation: str) -> Record | None:
 
 def survey(project: str | None) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
     """A project's loops (None: every project's), newest first, and why any cannot be read."""
-    names = _entries(places.projects()) if project is None else [_project_name(project)]
+    names = _entries(places.projects()) if project is None else [project_name(project)]
     loops, unreadable = [], {}
     for parent in (os.path.join(places.projects(), name) for name in names):
         for record in (Record(os.path.join(parent, name)) for name in _entries(parent)):
@@ -68,5 +72,5 @@ def _entries(folder: str) -> list[str]:
         return []
 
 
-def _project_name(project: str) -> str:
+def project_name(project: str) -> str:
     return f"{os.path.basename(project)[:40]}-{files.digest(os.fsencode(project))}"

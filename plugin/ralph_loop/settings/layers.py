@@ -24,6 +24,7 @@ IN_HOST = LoopKind(
     "put the whole task in quotes.",
 )
 HEADLESS = LoopKind(Settings(strategy=Strategy.RESET), frozenset(OPTIONS))
+BACKLOG = LoopKind(Settings(strategy=Strategy.RESET, max_iterations=10), frozenset(OPTIONS))
 AT_INTERVALS = LoopKind(
     Settings(strategy=Strategy.RESET, max_iterations=0, stall_limit=0),
     HEADLESS.options - IN_HOST.options
@@ -34,13 +35,17 @@ AT_INTERVALS = LoopKind(
 
 
 def for_start(
-    project: str, typed: dict[str, object], kind: LoopKind = IN_HOST
+    project: str,
+    typed: dict[str, object],
+    kind: LoopKind = IN_HOST,
+    from_task_file: dict[str, object] | None = None,
 ) -> tuple[Settings, list[str]]:
     """A new loop's settings, and what the user should be told about them."""
     user_file, project_file = places.user_config(), places.project_config(project)
     shared = config.read(project_file)
     withheld = [name for name in shared if name in OPTIONS and OPTIONS[name].user_only]
     allowed = checked({name: shared[name] for name in shared if name not in withheld}, project_file)
+    allowed |= checked(from_task_file or {}, "The task file's runner")
     stored = checked(config.read(user_file), user_file) | allowed
     nearest = _typed(typed, kind)
     # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
@@ -48,7 +53,7 @@ def for_start(
     in_force = {name: stored[name] for name in stored if name in from_files and name not in nearest}
     trust.require(project, trust.commands_in({k: v for k, v in in_force.items() if k in allowed}))
     values = in_force | nearest
-    if values.get("ultrawork"):
+    if values.get("ultrawork") and kind is not BACKLOG:
         values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
     warnings = [
         f"{name} is never read from a project's file. Type {flag(name)} if you want it."

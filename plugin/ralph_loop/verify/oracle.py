@@ -19,8 +19,8 @@ class Oracle:
         return settings.ultrawork
 
     def verify(self, claim: Claim) -> Finding:
-        # Outside ultrawork it is asked for one thing only: a ruling on the guard's finding.
-        template = "oracle" if claim.loop.settings.ultrawork else "oracle_ruling"
+        whole_task = claim.loop.settings.ultrawork or Verdict.UNPROVEN in claim.loop.verdicts
+        template = "oracle" if whole_task else "oracle_ruling"
         reply = claim.ask_oracle(prompts.render(template, evidence=_evidence(claim)))
         reading = promise.read(reply, promise.VERIFIED, promise.REJECTED)
         if reading.yes == reading.no:

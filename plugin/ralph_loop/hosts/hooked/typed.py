@@ -3,7 +3,7 @@
 import os
 import re
 
-from ralph_loop import engine, manifest
+from ralph_loop import engine, manifest, notices
 from ralph_loop.core.events import Interrupted
 from ralph_loop.core.state import Note
 from ralph_loop.hosts import commands

@@ -68,7 +68,7 @@ class Dispatcher:
 
     def on_command(self, typed: Json) -> Json:
         """A start waits for its message, which names the agent and the model."""
-        if manifest.load()["commands"][typed["command"]]["action"] == "start":
+        if manifest.load()["commands"][typed["command"]]["action"] in ("start", "instruct"):
             return {}
         conversation = Conversation(self.instance, typed["sessionID"])
         return self._answer(commands.obey(conversation, typed["command"], typed["arguments"]))

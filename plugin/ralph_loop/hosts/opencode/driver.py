@@ -60,6 +60,9 @@ class Conversation:
         owner = owners.identify(HOST, self.id, self.instance.pid, details)
         return Seat(owner, self.client.newest_id(self.id), self._vet)
 
+    def instruct(self, text: str) -> None:
+        self.prompt = text
+
     def phrases(self, loop: Loop) -> Phrases:
         return Phrases(resume="/ralph-loop continue", cancel="/cancel-ralph")
 

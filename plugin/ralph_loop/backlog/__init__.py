@@ -1,0 +1,1 @@
+"""Works through a file of tasks, one loop for each."""

@@ -1,0 +1,1 @@
+"""`ralph-loop init`: from an idea to a prd.json and the files around it."""

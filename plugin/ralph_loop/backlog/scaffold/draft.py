@@ -1,0 +1,106 @@
+"""What `init` is about to write, and the guesses that it starts from."""
+
+import heapq
+import os
+import re
+import shutil
+import tomllib
+from contextlib import suppress
+from graphlib import TopologicalSorter
+from json import loads
+from typing import Any, NamedTuple
+
+from ralph_loop import files
+from ralph_loop.core.backlog import Task, TaskStatus
+
+Json = dict[str, Any]
+
+# None of these skips the agent's permissions.
+RUNNER_ARGUMENTS = {
+    "opencode": ["run"], "claude": ["-p"], "codex": ["exec"], "gemini": ["-p"],
+    "copilot": ["--prompt"], "amp": ["-x"],
+}  # fmt: skip
+_STATUSES = {TaskStatus.DONE: "passed", TaskStatus.BLOCKED: "blocked"}
+
+
+class Draft(NamedTuple):
+    agent: str
+    project: str
+    description: str
+    branch: str
+    checks: list[str]
+    tasks: list[Task]
+
+    def document(self) -> Json:
+        return {
+            "project": self.project,
+            "branchName": self.branch,
+            "description": self.description,
+            "runner": {"command": self.agent, "args": [*RUNNER_ARGUMENTS[self.agent], "{PROMPT}"]},
+            "userStories": stories(self.tasks, []),
+        }
+
+
+def guess(root: str) -> Draft:
+    name, about = os.path.basename(root), ""
+    for file, parse, table in [
+        ("Cargo.toml", tomllib.loads, "package"),
+        ("pyproject.toml", tomllib.loads, "project"),
+        ("package.json", loads, ""),
+    ]:
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            facts: Any = parse(files.read_if_there(os.path.join(root, file)))
+            facts = facts[table] if table else facts
+            name, about = (
+                facts["name"].strip() or name,
+                facts.get("description", "").strip() or about,
+            )
+    readme = files.read_if_there(os.path.join(root, "README.md"))[:20_000]
+    prose = re.search(r"^\w.*(?:\n\w.*)*+(?!\n[=-])", readme, re.MULTILINE)
+    about = about or (" ".join(prose[0].split())[:300] if prose else "")
+    agent = next(filter(shutil.which, RUNNER_ARGUMENTS), "opencode")
+    return Draft(agent, name, about, branch_for(name), [], [])
+
+
+def branch_for(words: str) -> str:
+    slug = "-".join(re.findall(r"[a-z0-9]+", words.lower())[:5])
+    return f"ralph/{slug or 'work'}"
+
+
+def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:
+    """The format has no dependencies, so they become the order. Skipped tasks are left out."""
+    numbers = [story["id"].removeprefix("US-") for story in existing]
+    width, last = max(map(len, ["000", *numbers])), max(map(int, ["0", *numbers]))
+    priority = max((story["priority"] for story in existing), default=0)
+    return [
+        {
+            "id": f"US-{last + count:0{width}}",
+            "title": task.title,
+            "description": task.description or task.title,
+            "acceptanceCriteria": list(filter(None, task.criteria)) or [task.title],
+            "priority": priority + count,
+            "status": "todo" if existing else _STATUSES.get(task.status, "todo"),
+        }
+        for count, task in enumerate(_in_order(tasks), 1)
+    ]
+
+
+def _in_order(tasks: list[Task]) -> list[Task]:
+    kept = {
+        task.id: (task.priority, at, task)
+        for at, task in enumerate(tasks)
+        if task.status != "skipped"
+    }
+    needs = {
+        id: kept.keys() & task.depends_on if task.status == "open" else ()
+        for id, (*_, task) in kept.items()
+    }
+    ready: list[tuple[float, int, Task]] = []
+    sorter, ordered = TopologicalSorter(needs), []
+    sorter.prepare()
+    while sorter.is_active():
+        for id in sorter.get_ready():
+            heapq.heappush(ready, kept[id])
+        ordered.append(heapq.heappop(ready)[2])
+        sorter.done(ordered[-1].id)
+    return ordered

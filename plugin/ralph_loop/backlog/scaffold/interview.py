@@ -1,0 +1,64 @@
+"""The questions that `init` asks."""
+
+import re
+import shutil
+from collections.abc import Callable
+
+from ralph_loop.backlog.scaffold.draft import RUNNER_ARGUMENTS, Draft, branch_for
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import printable
+
+BRANCH = re.compile(r"[\w-]+(?:/[\w-]+)*", re.ASCII)
+
+
+def ask(question: str, default: str = "", accept: Callable[[str], object] = lambda _: True) -> str:
+    while True:
+        try:
+            answer = input(printable(f"{question}{f' [{default}]' * bool(default)}: ")).strip()
+        except EOFError:
+            raise Refusal(
+                "The interview got no answer, so nothing was written. "
+                "Without a terminal, use: ralph-loop init --from FILE --yes"
+            ) from None
+        if accept(answer or default):
+            return answer or default
+        print("That will not do. Try again.")
+
+
+def hold(draft: Draft) -> Draft:
+    print("Press Enter to take what stands in brackets.")
+    agent = ask(
+        f"Agent ({', '.join(RUNNER_ARGUMENTS)})",
+        draft.agent,
+        lambda a: a.lower() in RUNNER_ARGUMENTS,
+    )
+    if not shutil.which(agent := agent.lower()):
+        print(f"{agent} is not on PATH yet.")
+    goal = ask("1. The goal, in one line", draft.description, bool)
+    why = ask("2. Who is it for, and what is their problem (optional)")
+    print("3. The stories: three to five, each small enough for one sitting.")
+    tasks = stories()
+    print("4. Commands that must pass, such as tests, lint and type checks.")
+    checks = [check for check in draft.checks if confirm(f"   Use `{check}`", default="y")]
+    checks += iter(lambda: ask("   Another command (Enter to go on)"), "")
+    branch = ask("5. The branch (letters, digits, - _ /)", branch_for(goal), BRANCH.fullmatch)
+    project = ask("6. The project's name", draft.project, bool)
+    return Draft(agent, project, "\n\n".join(filter(None, [goal, why])), branch, checks, tasks)
+
+
+def stories() -> list[Task]:
+    tasks: list[Task] = []
+    while title := ask(
+        f"   Story {len(tasks) + 1}{' (Enter to go on)' * bool(tasks)}", accept=lambda a: a or tasks
+    ):
+        criteria = tuple(iter(lambda: ask("      It is done when (Enter to go on)"), ""))
+        id = str(len(tasks))
+        tasks.append(Task(id, id, title, TaskStatus.OPEN, {}, criteria=criteria))
+    return tasks
+
+
+def confirm(question: str, default: str = "n") -> bool:
+    return (
+        ask(f"{question}? y/n", default, lambda a: a.lower() in ("y", "yes", "n", "no"))[0] in "yY"
+    )

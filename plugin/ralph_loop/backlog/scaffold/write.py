@@ -1,0 +1,128 @@
+"""Writes the scaffold, or appends to its prd.json: all of it, or nothing."""
+
+import json
+import os
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+import tomlkit
+
+from ralph_loop import files, places, schemas
+from ralph_loop.backlog.scaffold.draft import Draft, Json
+from ralph_loop.backlog.sources import json_spans, prd
+from ralph_loop.backlog.task_file import TaskFile
+from ralph_loop.backlog.workspace import IGNORE_LINES, NEW_PROGRESS
+from ralph_loop.core.errors import RalphError, Refusal
+from ralph_loop.settings import config
+
+RUNTIMES = {"sh": "sh", "ts": "bun", "js": "node", "py": "python3"}
+SCAFFOLD = ("prd.json", ".ralph/prompt.md", ".ralph/RUNBOOK.md", ".ralph/progress.txt")
+
+
+def command_for(runtime: str | None) -> str:
+    return f"{RUNTIMES[runtime]} .ralph/ralph.{runtime}" if runtime else "ralph-loop tasks"
+
+
+def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | None]:
+    """By path; None for a launcher of another runtime, which goes."""
+    document = draft.document()
+    if problem := schemas.problem("prd", document):
+        raise Refusal(f"That would not make a valid prd.json. {problem}")
+    planned: dict[str, str | None] = {
+        "prd.json": json.dumps(document, indent=2, ensure_ascii=False) + "\n",
+        ".ralph/prompt.md": _template("prompt.md"),
+        ".ralph/RUNBOOK.md": _template("RUNBOOK.md").replace("{command}", command_for(runtime)),
+    }
+    if not os.path.exists(
+        os.path.join(root, ".ralph/progress.txt")
+    ):  # learnings are never ours to drop
+        planned[".ralph/progress.txt"] = NEW_PROGRESS
+    if runtime:
+        planned |= dict.fromkeys(f".ralph/ralph.{other}" for other in RUNTIMES)
+        planned[f".ralph/ralph.{runtime}"] = _template(f"ralph.{runtime.replace('ts', 'js')}.txt")
+    if draft.checks != checks_in(root):
+        settings = tomlkit.parse(_exact(places.project_config(root)).removeprefix("\ufeff"))
+        settings[next((key for key in settings if key.lower() == "check"), "check")] = draft.checks
+        planned[".ralph-loop.toml"] = tomlkit.dumps(settings)
+    ignores = _exact(os.path.join(root, ".gitignore"))
+    if missing := [
+        line for line in IGNORE_LINES if line not in ignores.replace("\ufeff", "").split()
+    ]:
+        end = "\r\n" if "\r\n" in ignores else "\n"
+        planned[".gitignore"] = ignores + end * (ignores[-1:] not in "\n") + end.join(missing) + end
+    return planned
+
+
+def checks_in(root: str) -> list[str]:
+    found = config.read(places.project_config(root)).get("check", [])
+    return list(map(str, found)) if isinstance(found, list) else [str(found)]
+
+
+def write_all(root: str, planned: dict[str, str | None]) -> None:
+    earlier: dict[Path, bytes | None] = {}
+    try:
+        for name, text in planned.items():
+            path = Path(root, name).resolve()
+            before = path.read_bytes() if path.exists() else None
+            earlier[path] = before
+            if text is None:
+                path.unlink(missing_ok=True)
+            else:
+                path.parent.mkdir(exist_ok=True)
+                files.replace_text(
+                    str(path), text, mode=0o777 if ".ralph/ralph." in name else 0o666
+                )
+    except BaseException:
+        for path, before in reversed(earlier.items()):
+            with suppress(OSError):
+                path.unlink(missing_ok=True) if before is None else path.write_bytes(before)
+            files.remove_empty_parents(str(path), root)
+        raise
+
+
+def amendable(task_file: TaskFile) -> Json:
+    if not os.path.exists(task_file.path):
+        raise Refusal(f"There is no {task_file.path} to amend. Run `ralph-loop init` first.")
+    task_file.read()
+    document = json.loads(task_file.text().removeprefix("\ufeff"))
+    if problem := schemas.problem("prd", document):
+        raise Refusal(
+            f"{task_file.path} is not in the format that `init` writes ({problem}). "
+            "Add to it by hand."
+        )
+    return dict(document)
+
+
+def append(task_file: TaskFile, old: Json, new: list[Json]) -> None:
+    """Every byte that was there stays."""
+    original = task_file.text()
+    text = original.removeprefix("\ufeff")
+    last = prd.stories(text)[1][-1]
+    space = json_spans.space_before(text, last.start)
+    indent = space.rpartition("\n")[2]
+    added = "".join(
+        f",{space}"
+        + textwrap.indent(
+            json.dumps(story, indent=indent[: len(indent) // 2] or None, ensure_ascii=False), indent
+        )
+        .lstrip()
+        .replace("\n", "\r\n" if "\r" in space else "\n")
+        for story in new
+    )
+    at = last.end + len(original) - len(text)
+    try:
+        task_file.write(original[:at] + added + original[at:])
+        if amendable(task_file) != old | {"userStories": [*old["userStories"], *new]}:
+            raise RalphError(f"{task_file.path} changed while it was being amended. Try again.")
+    except BaseException:
+        task_file.write(original)
+        raise
+
+
+def _template(name: str) -> str:
+    return files.read_text(os.path.join(os.path.dirname(__file__), "templates", name))
+
+
+def _exact(path: str) -> str:
+    return Path(path).read_bytes().decode(errors="surrogateescape") if os.path.isfile(path) else ""

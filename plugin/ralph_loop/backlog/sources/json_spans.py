@@ -1,0 +1,42 @@
+"""Where the parts of a valid JSON text are, so that one can be changed and no other byte."""
+
+import json
+import re
+from typing import NamedTuple
+
+_DECODER = json.JSONDecoder()
+_BETWEEN = re.compile(r"[\s,:]*")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Member(NamedTuple):
+    key: Span
+    value: Span
+
+
+def root(text: str) -> Span:
+    return Span(len(text) - len(text.lstrip()), len(text.rstrip()))
+
+
+def elements(text: str, container: Span) -> list[Span]:
+    found, position = [], container.start + 1
+    while (gap := _BETWEEN.match(text, position)) and gap.end() < container.end - 1:
+        _, position = _DECODER.raw_decode(text, gap.end())
+        found.append(Span(gap.end(), position))
+    return found
+
+
+def members(text: str, container: Span) -> dict[str, Member]:
+    parts = elements(text, container)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return {json.loads(text[key.start : key.end]): Member(key, value) for key, value in pairs}
+
+
+def space_before(text: str, position: int) -> str:
+    """The line break and indentation, if any, that the writer put before this part."""
+    before = text[max(0, position - 200) : position]
+    return before[len(before.rstrip()) :]

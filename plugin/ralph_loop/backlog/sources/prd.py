@@ -1,0 +1,218 @@
+"""`prd.json`, in the dialects that people have."""
+
+import json
+import re
+from collections import Counter
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+
+from ralph_loop.backlog.sources import Backlog, identified, json_spans, splice
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import headline
+
+_LISTS = ("userstories", "stories", "tasks", "features", "items", "requirements")
+_DONE_FLAGS = ("passes", "passed", "complete", "completed", "done")
+_FLAGS = dict.fromkeys(_DONE_FLAGS, TaskStatus.DONE) | {
+    "blocked": TaskStatus.BLOCKED,
+    "skipped": TaskStatus.SKIPPED,
+}
+_STATUS_FIELDS = ("status", "state")
+_WORDS = {
+    word: status
+    for status, words in {
+        TaskStatus.OPEN: "todo open pending new ready backlog notstarted inprogress doing active"
+        " wip review inreview failed failing incomplete",
+        TaskStatus.DONE: "passed passing pass done complete completed closed finished",
+        TaskStatus.BLOCKED: "blocked onhold",
+        TaskStatus.SKIPPED: "skipped skip cancelled canceled deferred dropped wontdo wontfix",
+    }.items()
+    for word in words.split()
+}
+_PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "low": 3}
+
+
+def _plain(name: object) -> str:
+    """Letter case and separators differ between dialects."""
+    return re.sub(r"[\W_]", "", str(name).lower())
+
+
+def _texts(value: object) -> object:
+    items = value if isinstance(value, list) else [] if value in (None, "") else [value]
+    keys = ("text", "title", "description", "criterion", "name", "id")
+    return [
+        next((str(item[key]) for key in keys if key in item), json.dumps(item))
+        if isinstance(item, dict)
+        else str(item)
+        for item in items
+    ]
+
+
+def _priority(value: object) -> object:
+    return _PRIORITIES.get(_plain(value), str(value).strip().lstrip("Pp"))
+
+
+_Text = Annotated[str, BeforeValidator(lambda value: "\n".join(_texts(value)).strip())]
+_Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+
+
+class _Story(BaseModel):
+    id: _Text = ""
+    title: _Text = Field("", validation_alias=AliasChoices("title", "name", "task", "summary"))
+    description: _Text = ""
+    details: _Text = ""
+    notes: _Text = ""
+    criteria: _Texts = Field(
+        (), validation_alias=AliasChoices("acceptancecriteria", "criteria", "acceptance", "steps")
+    )
+    subtasks: _Texts = ()
+    priority: Annotated[float, BeforeValidator(_priority)] = float("inf")
+    needs: _Texts = Field(
+        (), validation_alias=AliasChoices("dependson", "dependencies", "blockedby", "deps")
+    )
+
+
+class Prd:
+    name = "prd.json"
+
+    def reads(self, path: str, text: str) -> bool:
+        return path.lower().endswith(".json") or text.lstrip().startswith("{")
+
+    def read(self, text: str) -> Backlog:
+        try:
+            document = json.loads(text)
+        except json.JSONDecodeError as error:
+            problem = f"{error.msg.removesuffix(' at')} at line {error.lineno}"
+            raise Refusal(f"it is not valid JSON: {problem}. Mend that line.") from None
+        tasks = [_task(text, span, number) for number, span in enumerate(stories(text)[1], 1)]
+        top = {_plain(key): document[key] for key in document} if isinstance(document, dict) else {}
+        about, branch = top.get("description") or "", top.get("branchname") or ""
+        return Backlog(identified(tasks), str(about), str(branch), _runner(top.get("runner")))
+
+    def done_marks(self, text: str, task: Task) -> dict[str, str]:
+        tasks = self.read(text).tasks
+        fields = task.marks or next((other.marks for other in tasks if other.marks), {})
+        marks = dict(task.marks)
+        for field in fields:
+            if _plain(field) in _DONE_FLAGS:
+                marks[field] = "true"
+            elif _plain(field) in _STATUS_FIELDS:
+                marks[field] = _done_word(field, tasks, text)
+        return marks if _status(marks, task.id) is TaskStatus.DONE else marks | {"passes": "true"}
+
+    def mark(self, text: str, marks: dict[int, dict[str, str]]) -> str:
+        spans, edits = stories(text)[1], []
+        for position, new in marks.items():
+            members = json_spans.members(text, spans[position])
+            ends = [spans[position].start + 1, *(member.value.end for member in members.values())]
+            for earlier_end, (field, member) in zip(ends, members.items(), strict=False):
+                if field in new:
+                    edits.append((*member.value, new[field]))
+                elif _is_mark(field, text, member):  # the first has its comma behind it
+                    first = earlier_end == ends[0]
+                    edits.append(
+                        (
+                            earlier_end,
+                            text.index(",", member.value.end) + 1 if first else member.value.end,
+                            "",
+                        )
+                    )
+            last = max(members.values())
+            space, colon = (
+                json_spans.space_before(text, last.key.start),
+                text[last.key.end : last.value.start],
+            )
+            added = [
+                f",{space}{json.dumps(field)}{colon}{new[field]}"
+                for field in new
+                if field not in members
+            ]
+            edits.append((last.value.end, last.value.end, "".join(added)))
+        return splice(text, edits)
+
+
+def stories(text: str) -> tuple[json_spans.Span, list[json_spans.Span]]:
+    """The list of tasks, and each task in it."""
+    root = json_spans.root(text)
+    members = json_spans.members(text, root) if text[root.start] == "{" else {}
+    lists = {_plain(key): member.value for key, member in members.items()} or {"tasks": root}
+    found = [lists[name] for name in _LISTS if name in lists and text[lists[name].start] == "["]
+    filled = [(span, items) for span in found if (items := json_spans.elements(text, span))]
+    of_objects = [(span, items) for span, items in filled if text[items[0].start] == "{"]
+    if len(of_objects) > 1:
+        raise Refusal("it has several lists of tasks. Keep them in one, such as userStories.")
+    if not filled:
+        raise Refusal('it holds no tasks. They go in a list named "userStories" or "tasks".')
+    return (of_objects or filled)[0]
+
+
+def _task(text: str, span: json_spans.Span, number: int) -> Task:
+    item = json.loads(text[span.start : span.end])
+    if not isinstance(item, dict):
+        raise Refusal(f'task {number} is not an object. Write it as {{"title": "..."}}.')
+    try:
+        story = _Story.model_validate(
+            {_plain(k): v for k, v in item.items() if v not in (None, "")}
+        )
+    except ValidationError:
+        raise Refusal(f"task {number} needs a priority such as 1, P1 or high.") from None
+    if not (title := story.title or story.description):
+        raise Refusal(f"task {number} has no title or description. Give it one.")
+    members = json_spans.members(text, span).items()
+    marks = {key: text[slice(*each.value)] for key, each in members if _is_mark(key, text, each)}
+    about = dict.fromkeys(filter(None, [story.description, story.details, story.notes]))
+    description = "\n\n".join(part for part in about if part != headline(title, 200))
+    return Task(
+        story.id, "", headline(title, 200), _status(marks, story.id or f"task {number}"), marks,
+        description, story.criteria + story.subtasks, story.priority, story.needs,
+    )  # fmt: skip
+
+
+def _is_mark(field: str, text: str, member: json_spans.Member) -> bool:
+    return _plain(field) in (*_FLAGS, *_STATUS_FIELDS) and text[member.value.start] not in "[{"
+
+
+def _status(marks: dict[str, str], name: str) -> TaskStatus:
+    said, denied = set(), False
+    for field, raw in marks.items():
+        word = _plain(json.loads(raw) or "false")
+        if _plain(field) in _STATUS_FIELDS and word != "false":
+            said.add(_WORDS.get(word))
+        elif word in ("false", "no"):
+            denied |= _plain(field) in _DONE_FLAGS
+        else:
+            said.add(_FLAGS.get(_plain(field)) if word in ("true", "yes", "1") else None)
+        if None in said:
+            raise Refusal(
+                f"{name} has {field} {raw}. Use true or false, or todo, done, blocked or skipped."
+            )
+    if TaskStatus.DONE in said and (denied or len(said) > 1):
+        raise Refusal(f"{name} is both done and not done ({', '.join(marks)}). Make them agree.")
+    ranked = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.BLOCKED)
+    return next((status for status in ranked if status in said), TaskStatus.OPEN)
+
+
+def _done_word(field: str, tasks: list[Task], text: str) -> str:
+    """The file's own word; else the one that goes with its other words."""
+    done = Counter(
+        t.marks[field] for t in tasks if t.status is TaskStatus.DONE and field in t.marks
+    )
+    if done:
+        return done.most_common(1)[0][0]
+    words = "".join(task.marks.get(field, "") for task in tasks)
+    word = "passed" if '"userStories"' in text and re.search("todo|in_progress", words) else "done"
+    return json.dumps(
+        word.upper() if words.isupper() else word.title() if words.istitle() else word
+    )
+
+
+def _runner(runner: Any) -> tuple[str, ...]:
+    match runner:
+        case None:
+            return ()
+        case {"command": str(command)} if command.strip() and isinstance(
+            runner.get("args", []), list
+        ):
+            return (command, *map(str, runner.get("args", [])))
+    raise Refusal('its runner must look like {"command": "claude", "args": ["-p", "{PROMPT}"]}.')

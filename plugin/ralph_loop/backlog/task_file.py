@@ -1,0 +1,101 @@
+"""A task file on disk, in whichever format."""
+
+import os
+
+from ralph_loop import files, plugins
+from ralph_loop.backlog.sources import Backlog, TaskSource
+from ralph_loop.core import backlog
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import Refusal
+
+MAX_BYTES = 20 << 20
+USUAL_PLACES = (
+    "prd.json", "docs/TASKS.md", "TASKS.md", "scripts/ralph/prd.json", ".ralph/prd.json",
+    "tasks/prd.json", "tasks.json", ".ralph/fix_plan.md", "fix_plan.md", "IMPLEMENTATION_PLAN.md",
+    "PRD.md", "TODO.md",
+)  # fmt: skip
+
+_BOM = "\ufeff"
+
+
+class TaskFile:
+    def __init__(self, path: str) -> None:
+        self.path = os.path.realpath(path)
+
+    @staticmethod
+    def find(project: str) -> "TaskFile | None":
+        for place in USUAL_PLACES:
+            folder, name = os.path.split(os.path.join(project, place))
+            entries = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+            for entry in (entry for entry in entries if entry.lower() == name.lower()):
+                return TaskFile(os.path.join(folder, entry))
+        return None
+
+    def text(self) -> str:
+        """Exactly as saved, with any BOM and its own line ends."""
+        try:
+            with open(self.path, encoding="utf-8", newline="") as file:
+                text = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise Refusal(
+                f"{self.path} cannot be read: {error.strerror}. Check the path."
+            ) from None
+        except UnicodeError:
+            text = "\0"
+        if "\0" in text:
+            raise Refusal(f"{self.path} is not UTF-8 text. Save it as UTF-8.")
+        if len(text) > MAX_BYTES:
+            raise Refusal(f"{self.path} is larger than {MAX_BYTES >> 20} MB. Split it.")
+        return text
+
+    def write(self, text: str) -> None:
+        mode = os.stat(self.path).st_mode & 0o777 if os.path.exists(self.path) else 0o666
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        files.replace_text(self.path, text, mode=mode)
+
+    def read(self, text: str | None = None) -> Backlog:
+        text = (self.text() if text is None else text).removeprefix(_BOM)
+        try:
+            found = self._source(text).read(text)
+            backlog.check(found.tasks)
+        except RecursionError:
+            raise Refusal(f"{self.path}: it is nested too deeply. Flatten it.") from None
+        except Refusal as refusal:
+            raise Refusal(f"{self.path}: {refusal}") from None
+        return found
+
+    def tick(self, key: str) -> None:
+        text = self.text()
+        for position, task in enumerate(self.read(text).tasks):
+            if task.key == key:
+                body = text.removeprefix(_BOM)
+                self._mark(text, {position: self._source(body).done_marks(body, task)})
+
+    def restore_marks(self, earlier_text: str) -> list[Task]:
+        """Undoes each change of status since `earlier_text`. Returns the tasks that had one."""
+        text = self.text()
+        if text == earlier_text:
+            return []
+        earlier = {task.key: task for task in self.read(earlier_text).tasks}
+        tasks = self.read(text).tasks
+        marks = {
+            position: earlier[task.key].marks if task.key in earlier else {}
+            for position, task in enumerate(tasks)
+            if (
+                task.marks != earlier[task.key].marks
+                if task.key in earlier
+                else task.status is TaskStatus.DONE
+            )
+        }
+        if marks:
+            self._mark(text, marks)
+        return [tasks[position] for position in marks]
+
+    def _mark(self, text: str, marks: dict[int, dict[str, str]]) -> None:
+        body = text.removeprefix(_BOM)
+        self.write(text[: len(text) - len(body)] + self._source(body).mark(body, marks))
+
+    def _source(self, text: str) -> TaskSource:
+        # Markdown, which is registered first, takes whatever no other source does.
+        sources = reversed(plugins.task_sources().values())
+        return next(source for source in sources if source.reads(self.path, text))

@@ -1,0 +1,126 @@
+"""The files around a task file, and whose each uncommitted file is."""
+
+import os
+import re
+import time
+
+from ralph_loop import files, prompts
+from ralph_loop.backlog.journal import Journal
+from ralph_loop.backlog.repository import Repository
+from ralph_loop.backlog.task_file import TaskFile
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import clip, listing
+
+SENTINELS = tuple(f".ralph/{name}" for name in (".lock", ".complete", ".commit-failure", ".stop"))
+IGNORE_LINES = (".ralph/progress.txt", *SENTINELS)
+NEW_PROGRESS = "## Codebase Patterns\n"
+PROMPT_CHARS, PATTERNS_CHARS, LATEST_CHARS = 30_000, 4000, 3000
+
+
+class Workspace:
+    def __init__(self, repository: Repository, task_file: TaskFile, journal: Journal) -> None:
+        self.repository, self.task_file, self.journal = repository, task_file, journal
+        self.root = repository.root
+        self.progress = self._beside("progress.txt")
+        self._prompt: str | None = None
+
+    def path(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self.root, name))
+
+    def name(self, path: str) -> str:
+        return os.path.relpath(path, self.root).replace(os.sep, "/")
+
+    @property
+    def bookkeeping(self) -> tuple[str, ...]:
+        """Changing these is no work on a task."""
+        return tuple(filter(None, [self.name(self.task_file.path), self.progress, *SENTINELS]))
+
+    def sort_uncommitted(self) -> tuple[tuple[str, ...], dict[str, str]]:
+        """The user's untracked files, and our own files' text. Other changes are refused."""
+        tracked, untracked = self.repository.changes()
+        ours = {*self.bookkeeping, *self.journal.entries.scaffold}.difference(SENTINELS)
+        if ".gitignore" in tracked:
+            ours = ours | {".gitignore"} if self._only_our_lines_added() else ours - {".gitignore"}
+        if others := [path for path in tracked if path not in ours]:
+            raise Refusal(
+                f"These files have uncommitted changes: {listing(others)}. Commit or stash them "
+                "first: each task is committed, or rolled back, as a whole."
+            )
+        kept = {path: self.exact_text(path) for path in [*tracked, *untracked] if path in ours}
+        users = (*(path for path in untracked if path not in ours), *SENTINELS)
+        return users, {path: text for path, text in kept.items() if text is not None}
+
+    def exact_text(self, name: str) -> str | None:
+        try:
+            with open(
+                self.path(name), encoding="utf-8", errors="surrogateescape", newline=""
+            ) as file:
+                return file.read()
+        except OSError:
+            return None
+
+    def put(self, name: str, text: str) -> None:
+        os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
+        files.replace_text(os.path.realpath(self.path(name)), text)
+
+    def take_stop_request(self) -> bool:
+        if found := os.path.exists(self.path(".ralph/.stop")):
+            os.remove(self.path(".ralph/.stop"))
+        return found
+
+    def guidance(self) -> str:
+        """What each task's agent is told besides its task. The prompt file is read once a run."""
+        if self._prompt is None:
+            name = self._beside("prompt.md")
+            self._prompt = clip(files.read_if_there(self.path(name)), PROMPT_CHARS) if name else ""
+        sections = [prompts.render("project_prompt", text=prompts.quoted(self._prompt))] * bool(
+            self._prompt
+        )
+        if self.progress:
+            learnt = prompts.quoted(_learnings(files.read_if_there(self.path(self.progress))))
+            sections.append(prompts.render("learnings", file=self.progress, text=learnt))
+        return "\n\n".join(
+            [*sections, prompts.render("backlog", file=self.name(self.task_file.path))]
+        )
+
+    def archive_if_new(self, branch: str) -> str | None:
+        """A new branchName is a new piece of work, so the last one's files are put away."""
+        entries, folder = self.journal.entries, os.path.dirname(self.task_file.path)
+        old, text = entries.last_branch, entries.last_text
+        if entries.last_file != self.task_file.path:  # snarktank/ralph may have run here before
+            old = files.read_if_there(os.path.join(folder, ".last-branch")).strip()
+            stored = f"refs/heads/{old}:{self.name(self.task_file.path)}"
+            text = (old and self.repository.git.ask("show", stored)) or ""
+        if not old or not branch or old == branch:
+            return None
+        label = re.sub(r"[^\w.-]+", "-", old.removeprefix("ralph/"))
+        archive = os.path.join(folder, "archive", f"{time.strftime('%Y-%m-%d')}-{label}")
+        while os.path.exists(archive):
+            archive += "+"
+        if text:
+            self.put(os.path.join(archive, os.path.basename(self.task_file.path)), text)
+        if self.progress:
+            self.put(os.path.join(archive, "progress.txt"), self.exact_text(self.progress) or "")
+            self.put(self.progress, NEW_PROGRESS)
+        return self.name(archive)
+
+    def _beside(self, name: str) -> str:
+        """In `.ralph/`, or next to a prd.json."""
+        places = [self.path(f".ralph/{name}")]
+        if self.task_file.path.endswith(".json"):
+            places.append(os.path.join(os.path.dirname(self.task_file.path), name))
+        return next((self.name(path) for path in places if os.path.isfile(path)), "")
+
+    def _only_our_lines_added(self) -> bool:
+        before = (self.repository.git.ask("show", "HEAD:.gitignore") or "").removeprefix("\ufeff")
+        changed = set(before.split()) ^ set(files.read_if_there(self.path(".gitignore")).split())
+        return changed <= set(IGNORE_LINES)
+
+
+def _learnings(progress: str) -> str:
+    """The lasting lessons at the top, and the latest entries."""
+    if len(progress) <= PATTERNS_CHARS + LATEST_CHARS:
+        return progress.strip()
+    patterns = progress[max(0, progress.find(NEW_PROGRESS.strip())) :][:PATTERNS_CHARS]
+    patterns = re.split(r"(?m)^(?:---|## (?!Codebase))", patterns)[0].strip()
+    return f"{patterns}\n[…]\n{progress[-LATEST_CHARS:]}"

@@ -1,0 +1,117 @@
+import json
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop.backlog.journal import Journal
+from ralph_loop.backlog.repository import Repository
+from ralph_loop.backlog.scaffold import draft as drafts
+from ralph_loop.backlog.scaffold import interview, write
+from ralph_loop.backlog.task_file import TaskFile
+from ralph_loop.cli import shared
+from ralph_loop.core.backlog import TaskStatus
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import printable
+from ralph_loop.settings import trust
+from ralph_loop.tree.project import find_for_loop
+from ralph_loop.verify import detect
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--amend", action="store_true", help="only append stories to prd.json")
+    add("--from", dest="source", metavar="FILE", help="take the stories from this task file")
+    add("--runtime", choices=write.RUNTIMES, help="also write a launcher, .ralph/ralph.EXT")
+    add("--agent", choices=drafts.RUNNER_ARGUMENTS, help="the agent (the first found)")
+    add(
+        "--check", action="append", metavar="CMD", help="must pass for each story (the tests found)"
+    )
+    add("--yes", action="store_true", help="write the draft without asking")
+
+
+def run(arguments: Namespace) -> int:
+    shared.refuse_inside_loop("init")
+    root = Repository(find_for_loop(os.getcwd())).root
+    if arguments.yes and not arguments.source:
+        raise Refusal("--yes asks nothing, so the stories must come from a file. Add --from FILE.")
+    journal = Journal(root)
+    with journal.exclusive():
+        choice = "amend" if arguments.amend else _on_existing_files(root)
+        if journal.entries.attempt and choice != "amend":
+            raise Refusal(
+                "A task is unfinished. Go on with `ralph-loop resume`, or `ralph-loop cancel` it."
+            )
+        if choice == "cancel" or not (
+            _amend(root, arguments) if choice == "amend" else _create(journal, arguments)
+        ):
+            print("Nothing was written.")
+            return 5
+    return 0
+
+
+def _on_existing_files(root: str) -> str:
+    existing = [name for name in write.SCAFFOLD if os.path.lexists(os.path.join(root, name))]
+    if not existing:
+        return "create"
+    there = f"These files exist already: {', '.join(existing)}."
+    if not sys.stdin.isatty():
+        raise Refusal(
+            f"{there} Add stories with --amend, or run `init` at a terminal to overwrite."
+        )
+    choices = {"a": "amend", "o": "overwrite", "c": "cancel"}
+    question = f"{there}\n[a]mend, [o]verwrite or [c]ancel"
+    return choices[
+        interview.ask(question, "c", lambda answer: answer[:1].lower() in choices)[0].lower()
+    ]
+
+
+def _create(journal: Journal, arguments: Namespace) -> bool:
+    root = journal.project
+    typed, configured = arguments.check or [], write.checks_in(root)
+    draft = drafts.guess(root)
+    draft = draft._replace(
+        agent=arguments.agent or draft.agent,
+        checks=typed or configured or detect.test_commands(root),
+    )
+    if arguments.source:
+        found = TaskFile(arguments.source).read()
+        branch = found.branch if interview.BRANCH.fullmatch(found.branch) else draft.branch
+        about = found.description or draft.description or draft.project
+        draft = draft._replace(tasks=found.tasks, branch=branch, description=about)
+    else:
+        draft = interview.hold(draft)
+    planned = write.contents(root, draft, arguments.runtime)
+    commands = trust.commands_in({"check": draft.checks})
+    checks = trust.show(commands) or "  none, so the oracle will judge every story"
+    if not _agreed(f"{planned['prd.json']}\nChecks:\n{checks}", arguments):
+        return False
+    write.write_all(root, planned)
+    written = [name for name, text in planned.items() if text is not None]
+    journal.update(scaffold=tuple(planned))
+    if typed or not (configured and arguments.yes):  # nobody has looked at a cloned file's commands
+        trust.approve(root, commands)
+    print(f"Wrote {', '.join(written)}.\nStart with: {write.command_for(arguments.runtime)}")
+    return True
+
+
+def _amend(root: str, arguments: Namespace) -> bool:
+    if arguments.runtime or arguments.agent or arguments.check:
+        raise Refusal("Amending only appends stories. Leave out --runtime, --agent and --check.")
+    task_file = TaskFile(os.path.join(root, "prd.json"))
+    old = write.amendable(task_file)
+    tasks = TaskFile(arguments.source).read().tasks if arguments.source else interview.stories()
+    new = drafts.stories(
+        [task for task in tasks if task.status is TaskStatus.OPEN], old["userStories"]
+    )
+    if not new:
+        raise Refusal(f"{arguments.source} has no open task to add.")
+    if not _agreed(json.dumps(new, indent=2, ensure_ascii=False), arguments):
+        return False
+    write.append(task_file, old, new)
+    print(f"Added {', '.join(story['id'] for story in new)}.\nGo on with: ralph-loop tasks")
+    return True
+
+
+def _agreed(draft: str, arguments: Namespace) -> bool:
+    print(printable(f"\n{draft}\n"))
+    return bool(arguments.yes or interview.confirm("Write this"))

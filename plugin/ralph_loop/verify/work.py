@@ -1,0 +1,24 @@
+"""Checks that were green all along say nothing about a backlog task that changed nothing."""
+
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Finding, Verdict
+from ralph_loop.tree import changes
+from ralph_loop.verify import Claim
+from ralph_loop.verify.guard import kinds
+
+
+class Work:
+    name = "work"
+
+    def applies(self, settings: Settings) -> bool:
+        return False  # a backlog asks for it by name
+
+    def verify(self, claim: Claim) -> Finding:
+        snapshot = claim.snapshot
+        changed = {
+            path for path, _ in changes.between(snapshot, snapshot.start, snapshot.capture())
+        }
+        if any(not kinds.is_a_tools(path) for path in changed.difference(claim.loop.bookkeeping)):
+            return Finding(self.name, Verdict.PASSED, "The task changed files.")
+        detail = "No file was changed for this task, so the checks do not show that it is done."
+        return Finding(self.name, Verdict.UNPROVEN, detail)
