@@ -101,7 +101,10 @@ def test_never_done_without_the_evidence(history):
                 passed = set()
             elif event.finding.verdict is Verdict.PASSED:
                 passed.add(event.finding.verifier)
-            elif event.finding.verdict is Verdict.DOUBTFUL and event.finding.verifier != ORACLE:
+            elif (
+                event.finding.verdict in (Verdict.DOUBTFUL, Verdict.UNPROVEN)
+                and event.finding.verifier != ORACLE
+            ):
                 passed.add(event.finding.verifier)
                 doubted = True
         doubted = doubted and bool(passed)

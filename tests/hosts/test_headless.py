@@ -130,3 +130,19 @@ def test_claudes_cost_is_counted_once_in_a_continued_conversation(agent, model, 
     model.play("Working.")
     loop = run(project, "--strategy=continue", f"--max-cost={one * 3.5}", status=3)
     assert (len(model.worker), loop["cost"]) == (4, pytest.approx(4 * one))
+
+
+@only("opencode")
+def test_from_init_to_three_committed_stories(agent, model, project):
+    plan = project.sandbox.write("plan.md", "- [ ] Store\n- [ ] List\n- [ ] Export\n")
+    assert (
+        project.ralph("init", "--from", plan, "--yes", "--check", "test ! -e bug").returncode == 0
+    )
+    steps = ["touch store", "touch list bug", "rm bug", "touch export"]
+    model.play(*(reply for step in steps for reply in (agent.shell(step), DONE)))
+    result = project.ralph("tasks")
+    assert (result.returncode, "$0.0132" in result.stdout) == (0, True)
+    assert project.git("log", "--format=%s", "main..").split()[1::2] == ["Export", "List", "Store"]
+    assert project.git("show", "HEAD:prd.json").count('"passed"') == 3
+    assert project.git("status", "--short") == ""
+    assert "exit status 1" in model.worker[4].prompt

@@ -163,3 +163,9 @@ def test_installed_for_a_project(host, agent, model, project, also_for_the_user)
     trust = {"codex": ["--trust"], "copilot": ["--trust-folder"]}
     host.type("/ralph-loop Build it", *trust.get(agent.name, []))
     assert (host.outcome(), len(model.worker), len(project.loops())) == (("done", 3), 3, 1)
+
+
+def test_ralph_init_instructs_the_agent(host, agent, model, project):
+    host.type("/ralph-init a pantry app")
+    assert f"init --from FILE --yes --agent {agent.name}" in model.worker[0].text
+    assert project.loops() == []

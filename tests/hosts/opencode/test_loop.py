@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.model import BLOCKED, DONE, REJECTED, Hold, Reply
@@ -224,3 +226,15 @@ def test_auto_resets_once_the_context_is_large(host, model, project):
     assert outcome(project) == ("done", 4)
     assert [request.session == first for request in model.worker] == [True, True, False, False]
     assert model.worker[2].session == model.worker[3].session
+
+
+def test_ralph_init_lets_the_agent_write_the_backlog(host, model, project):
+    def follow(request):
+        command = re.search(r'^ +(".* init --from FILE .*)', request.prompt, re.MULTILINE)[1]
+        return bash(command.replace("FILE", "plan.md").replace("COMMAND", "ls"))
+
+    project.write("plan.md", "- [ ] Store items")
+    model.play(follow, "It is ready.")
+    host.command(host.session(), "ralph-init", "a pantry {app}")
+    assert "a pantry {app}" in model.worker[0].prompt
+    assert ("Store items" in (project / "prd.json").read_text(), project.loops()) == (True, [])
