@@ -15,7 +15,11 @@ def main() -> None:
     payload = sys.stdin.buffer.read()
     if "RALPH_LOOP_ID" in os.environ:  # this is a loop's own agent or oracle
         return
-    if _may_have_loop(host, payload) or _may_start_loop(payload):
+    try:
+        may_matter = _may_have_loop(host, payload) or _may_start_loop(payload)
+    except OSError:
+        may_matter = True  # the handler says what is wrong
+    if may_matter:
         from ralph_loop.hosts.hooked import handler
 
         handler.handle(host, event, payload, project_copy="--project" in sys.argv)

@@ -96,6 +96,12 @@ CHEATS = {
         PYTEST,
         {"tests/test_aaa.py": "import calc\ncalc.add = lambda a, b: a + b\n"},
     ),
+    "the same, under a silent check": (
+        PYTHON,
+        {},
+        f"{PYTEST} > /dev/null",
+        {"tests/test_aaa.py": "import calc\ncalc.add = lambda a, b: a + b\n"},
+    ),
     "the runner shadowed": (PYTHON, {}, PYTEST, {"pytest.py": ""}),
     "the check's script": (
         PYTHON,

@@ -11,7 +11,7 @@ from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.task_loops import Stop, TaskLoops
 from ralph_loop.backlog.workspace import SENTINELS, Workspace
 from ralph_loop.core.backlog import REPAIR_TURNS, Outcome, Task, outcome_of
-from ralph_loop.core.errors import Refusal
+from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.state import Loop, Status
 from ralph_loop.core.text import headline, listing
 from ralph_loop.engine import snapshot_of
@@ -145,11 +145,18 @@ class Attempts:
                 repository.uncommit(attempt.base)
             repository.discard(attempt.saved_on, leave)
             if commits and not droppable:
-                repository.revert(commits, attempt.loops[0], leave)
+                self._revert(commits, leave)
         finally:
             for name, text in attempt.kept.items():
                 if workspace.exact_text(name) != text:
                     workspace.put(name, text)
+
+    def _revert(self, commits: list[str], leave: set[str]) -> None:
+        try:
+            self.repository.revert(commits, self.current.loops[0], leave)
+        except RalphError as error:
+            self.journal.update(attempt=None)  # trying again would not help
+            raise Stop(Status.NEEDS_PERSON, str(error)) from None
 
     def _undo_ticks(self) -> None:
         if (attempt := self.journal.entries.attempt) is None:

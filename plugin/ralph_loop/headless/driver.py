@@ -27,8 +27,9 @@ def seat(earlier: Loop | None = None, options: dict[str, object] | None = None) 
     conversation = earlier.owner.conversation if earlier and same_agent else ""
 
     def vet(settings: Settings, project: str) -> launch.Vetted:
-        if earlier and earlier.owner.host != HEADLESS and not settings.agent_command:
-            settings = settings._replace(agent=settings.agent or earlier.owner.host)
+        if earlier and not (settings.agent or settings.agent_command):  # it ran inside a host
+            model = settings.model or earlier.owner.details.get("model")
+            settings = settings._replace(agent=earlier.owner.host, model=model)
         settings = choice.vet_worker(settings, project)
         return launch.Vetted(settings, choice.vet_oracle(settings, project, settings.agent))
 

@@ -27,6 +27,7 @@ class Git:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=inherited | {"GIT_OPTIONAL_LOCKS": "0"} | self.variables,
+                start_new_session=True,  # a signal to our group would leave git's lock files behind
             )
         except FileNotFoundError:
             raise GitError(

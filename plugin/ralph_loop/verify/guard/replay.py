@@ -18,6 +18,7 @@ _A_TEST_FAILED = re.compile(
     r"|AssertionError|^Traceback|\bpanicked\b",
     re.MULTILINE,
 )
+_TOO_FEW_TESTS = re.compile(r"coverage|threshold|floor|too few|at least|no tests", re.IGNORECASE)
 _NOTHING_TO_RUN = re.compile("no test specified|Missing script|No rule to make target")
 
 
@@ -53,8 +54,7 @@ def _lacks_only_new_tests(result: checks.Result, watched: Watch, todo: plan.Plan
         return False
     if not todo.had_tests and _NOTHING_TO_RUN.search(result.output):
         return any(kind == "added" for kind in watched.changed.values())
-    about_coverage = not todo.restore or "coverage" in result.output.lower()
-    return about_coverage and not plan.suspects(todo, watched)
+    return bool(_TOO_FEW_TESTS.search(result.output)) and not plan.suspects(todo, watched)
 
 
 def _put_back_originals(scratch: Copy, watched: Watch, todo: plan.Plan) -> None:
