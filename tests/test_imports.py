@@ -3,7 +3,7 @@ import sys
 
 from tests.support.sandbox import ROOT
 
-PURE = {"collections", "difflib", "enum", "re", "typing"}
+PURE = {"collections", "difflib", "enum", "graphlib", "re", "typing"}
 
 
 def test_the_core_imports_nothing_that_does_input_or_output():

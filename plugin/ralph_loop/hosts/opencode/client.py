@@ -1,5 +1,6 @@
 """The few things that the loop asks of OpenCode."""
 
+import threading
 from functools import lru_cache
 
 from ralph_loop.hosts.opencode.link import Json, Link
@@ -12,6 +13,7 @@ _OURS = {"ralph_loop": "loop"}
 class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
+        self._latest: Notice | None = None
         self.parent = lru_cache(maxsize=1000)(self._parent)
 
     def session(self, session: str) -> Json:
@@ -66,9 +68,23 @@ class Client:
         self.link.cast("tui.publish", body=body)
 
     def toast(self, notice: Notice) -> None:
+        self._latest = notice
         milliseconds = min(20_000, 3000 + 50 * len(notice.text))
         body = {"title": notice.title, "message": notice.text, "variant": notice.tone}
         self.link.cast("tui.showToast", body=body | {"duration": milliseconds})
+
+    def insist(self) -> None:
+        """Shows the latest toast again, as OpenCode covers it with its own about a failed message."""
+        notice = self._latest
+
+        def again() -> None:
+            if notice and notice is self._latest:
+                self.toast(notice)
+
+        for seconds in (0.4, 1.5, 4):
+            timer = threading.Timer(seconds, again)
+            timer.daemon = True
+            timer.start()
 
     def _parent(self, session: str) -> str | None:
         return self.session(session).get("parentID")

@@ -1,6 +1,5 @@
 """Takes the bridge's messages one at a time, and turns them into events of the right loop."""
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -228,10 +227,9 @@ class Dispatcher:
         try:
             return work() or {}
         except Refusal as refusal:
-            notice = Notice("Loop not started", printable(str(refusal)), "error")
-            # OpenCode covers it at once with a toast of its own about the failed message.
-            threading.Timer(0.4, self.client.toast, [notice]).start()
-            return self._answer(notice)
+            reply = self._answer(Notice("Loop not started", printable(str(refusal)), "error"))
+            self.client.insist()
+            return reply
         except Exception as error:
             failure = printable(engine.explain(error))
             self.client.toast(Notice("ralph-loop failed", failure, "error"))
