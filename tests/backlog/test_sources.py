@@ -58,6 +58,14 @@ def test_a_tick_keeps_the_dialect(tmp_path, before, after):
     assert after in task_file.text()
 
 
+def test_marks_that_the_agent_added_are_taken_out_wherever_they_stand(tmp_path):
+    task_file = saved(
+        tmp_path, "a.json", '[{"done": true, "passes": true, "title": "a", "status": "done"}]'
+    )
+    task_file.restore_marks('[{"title": "a"}]')
+    assert json.loads(task_file.text()) == [{"title": "a"}]
+
+
 def test_a_checklists_ids_criteria_and_dependencies(tmp_path):
     text = "## API\n- [ ] **T1**: Store\n  it\n    - [x] sorted\n      well\n    - fast\n"
     text += "- [] List (depends on T1)\n"

@@ -143,6 +143,14 @@ def test_the_users_untracked_files_stay_out_even_if_the_agent_commits_them(sandb
     assert (project / "secret *.txt").read_text() == "hunter2"
 
 
+def test_ignored_files_stay_out_even_if_the_agent_drops_the_rule(sandbox):
+    ignored = {".gitignore": ".env\nkeys/\n*.log\n", ".env": "hunter2", "keys/a": "hunter2"}
+    project = sandbox.project(prd("A") | ignored | {"src/old.log": ""})
+    step = "put('.gitignore', ''); put('src/new', ''); say(DONE)"
+    assert run(project, Puppet(sandbox, step)).returncode == 0
+    assert project.git("ls-files").split() == [".gitignore", "prd.json", "src/new"]
+
+
 def test_tasks_that_come_and_go(sandbox):
     project = sandbox.project({"docs/TASKS.md": "- [ ] One\n- [ ] Two\n"})
     agent = Puppet(

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ralph_loop import files, notices, prompts
 from ralph_loop.backlog.journal import Attempt
+from ralph_loop.backlog.repository import Paths
 from ralph_loop.backlog.task_loops import Stop, TaskLoops
 from ralph_loop.backlog.workspace import SENTINELS, Workspace
 from ralph_loop.core.backlog import REPAIR_TURNS, Outcome, Task, outcome_of
@@ -85,19 +86,22 @@ class Attempts:
     def _land(self) -> str | None:
         """Commits the work and the tick together. Returns what a git hook said if it refused."""
         attempt, repository = self.current, self.repository
-        leaked = repository.touched_since(attempt.base).intersection(attempt.users_files)
+        leaked = repository.committed_any(attempt.base, Paths(attempt.users_files))
         if leaked and repository.own_commits(attempt.base, attempt.loops)[1]:
             repository.uncommit(attempt.base)  # the agent committed the user's own files
         self._tell_of_users_files()
         self.task_file.tick(attempt.task.key)
         message = f"{attempt.task.id}: {headline(attempt.task.title, 70)}\n\n{attempt.why}\n"
         seconds = self.loops.terms.settings.check_timeout
-        return repository.commit(message, set(attempt.users_files), attempt.loops[-1], seconds)
+        return repository.commit(
+            message, attempt.base, Paths(attempt.users_files), attempt.loops[-1], seconds
+        )
 
     def _tell_of_users_files(self) -> None:
         record = store.of_id(self.repository.root, self.current.loops[0])
         changed = set(snapshot_of(record, record.load()).changed_files())
-        if paths := sorted(changed.intersection(self.current.users_files).difference(SENTINELS)):
+        users = Paths(self.current.users_files)
+        if paths := sorted(path for path in changed.difference(SENTINELS) if path in users):
             text = f"These untracked files changed, but are taken to be yours: {listing(paths)}"
             self.loops.screen.show(Notice("Not committed", text, "warning"))
 
@@ -118,7 +122,7 @@ class Attempts:
 
     def _roll_back(self) -> None:
         attempt, repository, workspace = self.current, self.repository, self.workspace
-        leave = set(attempt.users_files)
+        leave = Paths(attempt.users_files)
         if not attempt.saved_on:
             # What was added to the task file and the learnings meanwhile outlasts the attempt.
             lasting = {
@@ -127,14 +131,16 @@ class Attempts:
                 if name not in leave
             }
             kept = attempt.kept | {name: text for name, text in lasting.items() if text is not None}
-            changed = {path for paths in repository.changes() for path in paths} - leave
+            changed = {
+                path for paths in repository.changes() for path in paths if path not in leave
+            }
             if repository.head() == attempt.base and all(
                 workspace.exact_text(n) == kept.get(n, 0) for n in changed
             ):
                 return  # it changed nothing
             message = f"{attempt.task.id}: unfinished work\n\n{attempt.why}\n"
             name = f"{attempt.task.id}-{attempt.loops[0]}"
-            self._note(saved_on=repository.save(name, message, leave), kept=kept)
+            self._note(saved_on=repository.save(name, message, attempt.base, leave), kept=kept)
         attempt = self.current
         self.loops.screen.show(
             Notice("Work saved", f"{attempt.task.id} is on the branch {attempt.saved_on}")
@@ -151,7 +157,7 @@ class Attempts:
                 if workspace.exact_text(name) != text:
                     workspace.put(name, text)
 
-    def _revert(self, commits: list[str], leave: set[str]) -> None:
+    def _revert(self, commits: list[str], leave: Paths) -> None:
         try:
             self.repository.revert(commits, self.current.loops[0], leave)
         except RalphError as error:

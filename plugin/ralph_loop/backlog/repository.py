@@ -17,6 +17,15 @@ from ralph_loop.verify.output import Output, telling_part
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
+class Paths(frozenset[str]):
+    """Files, and folders (ending in a slash) with all that is in them."""
+
+    def __contains__(self, path: object) -> bool:
+        text = str(path)
+        folders = (text[: at + 1] for at, character in enumerate(text) if character == "/")
+        return any(map(super().__contains__, [text, *folders]))
+
+
 class Repository:
     def __init__(self, root: str) -> None:
         self.root = root
@@ -40,6 +49,18 @@ class Repository:
         untracked = [entry[3:] for entry in entries if entry[:2] == "??"]
         return [entry[3:] for entry in entries if entry[:2] != "??"], untracked
 
+    def ignored(self) -> list[str]:
+        options = (
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            "--ignored=matching",
+        )
+        return [
+            entry[3:] for entry in git.split(self.git.run("status", *options)) if entry[:2] == "!!"
+        ]
+
     def vet(self, branch: str) -> None:
         if branch and self.git.ask("check-ref-format", "--branch", branch) != branch:
             raise Refusal(f"git does not allow the branch name {branch}. Change branchName.")
@@ -61,10 +82,10 @@ class Repository:
             self.git.run("update-ref", "HEAD", self.git.text("commit-tree", empty, "-m", "Start"))
 
     def commit(
-        self, message: str, leave: Collection[str], marker: str, seconds: float
+        self, message: str, base: str, leave: Paths, marker: str, seconds: float
     ) -> str | None:
         """Commits every change but those to `leave`. Returns what a hook said if it refused."""
-        self._stage(self.git, leave)
+        self._stage(self.git, base, leave)
         if self.git.ask("diff", "--cached", "--quiet") is not None:
             return None
         output, watch = Output(), Stopwatch()
@@ -96,23 +117,23 @@ class Repository:
         follows = self.git.ask("merge-base", "--is-ancestor", base, "HEAD") is not None
         return own, follows and own == since == unpushed
 
-    def touched_since(self, base: str) -> set[str]:
+    def committed_any(self, base: str, paths: Paths) -> bool:
         listing = self.git.run(
             "log", "-z", "--format=", "--name-only", "--no-renames", f"{base}..HEAD"
         )
-        return set(git.split(listing))
+        return any(path in paths for path in git.split(listing))
 
     def uncommit(self, base: str) -> None:
         self.git.run("reset", "--quiet", base, "--")
 
-    def save(self, name: str, message: str, leave: Collection[str]) -> str:
+    def save(self, name: str, message: str, base: str, leave: Paths) -> str:
         """Puts HEAD and every change on a new branch, and returns its name."""
         with tempfile.TemporaryDirectory() as folder:
             scratch = Git(
                 self.root, **self.git.variables, GIT_INDEX_FILE=os.path.join(folder, "index")
             )
             scratch.run("read-tree", "HEAD")
-            self._stage(scratch, leave)
+            self._stage(scratch, base, leave)
             tree = scratch.text("write-tree")
         commit = self.git.text(
             "commit-tree", tree, "-p", "HEAD", stdin=message.encode(errors="replace")
@@ -123,7 +144,7 @@ class Repository:
         self.git.run("branch", branch, commit)
         return branch
 
-    def discard(self, saved_on: str, leave: Collection[str]) -> None:
+    def discard(self, saved_on: str, leave: Paths) -> None:
         """Brings the work tree back to HEAD. Only what is on the branch `saved_on` is removed."""
         self.git.run("reset", "--quiet")
         tracked, untracked = self.changes()
@@ -133,15 +154,15 @@ class Repository:
         saved = set(
             git.split(self.git.run("ls-tree", "-rz", "--name-only", f"refs/heads/{saved_on}"))
         )
-        for path in saved.intersection(untracked).difference(leave):
+        for path in (path for path in untracked if path in saved and path not in leave):
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(self.root, path))
             files.remove_empty_parents(os.path.join(self.root, path), self.root)
 
-    def revert(self, commits: list[str], loop: str, leave: Collection[str]) -> None:
+    def revert(self, commits: list[str], loop: str, leave: Paths) -> None:
         tagged = Git(self.root, GIT_REFLOG_ACTION=f"ralph-loop {loop}")
         try:
-            if self.touched_since(f"{commits[-1]}^").intersection(leave):
+            if self.committed_any(f"{commits[-1]}^", leave):
                 raise GitError("They hold files of yours, which a revert would delete.")
             tagged.run("revert", "--no-edit", *commits)
         except GitError as error:
@@ -151,17 +172,12 @@ class Repository:
                 f"Take them out by hand: {' '.join(commit[:9] for commit in commits)}. {error}"
             ) from None
 
-    def _stage(self, index: Git, leave: Collection[str]) -> None:
+    def _stage(self, index: Git, base: str, leave: Paths) -> None:
         index.run("add", "--update")
         # An entry that ends in a slash is a repository of its own.
         new = git.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
         if new := [path for path in new if path not in leave and not path.endswith("/")]:
             index.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=git.join(new))
-        if leave:  # the agent may have staged them
-            index.run(
-                "update-index",
-                "--force-remove",
-                "-z",
-                "--stdin",
-                stdin=git.join([p for p in leave if not p.endswith("/")]),
-            )
+        added = index.run("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", base)
+        if staged := [path for path in git.split(added) if path in leave]:  # by the agent
+            index.run("update-index", "--force-remove", "-z", "--stdin", stdin=git.join(staged))

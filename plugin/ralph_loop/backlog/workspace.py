@@ -48,6 +48,7 @@ class Workspace:
             )
         kept = {path: self.exact_text(path) for path in [*tracked, *untracked] if path in ours}
         users = (*(path for path in untracked if path not in ours), *SENTINELS)
+        users += tuple(self.repository.ignored())  # the agent may yet take an ignore rule away
         return users, {path: text for path, text in kept.items() if text is not None}
 
     def exact_text(self, name: str) -> str | None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import textwrap
 from contextlib import suppress
 from pathlib import Path
 
@@ -100,16 +99,7 @@ def append(task_file: TaskFile, old: Json, new: list[Json]) -> None:
     text = original.removeprefix("\ufeff")
     last = prd.stories(text)[1][-1]
     space = json_spans.space_before(text, last.start)
-    indent = space.rpartition("\n")[2]
-    added = "".join(
-        f",{space}"
-        + textwrap.indent(
-            json.dumps(story, indent=indent[: len(indent) // 2] or None, ensure_ascii=False), indent
-        )
-        .lstrip()
-        .replace("\n", "\r\n" if "\r" in space else "\n")
-        for story in new
-    )
+    added = "".join(f",{space}{_laid_out(story, space)}" for story in new)
     at = last.end + len(original) - len(text)
     try:
         task_file.write(original[:at] + added + original[at:])
@@ -118,6 +108,13 @@ def append(task_file: TaskFile, old: Json, new: list[Json]) -> None:
     except BaseException:
         task_file.write(original)
         raise
+
+
+def _laid_out(story: Json, space: str) -> str:
+    """Like its neighbours, which have `space` before them and stand two levels deep."""
+    margin = space.rpartition("\n")[2]
+    text = json.dumps(story, indent=margin[: len(margin) // 2] or None, ensure_ascii=False)
+    return text.replace("\n", space)
 
 
 def _template(name: str) -> str:

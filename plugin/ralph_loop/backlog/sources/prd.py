@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
@@ -102,34 +103,34 @@ class Prd:
         return marks if _status(marks, task.id) is TaskStatus.DONE else marks | {"passes": "true"}
 
     def mark(self, text: str, marks: dict[int, dict[str, str]]) -> str:
-        spans, edits = stories(text)[1], []
-        for position, new in marks.items():
-            members = json_spans.members(text, spans[position])
-            ends = [spans[position].start + 1, *(member.value.end for member in members.values())]
-            for earlier_end, (field, member) in zip(ends, members.items(), strict=False):
-                if field in new:
-                    edits.append((*member.value, new[field]))
-                elif _is_mark(field, text, member):  # the first has its comma behind it
-                    first = earlier_end == ends[0]
-                    edits.append(
-                        (
-                            earlier_end,
-                            text.index(",", member.value.end) + 1 if first else member.value.end,
-                            "",
-                        )
-                    )
-            last = max(members.values())
-            space, colon = (
-                json_spans.space_before(text, last.key.start),
-                text[last.key.end : last.value.start],
-            )
-            added = [
-                f",{space}{json.dumps(field)}{colon}{new[field]}"
-                for field in new
-                if field not in members
-            ]
-            edits.append((last.value.end, last.value.end, "".join(added)))
-        return splice(text, edits)
+        spans = stories(text)[1]
+        return splice(
+            text, [edit for at, new in marks.items() for edit in _edits(text, spans[at], new)]
+        )
+
+
+def _edits(
+    text: str, story: json_spans.Span, marks: dict[str, str]
+) -> Iterator[tuple[int, int, str]]:
+    """Sets the story's marks, drops any other, and adds those that it lacks in its own style."""
+    members = json_spans.members(text, story)
+    kept_until = None  # the end of the latest member that stays
+    for field, member in members.items():
+        if field in marks:
+            yield *member.value, marks[field]
+        if field in marks or not _is_mark(field, text, member):
+            kept_until = member.value.end
+        elif kept_until:
+            yield kept_until, member.value.end, ""
+        else:
+            yield story.start + 1, text.index(",", member.value.end) + 1, ""
+    last = max(members.values())
+    space, colon = (
+        json_spans.space_before(text, last.key.start),
+        text[last.key.end : last.value.start],
+    )
+    for field in (field for field in marks if field not in members):
+        yield last.value.end, last.value.end, f",{space}{json.dumps(field)}{colon}{marks[field]}"
 
 
 def stories(text: str) -> tuple[json_spans.Span, list[json_spans.Span]]:
