@@ -28,7 +28,7 @@ _HEADLINES = {
     Status.CANCELLED: "cancelled",
 }
 _TONES = {Status.DONE: "success", Status.FAILED: "error", Status.CANCELLED: "info"}
-_NAMES = {"protect": "protected files", "guard": "test guard", "work": "look for changes"}
+_NAMES = {"protect": "protected files", "guard": "test guard", "work": "check that files changed"}
 
 
 class Notice(NamedTuple):
@@ -51,7 +51,7 @@ def terminal_phrases(loop: Loop) -> Phrases:
 def announce(news: News, loop: Loop, phrases: Phrases, warnings: list[str]) -> Notice:
     match news:
         case News.STARTED | News.RESUMED:
-            lines = [headline(loop.task), *terms(loop), *warnings, f"Stop it with {phrases.cancel}"]
+            lines = [subject(loop), *terms(loop), *warnings, f"Stop it with {phrases.cancel}"]
             return Notice(f"Loop {loop.id} {news}", printable("\n".join(lines)))
         case News.ITERATION:
             tone = "warning" if loop.sent_back or loop.about_to_stall else "info"
@@ -71,6 +71,10 @@ def summary(loop: Loop, phrases: Phrases) -> Notice:
     text = f"{reason(loop)}\n{progress(loop)}, {spending(loop)}.\n{next_step(loop, phrases)}"
     tone = "info" if loop.running else _TONES.get(loop.status, "warning")
     return Notice(title, printable(text.rstrip()), tone)
+
+
+def subject(loop: Loop, limit: int = 60) -> str:
+    return headline(loop.task.strip().partition("\n\n")[0], limit)
 
 
 def progress(loop: Loop) -> str:

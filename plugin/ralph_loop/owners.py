@@ -1,6 +1,7 @@
 """Whether the process that drives a loop is still at it."""
 
 import re
+from collections.abc import Iterable
 
 import psutil
 
@@ -20,6 +21,13 @@ def host_pid() -> int:
     """The process that started this hook, with or without a shell in between."""
     parents = psutil.Process().parents()
     return next(each.pid for each in parents if not _GO_BETWEEN.fullmatch(each.name()))
+
+
+def loop_above(loops: Iterable[Loop]) -> str | None:
+    """The id of a live loop whose host or driver this process descends from."""
+    ancestors = {parent.pid for parent in psutil.Process().parents()}
+    above = (loop for loop in loops if loop.running and loop.owner.pid in ancestors)
+    return next((loop.id for loop in above if not desertion(loop)), None)
 
 
 def desertion(loop: Loop) -> Interrupted | None:

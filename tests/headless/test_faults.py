@@ -66,7 +66,9 @@ def test_a_successful_reply_is_never_searched_for_errors(sandbox, project):
 
 
 def test_an_error_that_exits_zero_is_an_error(sandbox, project):
-    agent = Puppet(sandbox, "result(DONE, is_error=True)", "pass", name="claude")
+    agent = Puppet(
+        sandbox, "result(DONE, is_error=True)", "result(DONE); sys.exit(1)", "pass", name="claude"
+    )
     assert run(project, agent) == (1, 1, 3)
 
 

@@ -1,5 +1,7 @@
 """What is particular to Claude Code."""
 
+import sys
+
 import pytest
 
 from tests.support.agents import AGENTS
@@ -147,3 +149,9 @@ def test_an_oracle_that_could_not_log_in_is_refused_at_the_start(host, model, sa
 def test_no_keyword_in_plan_mode(host, model, project):
     host.type("ulw plan the rewrite", "--permission-mode=plan")
     assert (project.loops(), len(model.worker)) == ([], 1)
+
+
+def test_the_agent_cannot_approve_commands(host, model, project):
+    model.play(claude.shell(f'"{sys.executable}" -m ralph_loop trust'), DONE)
+    host.type("/ralph-loop Build it")
+    assert "is for people" in model.worker[1].text

@@ -148,8 +148,8 @@ class JsonReader(Reader):
 
     def close(self, status: int | None) -> None:
         self._take_line()
-        if not self.finished and not self.error:
-            self.error = self.noise
+        if not self.error and (status or not self.finished):
+            self.error = self.noise or self.reply * self.finished
 
     def _take_line(self) -> None:
         line, self._line = self._line, bytearray()

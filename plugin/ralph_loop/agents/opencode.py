@@ -105,4 +105,5 @@ class Reader(JsonReader):
     def close(self, status: int | None) -> None:
         # It prints no result of its own, and a rejected permission can end the turn early.
         self.finished = self.finished or (status == 0 and bool(self.denied))
-        super().close(status)
+        # It exits 1 even after an error that it got over.
+        super().close(0 if self.finished else status)

@@ -94,7 +94,7 @@ def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespa
         elif not re.fullmatch(r"[-–—]+[A-Za-z][\w-]*(=.*)?", word, re.DOTALL):
             words.append(word)
         elif (flag := word.partition("=")[0]) not in takes_value:
-            closest = difflib.get_close_matches(flag, takes_value, n=1)
+            closest = difflib.get_close_matches(flag, takes_value, n=1, cutoff=0.75)
             mend = f"Did you mean {closest[0]}?" if closest else f"See {parser.prog} --help."
             raise Refusal(f"{flag} is not an option. {mend}")
         elif takes_value.get(word) and (value := next(rest, None)) is not None:

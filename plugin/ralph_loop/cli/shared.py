@@ -41,7 +41,10 @@ def is_live(loop: Loop) -> bool:
 
 
 def refuse_inside_loop(command: str) -> None:
-    if loop := os.environ.get("RALPH_LOOP_ID"):
+    loop = os.environ.get("RALPH_LOOP_ID") or owners.loop_above(
+        loop for _, loop in store.survey(None)[0]
+    )
+    if loop:
         raise Refusal(
             f"`ralph-loop {command}` is for people, and this call comes from within loop {loop}. "
             "Run it in a terminal of your own."

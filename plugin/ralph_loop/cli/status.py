@@ -8,7 +8,7 @@ from ralph_loop import clock, notices, owners, views
 from ralph_loop.cli import shared
 from ralph_loop.core import machine
 from ralph_loop.core.state import Loop, Status
-from ralph_loop.core.text import headline, printable
+from ralph_loop.core.text import printable
 from ralph_loop.records import store
 from ralph_loop.records.record import Record
 from ralph_loop.tree import project
@@ -52,7 +52,7 @@ def _table(loops: list[Loop], with_project: bool) -> str:
     for loop in loops:
         progress = f"{loop.iteration}/{loop.settings.max_iterations or '-'}"
         started = f"{datetime.fromtimestamp(loop.started):%Y-%m-%d %H:%M}"
-        task = headline(loop.task, 46) + (f"  ({loop.project})" if with_project else "")
+        task = notices.subject(loop, 46) + (f"  ({loop.project})" if with_project else "")
         lines.append(f"{loop.id:<10}{loop.status:<14}{progress:<11}{started:<18}{task}")
     newest = notices.summary(loops[0], notices.terminal_phrases(loops[0]))
     return "\n".join([*lines, "", f"{newest.title}. {newest.text}"])

@@ -74,7 +74,7 @@ class Client:
         self.link.cast("tui.showToast", body=body | {"duration": milliseconds})
 
     def insist(self) -> None:
-        """Shows the latest toast again, as OpenCode covers it with its own about a failed message."""
+        """Repeats the latest toast, which OpenCode covers with its own about a failed message."""
         notice = self._latest
 
         def again() -> None:
