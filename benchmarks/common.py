@@ -1,4 +1,5 @@
 import statistics
+import time
 from itertools import pairwise
 
 
@@ -8,6 +9,13 @@ def row(what, figure):
 
 def make_files(count):
     return {f"src/part_{n % 100}/file_{n}.py": f"value = {n}\n" * 20 for n in range(count)}
+
+
+def settled(project):
+    """A repository that was not made this very second, in which git must reread every file."""
+    time.sleep(1.1)
+    project.git("status")
+    return project
 
 
 def gaps(requests):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import make_files, row, spread
+from benchmarks.common import make_files, row, settled, spread
 from tests.support.sandbox import Sandbox, write
 
 TURNS = 500
@@ -37,7 +37,7 @@ console.log("<promise>DONE</promise>")
 def between_turns(folder, files):
     sandbox = Sandbox(folder)
     write(sandbox.bin / "busy", BUSY.replace("/bin/bash", str(sandbox.bin / "bash"))).chmod(0o755)
-    project = sandbox.project(make_files(files))
+    project = settled(sandbox.project(make_files(files)))
     project.git("config", "gc.auto", "0")
     driver = project.spawn("run", "Go", "--agent-command=busy", f"--max-iterations={TURNS}")
     driver.communicate()

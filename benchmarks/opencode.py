@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.common import gaps, make_files, row, spread
+from benchmarks.common import gaps, make_files, row, settled, spread
 from tests.support import opencode
 from tests.support.model import DONE, Model
 from tests.support.sandbox import Sandbox, wait_for
@@ -41,7 +41,7 @@ class Setup:
         self.server = stack.enter_context(closing(opencode.Server(self.sandbox)))
 
     def open(self, files):
-        self.host = opencode.Client(self.server, self.sandbox.project(make_files(files)))
+        self.host = opencode.Client(self.server, settled(self.sandbox.project(make_files(files))))
 
     def requests(self, turns, command=None):
         self.model.play(*["Working."] * (turns - 1), DONE)

@@ -41,6 +41,11 @@ class Engine:
         self.record = record
         self.driver = driver
         self.warnings = list(warnings)
+        self._snapshot: Snapshot | None = None
+
+    def snapshot(self, loop: Loop) -> Snapshot:
+        self._snapshot = self._snapshot or snapshot_of(self.record, loop)
+        return self._snapshot
 
     def feed(self, event: Event) -> Loop:
         return self.carry_out(self.record.apply(event))
@@ -71,7 +76,7 @@ class Engine:
                 notice = notices.announce(news, loop, self.driver.phrases(loop), self.warnings)
                 self.driver.tell(news, notice, loop)
             case Prompt():
-                text = prompts.for_turn(loop, effect, snapshot_of(self.record, loop))
+                text = prompts.for_turn(loop, effect, self.snapshot(loop))
                 return self.driver.send(loop, text, effect.fresh)
             case Verify(verifier):
                 return self.driver.run_slow(loop, partial(self._judge, loop, verifier))

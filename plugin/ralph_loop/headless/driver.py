@@ -7,7 +7,7 @@ from ralph_loop import engine, launch, notices, owners, processes
 from ralph_loop.agents import Reader
 from ralph_loop.core.effects import News
 from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted, TurnEnded
-from ralph_loop.core.options import Settings
+from ralph_loop.core.options import Settings, Strategy
 from ralph_loop.core.state import HEADLESS, Loop
 from ralph_loop.core.text import headline
 from ralph_loop.failures import AgentFailed
@@ -95,7 +95,7 @@ class Headless:
         finally:
             self._tell_denial(call.reader)
         self.screen.reply(reader.reply)
-        tree = "" if loop.interval else engine.snapshot_of(self.record, loop).fingerprint()
+        tree = "" if loop.interval else self._fingerprint(loop, reader.reply)
         return TurnEnded(loop.ticket, str(loop.ticket), reader.reply, tree, reader.context_tokens)
 
     def wanted(self, loop: Loop, activity: str = "") -> bool:
@@ -116,6 +116,12 @@ class Headless:
 
     def halt(self, loop: Loop) -> None:
         """Nothing is in flight between two steps."""
+
+    def _fingerprint(self, loop: Loop, reply: str) -> str:
+        snapshot = self._engine.snapshot(loop)
+        if loop.settings.strategy is Strategy.RESET and "promise" not in reply.lower():
+            snapshot.look_ahead()  # for the handoff that is sure to follow
+        return snapshot.fingerprint()
 
     def _stop_file_absent(self, loop: Loop) -> bool:
         if loop.interval and os.path.exists(self._stop_file):

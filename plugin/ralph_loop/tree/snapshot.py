@@ -7,6 +7,7 @@ uncommitted files are stored again.
 import json
 import os
 import stat
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -19,6 +20,7 @@ from ralph_loop.tree import fingerprint, git, project
 MAX_UNCOMMITTED_FILES = 100_000
 STAND_IN = "(not stored by ralph-loop: "
 
+_LIST_CHANGED = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
 _SETTINGS = f"""
 [include]
 path = project.config
@@ -41,6 +43,7 @@ class Snapshot:
         self.folder = folder
         self.root = root
         self.git = git.Git(root, GIT_DIR=folder, GIT_WORK_TREE=root)
+        self._listing: subprocess.Popen[bytes] | None = None
 
     @property
     def start(self) -> str:
@@ -53,6 +56,8 @@ class Snapshot:
             git.Git(self.root).run("init", "--quiet", "--bare", "--template=", self.folder)
         with open(self._path("config"), "a", encoding="utf-8") as config:
             config.write(_SETTINGS)
+        # Or after a fresh checkout, git would reread every file at each look.
+        self.git.ask("update-index", "-q", "--refresh", "--force-write-index")
         stand_ins = self._store_files(self.git, also=(), too_large={})
         with self._scratch_index() as scratch:
             tree = self._write_tree(scratch, stand_ins)
@@ -70,9 +75,13 @@ class Snapshot:
             return fingerprint.of_repository(self.root, self._current_copy(index))
         return fingerprint.of_files(self.root, self.changed_files())
 
+    def look_ahead(self) -> None:
+        """Starts on the next `changed_files` now, so that it overlaps with a fingerprint."""
+        self._listing = self.git.start(*_LIST_CHANGED)
+
     def changed_files(self) -> list[str]:
         """What differs from the start, found without storing anything."""
-        listing = self.git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        listing, self._listing = git.finish(self._listing or self.git.start(*_LIST_CHANGED)), None
         stand_ins = self._facts["stand_ins"]
         paths = {path.rstrip("/") for path in git.split(listing)} | stand_ins.keys()
         return sorted(
