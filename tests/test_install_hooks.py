@@ -119,7 +119,8 @@ def test_each_call_imports_only_what_it_needs(project):
     def imported(event, **fields):
         lines = call(project, event, "-X", "importtime", **fields)[1].splitlines()
         names = [line.rpartition("|")[2].strip() for line in lines]
-        return {name.split(".")[0] for name in names[names.index("site") + 1 :]}
+        # Newer Pythons load linecache for any `-c`.
+        return {name.split(".")[0] for name in names[names.index("site") + 1 :]} - {"linecache"}
 
     assert imported("UserPromptSubmit", prompt="Hello") == imported("Stop") == {"ralph_loop"}
     call(project, "UserPromptSubmit", prompt="/ralph-loop Build it")

@@ -236,6 +236,24 @@ def test_one_driver_at_a_time_and_cancel_stops_the_run(sandbox):
     assert (run(project, agent, "--only", "b").returncode, order(agent)) == (0, "AB")
 
 
+def test_a_kill_that_leaves_the_task_file_half_written(sandbox):
+    project = sandbox.project(prd("A", "B"))
+    agent = Puppet(sandbox, "put('prd.json', '{'); brood(); time.sleep(300)", WORK)
+    driver = project.spawn("tasks", *agent.options, *CHECK)
+    agent.brood()
+    driver.kill()
+    driver.wait()
+    assert (run(project, agent).returncode, statuses(project)) == (0, "done done")
+
+
+def test_what_the_user_marks_after_a_stop_stands(sandbox):
+    project = sandbox.project({"TASKS.md": "- [ ] One\n- [ ] Two\n"})
+    agent = Puppet(sandbox, "say('Working.')", WORK)
+    assert run(project, agent, "--max-turns=1").returncode == 3
+    project.write("TASKS.md", "- [ ] One\n- [~] Two\n")
+    assert (run(project, agent).returncode, statuses(project)) == (0, "done skipped")
+
+
 def test_uncommitted_changes_are_refused_by_name(sandbox):
     project = sandbox.project(prd("A", branchName="new") | {"code.py": "", ".gitignore": ""})
     for name in ("code.py", ".gitignore"):

@@ -50,6 +50,10 @@ class Attempts:
         ]
         self._note(users_files=tuple({*self.current.users_files, *later}))
         self._check_branch()
+        if self.current.at_rest:
+            self._note(file_text=self.task_file.text(), at_rest=False)
+        else:
+            self._undo_ticks()
         if self.current.outcome:
             return self._finish(None)
         return self._finish(self._run(lambda: self.loops.take_up(self.current, typed)))
@@ -59,6 +63,7 @@ class Attempts:
             return drive()
         finally:  # however the loop ended, no tick of the agent's stands
             self._undo_ticks()
+            self._note(at_rest=self.current.outcome is None)
 
     def _finish(self, loop: Loop | None) -> Attempt:
         while True:
@@ -81,7 +86,7 @@ class Attempts:
             raise Stop(loop.status, why)
         if all(task.key != self.current.task.key for task in self.task_file.read().tasks):
             outcome, why = Outcome.VANISHED, "It is no longer in the task file."
-        self._note(outcome=outcome, why=why)
+        self._note(outcome=outcome, why=why, at_rest=False)
 
     def _land(self) -> str | None:
         """Commits the work and the tick together. Returns what a git hook said if it refused."""
@@ -165,8 +170,7 @@ class Attempts:
             raise Stop(Status.NEEDS_PERSON, str(error)) from None
 
     def _undo_ticks(self) -> None:
-        if (attempt := self.journal.entries.attempt) is None:
-            return
+        attempt = self.current
         try:
             undone = self.task_file.restore_marks(attempt.file_text)
         except Refusal as damage:
@@ -189,7 +193,7 @@ class Attempts:
             )
 
     def _add_loop(self, id: str) -> None:
-        self._note(loops=(*self.current.loops, id), outcome=None)
+        self._note(loops=(*self.current.loops, id), outcome=None, at_rest=False)
 
     def _note(self, **changes: object) -> None:
         self.journal.update(attempt=self.current._replace(**changes))  # type: ignore[arg-type]

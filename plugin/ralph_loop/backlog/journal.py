@@ -28,6 +28,7 @@ class Attempt(NamedTuple):
     users_files: tuple[str, ...]  # untracked, and never ours to commit or remove
     kept: dict[str, str]  # uncommitted files of ours, which a rollback must put back
     loops: tuple[str, ...] = ()  # the task's, then those that repair its commit
+    at_rest: bool = False  # stopped in order, so any later change to the file is the user's
     outcome: Outcome | None = None  # once the latest loop is over
     why: str = ""
     saved_on: str = ""

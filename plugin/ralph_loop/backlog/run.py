@@ -9,6 +9,7 @@ from ralph_loop.backlog import runner_field
 from ralph_loop.backlog.attempts import Attempts
 from ralph_loop.backlog.journal import Attempt, Journal
 from ralph_loop.backlog.repository import Repository
+from ralph_loop.backlog.sources import Backlog
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.task_loops import Spending, Stop, TaskLoops
 from ralph_loop.backlog.workspace import Workspace
@@ -42,7 +43,7 @@ class Result(NamedTuple):
 
 def terms_for(project: str, task_file: TaskFile, typed: dict[str, object]) -> launch.Terms:
     """With no checks, the oracle judges every task."""
-    runner = task_file.read().runner
+    runner = _read_despite_agent(task_file, Journal(project)).runner
     from_file = {} if {"agent", "agent_command"} & typed.keys() else runner_field.options(runner)
     terms = launch.terms(project, typed, driver.seat(), layers.BACKLOG, from_file)
     if terms.settings.check or terms.settings.ultrawork:
@@ -91,7 +92,8 @@ class Run:
 
     def _begin(self, typed: dict[str, object], only: str | None) -> str | None:
         """Refuses what it must, and gets on the branch. Returns the key of the task `only`."""
-        found, left = self.task_file.read(), self._unfinished()
+        left = self._unfinished()
+        found = _read_despite_agent(self.task_file, self.journal)
         keys = {task.id.casefold(): task.key for task in found.tasks}
         if only and only.casefold() not in keys:
             raise Refusal(f"There is no task {only}. `ralph-loop tasks --list` shows the ids.")
@@ -107,7 +109,7 @@ class Run:
             self.repository.enter(found.branch)
             if archive := self.workspace.archive_if_new(found.branch):
                 self.screen.show(Notice("Archived", f"The last branch's files are in {archive}"))
-        file, text = self.task_file.path, self.task_file.text()
+        file, text = self.task_file.path, self.workspace.exact_text(self.task_file.path) or ""
         self.journal.update(
             options=json.dumps(typed),
             only=only,
@@ -127,7 +129,8 @@ class Run:
             or store.of_id(self.repository.root, left.loops[-1]).load().status is Status.CANCELLED
         ):
             with suppress(Refusal):
-                TaskFile(left.file).restore_marks(left.file_text)
+                if not left.at_rest:
+                    TaskFile(left.file).restore_marks(left.file_text)
             self.journal.update(attempt=None)
         return self.journal.entries.attempt
 
@@ -188,8 +191,24 @@ class Run:
 
 def listed(task_file: TaskFile, journal: Journal) -> list[Task]:
     """The tasks as they stand. While one is being worked on, the agent's ticks do not count."""
-    tasks, attempt = task_file.read().tasks, journal.entries.attempt
-    if attempt is None or attempt.file != task_file.path:
+    tasks = _read_despite_agent(task_file, journal).tasks
+    if (text := _text_before_agent(task_file, journal)) is None:
         return tasks
-    before = {task.key: task.status for task in task_file.read(attempt.file_text).tasks}
+    before = {task.key: task.status for task in task_file.read(text).tasks}
     return [task._replace(status=before.get(task.key, TaskStatus.OPEN)) for task in tasks]
+
+
+def _read_despite_agent(task_file: TaskFile, journal: Journal) -> Backlog:
+    """An agent that was killed may have left the file half written."""
+    try:
+        return task_file.read()
+    except Refusal:
+        if (text := _text_before_agent(task_file, journal)) is None:
+            raise
+        return task_file.read(text)
+
+
+def _text_before_agent(task_file: TaskFile, journal: Journal) -> str | None:
+    attempt = journal.entries.attempt
+    in_its_hands = attempt is not None and attempt.file == task_file.path and not attempt.at_rest
+    return attempt.file_text if attempt and in_its_hands else None
