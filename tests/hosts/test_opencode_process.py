@@ -57,7 +57,7 @@ def test_a_killed_host_leaves_no_child_and_its_loop_can_be_continued(serve, mode
     host = serve()
     session = host.start("Build it")
     held.wait()
-    children = host.server.children()
+    children = host.server.children(project)
     host.server.close()
     wait_for(
         lambda: all(not c.is_running() or c.status() == psutil.STATUS_ZOMBIE for c in children)
@@ -89,7 +89,7 @@ def test_installed_for_both_user_and_project_it_runs_once(serve, model, project)
     host = serve()
     host.start("Build it")
     assert (project.ended()["iteration"], len(model.worker)) == (2, 2)
-    assert len(host.server.children()) == 1
+    assert len(host.server.children(project)) == 1
 
 
 def test_a_background_subagent_is_waited_for(serve, sandbox, model, project):

@@ -60,12 +60,15 @@ class Server:
             )
         self.port = int(wait_for(lambda: re.search(r"127.0.0.1:(\d+)\s", log.read_text()))[1])
 
-    def children(self):
-        """The bridge's Python children."""
+    def children(self, project):
+        """The bridge's Python children for one project."""
         found = []
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                found += [child] if "ralph_loop.hosts.opencode" in child.cmdline() else []
+                words = child.cmdline()
+                ours = "ralph_loop.hosts.opencode" in words
+                if ours and json.loads(words[-1])["directory"] == str(project.path):
+                    found.append(child)
         return found
 
     def close(self):

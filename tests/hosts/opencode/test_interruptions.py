@@ -167,7 +167,7 @@ def test_a_killed_child_is_restarted_and_carries_on(host, model, project, in_fli
     model.play(turn, DONE, oracle=[verdict, VERIFIED])
     host.start("Build it", "ulw-loop")
     held.wait()
-    (child,) = host.server.children()
+    (child,) = host.server.children(project)
     child.kill()
     held.release.set()
     loop = project.ended()
