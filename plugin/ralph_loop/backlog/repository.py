@@ -44,22 +44,12 @@ class Repository:
 
     def changes(self) -> tuple[list[str], list[str]]:
         """The tracked files with uncommitted changes, and the untracked files."""
-        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        entries = git.split(self.git.run("status", *options))
+        entries = self._status()
         untracked = [entry[3:] for entry in entries if entry[:2] == "??"]
         return [entry[3:] for entry in entries if entry[:2] != "??"], untracked
 
     def ignored(self) -> list[str]:
-        options = (
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--untracked-files=all",
-            "--ignored=matching",
-        )
-        return [
-            entry[3:] for entry in git.split(self.git.run("status", *options)) if entry[:2] == "!!"
-        ]
+        return [entry[3:] for entry in self._status("--ignored=matching") if entry[:2] == "!!"]
 
     def vet(self, branch: str) -> None:
         if branch and self.git.ask("check-ref-format", "--branch", branch) != branch:
@@ -171,6 +161,10 @@ class Repository:
                 "A failed task's commits were pushed or built upon, and do not revert cleanly. "
                 f"Take them out by hand: {' '.join(commit[:9] for commit in commits)}. {error}"
             ) from None
+
+    def _status(self, *more: str) -> list[str]:
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return git.split(self.git.run("status", *options, *more))
 
     def _stage(self, index: Git, base: str, leave: Paths) -> None:
         index.run("add", "--update")

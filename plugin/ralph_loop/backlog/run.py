@@ -11,10 +11,10 @@ from ralph_loop.backlog.journal import Attempt, Journal
 from ralph_loop.backlog.repository import Repository
 from ralph_loop.backlog.sources import Backlog
 from ralph_loop.backlog.task_file import TaskFile
-from ralph_loop.backlog.task_loops import Spending, Stop, TaskLoops
+from ralph_loop.backlog.task_loops import Stop, TaskLoops
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core import backlog
-from ralph_loop.core.backlog import Outcome, Task, TaskStatus
+from ralph_loop.core.backlog import Outcome, Spending, Task, TaskStatus
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.state import Status
 from ralph_loop.headless import driver, signals

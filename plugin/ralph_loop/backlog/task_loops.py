@@ -1,12 +1,11 @@
 """Starts and drives the loops of a run, within the limits that cover all of it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ralph_loop import launch, notices, owners, prompts
 from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.workspace import Workspace
-from ralph_loop.core.backlog import Task, outcome_of
+from ralph_loop.core.backlog import Spending, Task, outcome_of, run_limit_reached
 from ralph_loop.core.events import Event, Interrupted
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import Loop, Status, Usage
@@ -25,19 +24,6 @@ class Stop(Exception):
         self.status = status
 
 
-class Spending(NamedTuple):
-    turns: int = 0
-    seconds: float = 0
-    usage: Usage = Usage()
-
-    def plus(self, after: Loop, before: Loop | None) -> "Spending":
-        turns = after.next_iteration - (before.next_iteration if before else 1)
-        turns += after.status is Status.DONE  # its last iteration never got to the next
-        seconds = after.seconds - (before.seconds if before else 0)
-        usage = after.spent.beyond(before.spent if before else Usage())
-        return Spending(self.turns + turns, self.seconds + seconds, self.usage.plus(usage))
-
-
 class TaskLoops:
     def __init__(
         self, terms: launch.Terms, workspace: Workspace, screen: Screen, max_turns: int
@@ -52,17 +38,16 @@ class TaskLoops:
         self.by_task: dict[str, Spending] = {}
 
     def check_limits(self) -> None:
-        settings, spending = self.terms.settings, self.spending
-        for option, limit, used in [
-            ("--max-turns", self.max_turns, spending.turns),
-            ("--max-time", settings.max_time, spending.seconds),
-            ("--max-tokens", settings.max_tokens, spending.usage.tokens),
-            ("--max-cost", settings.max_cost, spending.usage.cost + 1e-9),
-        ]:
-            if 0 < limit <= used:
-                raise Stop(Status.LIMIT, f"The run reached its {option}.")
+        if stop := self.reason_to_stop():
+            raise stop
+
+    def reason_to_stop(self, turns_in_hand: int = 0) -> Stop | None:
+        spending = self.spending._replace(turns=self.spending.turns + turns_in_hand)
+        if option := run_limit_reached(spending, self.terms.settings, self.max_turns):
+            return Stop(Status.LIMIT, f"The run reached its {option}.")
         if self.workspace.take_stop_request():
-            raise Stop(Status.PAUSED, "Stopped by .ralph/.stop.")
+            return Stop(Status.PAUSED, "Stopped by .ralph/.stop.")
+        return None
 
     def start(
         self, task: Task, note: str, recorded: Callable[[str], None], repairs: int = 0
@@ -136,17 +121,11 @@ class _Driver(driver.Headless):
         return notices.Phrases(resume="", cancel="ralph-loop cancel")
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
-        run = self.run
-        run.workspace.journal.beat()
-        if 0 < run.max_turns <= run.spending.turns + loop.iteration - self._first_turn:
-            self.stop = Stop(Status.LIMIT, "The run reached its --max-turns.")
-        elif run.workspace.take_stop_request():
-            self.stop = Stop(Status.PAUSED, "Stopped by .ralph/.stop.")
-        return (
-            Interrupted(loop.ticket, str(self.stop))
-            if self.stop
-            else super().send(loop, text, fresh)
-        )
+        self.run.workspace.journal.beat()
+        self.stop = self.run.reason_to_stop(turns_in_hand=loop.iteration - self._first_turn)
+        if self.stop:
+            return Interrupted(loop.ticket, str(self.stop))
+        return super().send(loop, text, fresh)
 
     def wanted(self, loop: Loop, activity: str = "") -> bool:
         self.run.workspace.journal.beat()

@@ -6,7 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.state import Ending
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Ending, Loop, Status, Usage
 
 ATTEMPTS = 2
 REPAIR_TURNS = 3
@@ -38,6 +39,30 @@ class Outcome(StrEnum):
     FAILED = auto()
     BLOCKED = auto()
     VANISHED = auto()
+
+
+class Spending(NamedTuple):
+    turns: int = 0
+    seconds: float = 0
+    usage: Usage = Usage()
+
+    def plus(self, after: Loop, before: Loop | None) -> "Spending":
+        turns = after.next_iteration - (before.next_iteration if before else 1)
+        turns += after.status is Status.DONE  # its last iteration never got to the next
+        seconds = after.seconds - (before.seconds if before else 0)
+        usage = after.spent.beyond(before.spent if before else Usage())
+        return Spending(self.turns + turns, self.seconds + seconds, self.usage.plus(usage))
+
+
+def run_limit_reached(spending: Spending, settings: Settings, max_turns: int) -> str | None:
+    """The option, if any, whose limit on the whole run forbids another turn."""
+    limits = [
+        ("--max-turns", max_turns, spending.turns),
+        ("--max-time", settings.max_time, spending.seconds),
+        ("--max-tokens", settings.max_tokens, spending.usage.tokens),
+        ("--max-cost", settings.max_cost, spending.usage.cost + 1e-9),
+    ]
+    return next((option for option, limit, used in limits if 0 < limit <= used), None)
 
 
 _OUTCOMES = {
