@@ -246,6 +246,21 @@ def test_a_kill_that_leaves_the_task_file_half_written(sandbox):
     assert (run(project, agent).returncode, statuses(project)) == (0, "done done")
 
 
+def test_an_edit_made_after_a_kill_in_mid_rollback_is_saved_too(sandbox):
+    project = sandbox.project(prd("A") | {"old": "old"})
+    agent = Puppet(sandbox, "put('old', 'new'); put('bad', ''); say(DONE)", WORK)
+    hook = project.write(".git/hooks/post-checkout", "#!/bin/sh\ntouch .git/reached; sleep 1")
+    hook.chmod(0o755)
+    driver = project.spawn("tasks", *agent.options, *CHECK, "--max-iterations=1")
+    wait_for((project / ".git/reached").exists)
+    driver.kill()
+    driver.wait()
+    hook.unlink()
+    project.write("old", "the user's edit")
+    assert run(project, agent).returncode == 0
+    assert "+the user's edit" in project.git("log", "--patch", "--branches=ralph-saved/*")
+
+
 def test_what_the_user_marks_after_a_stop_stands(sandbox):
     project = sandbox.project({"TASKS.md": "- [ ] One\n- [ ] Two\n"})
     agent = Puppet(sandbox, "say('Working.')", WORK)

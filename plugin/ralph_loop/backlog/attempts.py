@@ -128,7 +128,12 @@ class Attempts:
     def _roll_back(self) -> None:
         attempt, repository, workspace = self.current, self.repository, self.workspace
         leave = Paths(attempt.users_files)
-        if not attempt.saved_on:
+        message = f"{attempt.task.id}: unfinished work\n\n{attempt.why}\n"
+        label = f"{attempt.task.id}-{attempt.loops[0]}"
+        if attempt.saved_on:
+            # A rollback was cut short, and the user may have worked in the tree since.
+            latest = repository.save(label, message, attempt.base, leave)
+        else:
             # What was added to the task file and the learnings meanwhile outlasts the attempt.
             lasting = {
                 name: workspace.exact_text(name)
@@ -143,18 +148,21 @@ class Attempts:
                 workspace.exact_text(n) == kept.get(n, 0) for n in changed
             ):
                 return  # it changed nothing
-            message = f"{attempt.task.id}: unfinished work\n\n{attempt.why}\n"
-            name = f"{attempt.task.id}-{attempt.loops[0]}"
-            self._note(saved_on=repository.save(name, message, attempt.base, leave), kept=kept)
+            latest = repository.save(label, message, attempt.base, leave)
+            self._note(saved_on=latest, kept=kept)
         attempt = self.current
         self.loops.screen.show(
-            Notice("Work saved", f"{attempt.task.id} is on the branch {attempt.saved_on}")
+            Notice(
+                "Work saved",
+                f"{attempt.task.id} is on the branch {attempt.saved_on}"
+                + f", and what changed since on {latest}" * (latest != attempt.saved_on),
+            )
         )
         try:
             commits, droppable = repository.own_commits(attempt.base, attempt.loops)
             if droppable:
                 repository.uncommit(attempt.base)
-            repository.discard(attempt.saved_on, leave)
+            repository.discard(latest, leave)
             if commits and not droppable:
                 self._revert(commits, leave)
         finally:
