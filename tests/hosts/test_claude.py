@@ -30,9 +30,11 @@ def terminal(host, project):
 
 
 def queued(project, words):
+    """The loop's own messages name its commands too, so the kind of entry matters."""
     return any(
-        words in path.read_text()
+        '"enqueue"' in line and words in line
         for path in project.sandbox.home.glob(".claude/projects/*/*.jsonl")
+        for line in path.read_text().split("\n")
     )
 
 
@@ -43,7 +45,7 @@ def test_cancel_typed_mid_loop(terminal, host, model, project):
     held.wait()
     terminal.see("Up to 100 iterations")
     terminal.enter("/cancel-ralph ")
-    wait_for(lambda: queued(project, '/cancel-ralph"'))
+    wait_for(lambda: queued(project, "/cancel-ralph"))
     held.release.set()
     terminal.see("Cancelled by the user")
     assert (host.outcome(), len(model.worker)) == (("cancelled", 2), 2)
