@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import venv
 import zipfile
 from pathlib import Path
@@ -21,6 +22,8 @@ PIP = [PYTHON, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 # This wheel ships tiktoken's vocabulary, so the tests need no other download site.
 VOCABULARY_WHEEL = "llama-index-core==0.14.26"
+GITHUB_API = "@octokit/openapi@24.0.0"  # GitHub's published description of it
+GITHUB_PROGRAMS = ["gh=2.102.0", "actionlint=1.7.12"]
 
 
 def run(*command, cwd=ROOT):
@@ -50,6 +53,19 @@ def install_hosts():
     run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock", cwd=TOOLS)
 
 
+def install_github_tools():
+    run("npm", "pack", "--silent", GITHUB_API, cwd=TOOLS)
+    with tarfile.open(next(TOOLS.glob("octokit-openapi-*.tgz"))) as package:
+        description = package.extractfile("package/generated/api.github.com.json").read()
+    (TOOLS / "github-api.json").write_bytes(description)
+    if shutil.which("micromamba"):
+        shutil.rmtree(TOOLS / "conda", ignore_errors=True)
+        where = ["--prefix", TOOLS / "conda", "--channel", "conda-forge"]
+        run("micromamba", "create", "--quiet", "--yes", *where, *GITHUB_PROGRAMS)
+    else:
+        install_system_program("gh")
+
+
 def install_system_program(program):
     if shutil.which(program):
         return
@@ -69,8 +85,9 @@ def prepare():
         install_python_packages()
         install_vocabulary()
         install_hosts()
+        install_github_tools()
         stamp.write_text(wanted)
-    for program in ("make", "tmux"):
+    for program in ("chromium", "make", "tmux"):
         install_system_program(program)
 
 

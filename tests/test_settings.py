@@ -71,7 +71,6 @@ def test_a_file_as_people_save_it(project, saved):
         ("My settings\nmax_iterations = 7", "line 1"),
         ("max_iterations = 7".encode("utf-16"), "Save it as UTF-8"),
         ('keywords = "ulw"', "a list of words"),
-        ('notify = "beep"', "not available in this version"),
         pytest.param("a = " + "[" * 50_000, "TOML", id="deep"),
         pytest.param("#" * 2_000_000, "1 MB", id="large"),
     ],

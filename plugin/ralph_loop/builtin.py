@@ -4,6 +4,7 @@ from ralph_loop.agents import Agent
 from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.hookspecs import hookimpl
 from ralph_loop.hosts import Host
+from ralph_loop.observers import Notifier, Observer
 from ralph_loop.verify import Verifier
 
 
@@ -47,3 +48,8 @@ def ralph_loop_verifiers() -> list[Verifier]:
     from ralph_loop.verify.work import Work
 
     return [Protect(), Checks(), Guard(), Work(), Oracle()]
+
+
+@hookimpl
+def ralph_loop_observers() -> list[Observer]:
+    return [Notifier()]

@@ -8,7 +8,7 @@ from typing import Protocol
 from ralph_loop import notices, prompts, tokens
 from ralph_loop.clock import POLL_SECONDS
 from ralph_loop.core.effects import Announce, Effect, Halt, News, Prompt, Verify, Wait
-from ralph_loop.core.errors import RalphError
+from ralph_loop.core.errors import RalphError, explain
 from ralph_loop.core.events import Event, Failed, Interrupted, Judged, TimePassed, Waited
 from ralph_loop.core.moves import Step
 from ralph_loop.core.state import Ending, Finding, Loop, Trouble, Usage, Verdict
@@ -61,6 +61,15 @@ class Engine:
                 return loop
             step = self.record.apply(event)
 
+    def announce_ending(self, loop: Loop) -> None:
+        """For one that was brought about elsewhere, such as a cancel from a terminal."""
+        self.carry_out((loop, [Announce(News.ENDED)]))
+
+    def _conclude(self, loop: Loop) -> list[str]:
+        from ralph_loop import endings
+
+        return endings.conclude(self.record, loop)
+
     def _guarded(self, loop: Loop, work: Callable[[], Event | None]) -> Event | None:
         """A step that fails ends the loop with its reason, where it would have left it hanging."""
         try:
@@ -73,7 +82,8 @@ class Engine:
     def _perform(self, loop: Loop, effect: Effect) -> Event | None:
         match effect:
             case Announce(news):
-                notice = notices.announce(news, loop, self.driver.phrases(loop), self.warnings)
+                warnings = self._conclude(loop) if news is News.ENDED else self.warnings
+                notice = notices.announce(news, loop, self.driver.phrases(loop), warnings)
                 self.driver.tell(news, notice, loop)
             case Prompt():
                 text = prompts.for_turn(loop, effect, self.snapshot(loop))
@@ -95,6 +105,8 @@ class Engine:
         ask_oracle = partial(self.driver.ask_oracle, loop, wanted=wanted)
         try:
             found = plugins.verifiers()[name].verify(Claim(loop, snapshot, ask_oracle, wanted))
+            if not isinstance(found, Finding):
+                raise RalphError(f"It returned {type(found).__name__}, where a Finding is needed.")
             finding = Finding(name, Verdict(found.verdict), str(found.detail), tuple(found.files))
             return Judged(loop.ticket, finding, snapshot.fingerprint())
         except Exception as error:
@@ -109,6 +121,15 @@ def current(record: Record) -> Loop:
     return record.apply(TimePassed())[0] if loop.settings.max_time else loop
 
 
+def give_up(record: Record, why: str) -> None:
+    """Pauses a loop whose driver can do no more for it, not even say so."""
+    from ralph_loop import endings
+
+    loop, effects = record.apply(Interrupted(record.load().ticket, why))
+    if effects:
+        endings.conclude(record, loop)
+
+
 def wait_out(loop: Loop, wanted: Callable[[], bool]) -> Event | None:
     """A driver's `wait`, where it has nothing else to do meanwhile."""
     while (left := loop.waiting_until - time.time()) > 0:
@@ -119,16 +140,12 @@ def wait_out(loop: Loop, wanted: Callable[[], bool]) -> Event | None:
 
 
 def snapshot_of(record: Record, loop: Loop) -> Snapshot:
-    return Snapshot(record.path("snapshot"), loop.project)
+    return Snapshot(record.snapshot, loop.folder)
 
 
 def estimate(loop: Loop, text: str) -> Usage:
     """For an agent that reports no usage. Only a limit is worth loading the vocabulary for."""
     return Usage(tokens.count(text) if loop.settings.max_tokens else len(text) // 4, estimated=True)
-
-
-def explain(error: Exception) -> str:
-    return str(error) if isinstance(error, RalphError | OSError) else f"Unexpected {error!r}"
 
 
 def variables(loop: Loop) -> dict[str, str]:
@@ -137,4 +154,4 @@ def variables(loop: Loop) -> dict[str, str]:
     if loop.task_id:
         # The reflog then tells the task's own commits from those that anyone else makes meanwhile.
         found |= {"RALPH_LOOP_TASK_ID": loop.task_id, "GIT_REFLOG_ACTION": f"ralph-loop {loop.id}"}
-    return found
+    return found | (loop.environment or {})

@@ -12,6 +12,15 @@ def read_text(path: str) -> str:
         return file.read()
 
 
+def read_exact(path: str) -> str | None:
+    """Text that `replace_text` would write back as the same bytes."""
+    try:
+        with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
+            return file.read()
+    except OSError:
+        return None
+
+
 def read_if_there(path: str) -> str:
     """For looking into other programs' files, where nothing hangs on a failure."""
     try:
@@ -36,8 +45,15 @@ def replace_text(path: str, text: str, durable: bool = True, mode: int = 0o666) 
                 os.fsync(file.fileno())
         os.replace(draft, path)
     finally:
-        with suppress(FileNotFoundError):
-            os.remove(draft)
+        remove_if_there(draft)
+
+
+def remove_if_there(path: str) -> bool:
+    try:
+        os.remove(path)
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def remove_empty_parents(path: str, top: str) -> None:

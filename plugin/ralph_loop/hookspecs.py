@@ -7,6 +7,7 @@ import pluggy
 from ralph_loop.agents import Agent
 from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.hosts import Host
+from ralph_loop.observers import Observer
 from ralph_loop.verify import Verifier
 
 hookspec = pluggy.HookspecMarker("ralph_loop")
@@ -34,4 +35,10 @@ def ralph_loop_task_sources() -> Iterable[TaskSource]:
 @hookspec
 def ralph_loop_verifiers() -> Iterable[Verifier]:
     """Judges of a claim. Each that applies to a loop must pass it."""
+    raise NotImplementedError
+
+
+@hookspec
+def ralph_loop_observers() -> Iterable[Observer]:
+    """Parts that are told of each ending, as `--notify` is."""
     raise NotImplementedError

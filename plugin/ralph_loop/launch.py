@@ -1,10 +1,11 @@
 """Starts and resumes loops. Whatever can be refused is refused before anything is recorded."""
 
+import os
 import shutil
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ralph_loop import notices, owners, plugins
+from ralph_loop import files, notices, owners, plugins
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
 from ralph_loop.core.moves import Step
@@ -102,13 +103,16 @@ def resume(
     if not loop.resumable:
         advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
-    settings = adjust(layers.for_resume(loop.settings, options, _kind(seat, loop.interval)))
+    if not os.path.isdir(loop.folder):
+        raise Refusal(f"Loop {loop.id} ran in {loop.folder}, which is gone. Put it back first.")
+    settings = layers.for_resume(loop.settings, options, _kind(seat, loop.interval))
     settings, has_oracle, remarks = seat.vet(_settled(settings, loop.project), loop.project)
+    settings = adjust(settings)
     if raised := notices.raised_limit(loop._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
     verifiers = () if loop.interval else _verifiers(settings)
     verifiers = in_order([*verifiers, *{Work.name}.intersection(loop.verifiers)])
-    warnings = [*remarks, *_neighbours(loop.project)]
+    warnings = [*remarks, *([] if loop.task_id else _neighbours(loop.project))]
     tree = snapshot_of(record, loop).fingerprint()
     _link(record, seat.owner)
     step = record.apply(
@@ -116,6 +120,7 @@ def resume(
     )
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was taken up elsewhere just now. {notices.reason(step[0])}")
+    files.remove_if_there(record.change_file)
     return Launch(record, step, warnings)
 
 
@@ -147,7 +152,7 @@ def in_order(names: list[str]) -> tuple[str, ...]:
 
 def _neighbours(project: str) -> list[str]:
     loops, _ = store.survey(project)
-    live = [loop.id for _, loop in loops if loop.running and not owners.desertion(loop)]
+    live = [loop.id for _, loop in loops if owners.is_live(loop) and not loop.worktree]
     if not live:
         return []
     return [

@@ -1,16 +1,19 @@
 """What people are told about a loop."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ralph_loop.core.effects import News
 from ralph_loop.core.options import flag
+from ralph_loop.core.stages import CI_PASSED
 from ralph_loop.core.state import (
     HEADLESS,
     ORACLE,
     Ending,
     Loop,
     Phase,
+    Stage,
     Status,
     Trouble,
     Usage,
@@ -18,7 +21,7 @@ from ralph_loop.core.state import (
 )
 from ralph_loop.core.text import duration, headline, printable
 
-_HEADLINES = {
+HEADLINES = {
     Status.RUNNING: "running",
     Status.DONE: "done",
     Status.FAILED: "failed",
@@ -29,6 +32,14 @@ _HEADLINES = {
 }
 _TONES = {Status.DONE: "success", Status.FAILED: "error", Status.CANCELLED: "info"}
 _NAMES = {"protect": "protected files", "guard": "test guard", "work": "check that files changed"}
+
+_AT_STAGE: dict[Stage | None, str] = {
+    Stage.AUDIT: "Looking for the project's next audit.",
+    Stage.COMMIT: "Committing the work.",
+    Stage.REVIEW: "The oracle is reviewing the change.",
+    Stage.CI: "Pushing the pull request, and waiting for its CI.",
+    Stage.MERGE: "Landing the work.",
+}
 
 
 class Notice(NamedTuple):
@@ -53,24 +64,31 @@ def announce(news: News, loop: Loop, phrases: Phrases, warnings: list[str]) -> N
         case News.STARTED | News.RESUMED:
             lines = [subject(loop), *terms(loop), *warnings, f"Stop it with {phrases.cancel}"]
             return Notice(f"Loop {loop.id} {news}", printable("\n".join(lines)))
+        case News.PLANNED:
+            return Notice("Planned", printable(headline(loop.plan, 200)))
         case News.ITERATION:
-            tone = "warning" if loop.sent_back or loop.about_to_stall else "info"
-            return Notice(progress(loop), printable(_why_again(loop)), tone)
+            ill = loop.about_to_stall or (loop.sent_back and loop.stage is not Stage.AUDIT)
+            return Notice(progress(loop), printable(_why_again(loop)), "warning" if ill else "info")
         case News.VERIFYING:
-            return Notice("Verifying", reason(loop))
+            return Notice(f"Stage {loop.stage}" if loop.stage else "Verifying", reason(loop))
         case News.WAITING:
             return Notice(
                 "Waiting", printable(reason(loop)), "warning" if loop.waiting_for else "info"
             )
         case News.ENDED:
-            return summary(loop, phrases)
+            return summary(loop, phrases, warnings)
 
 
-def summary(loop: Loop, phrases: Phrases) -> Notice:
-    title = f"Loop {loop.id} {_HEADLINES[loop.status]}"
-    text = f"{reason(loop)}\n{progress(loop)}, {spending(loop)}.\n{next_step(loop, phrases)}"
-    tone = "info" if loop.running else _TONES.get(loop.status, "warning")
-    return Notice(title, printable(text.rstrip()), tone)
+def summary(loop: Loop, phrases: Phrases, warnings: Sequence[str] = ()) -> Notice:
+    title = f"Loop {loop.id} {HEADLINES[loop.status]}"
+    said = [f"You said: {headline(note.text, 200)}" for note in loop.notes if note.said]
+    lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
+    text = "\n".join([*lines, next_step(loop, phrases)])
+    return Notice(title, printable(text.rstrip()), tone(loop.status))
+
+
+def tone(status: Status) -> str:
+    return "info" if status is Status.RUNNING else _TONES.get(status, "warning")
 
 
 def subject(loop: Loop, limit: int = 60) -> str:
@@ -78,7 +96,7 @@ def subject(loop: Loop, limit: int = 60) -> str:
 
 
 def progress(loop: Loop) -> str:
-    cap = loop.settings.max_iterations
+    cap = loop.cap
     return f"{'Run' if loop.interval else 'Iteration'} {loop.iteration}" + f" of {cap}" * bool(cap)
 
 
@@ -111,6 +129,8 @@ def terms(loop: Loop) -> list[str]:
             settings.yolo and not settings.agent_command
         )
         lines.append(f"Agent: {' '.join(filter(None, words))}{skipping}")
+    lines += [f"Stages: {', '.join(loop.stages)}"] * bool(loop.stages)
+    lines += [f"Notify: {settings.notify}"] * bool(settings.notify)
     lines += [f"Check: {check}" for check in settings.check]
     lines += [f"Protected: {', '.join(settings.protect)}"] * bool(settings.protect)
     if settings.ultrawork or (settings.oracle_command and settings.check):
@@ -124,19 +144,19 @@ def reason(loop: Loop) -> str:
     """Why the loop stopped, or what it is doing."""
     if loop.ending is None:
         return _doing(loop)
-    detail = headline(loop.ending_detail, 500)
+    settings, detail = loop.settings, headline(loop.ending_detail, 500)
     limit = "limit was reached." if not detail else f"limit would be passed while waiting. {detail}"
     return {
-        Ending.DONE: "The agent said STOP_LOOP." if loop.interval else _evidence(loop),
+        Ending.DONE: "The agent said STOP_LOOP." if loop.interval else evidence(loop),
         Ending.CANCELLED: detail or "Cancelled by the user.",
         Ending.MAX_ITERATIONS: "The iteration limit was reached.",
         Ending.MAX_TIME: f"The time {limit}",
         Ending.MAX_TOKENS: "The token limit was reached.",
         Ending.MAX_COST: "The cost limit was reached.",
         Ending.BLOCKED: f"The agent is blocked: {detail or 'it gave no reason.'}",
-        Ending.STALLED: f"Stalled: {loop.stalled_turns} turns in a row made no new change.",
+        Ending.STALLED: f"Stalled: {settings.stall_limit} turns in a row made no new change.",
         Ending.TESTS_CHANGED: f"The agent stands by its changes to the tests. {detail}",
-        Ending.REJECTED: f"The oracle rejected {loop.rejections} claims in a row. Last: {detail}",
+        Ending.REJECTED: f"The oracle rejected {settings.max_rejections} claims in a row: {detail}",
         Ending.NO_VERDICT: f"Asked twice, and no verdict came from the {detail}",
     }.get(loop.ending, detail)
 
@@ -174,8 +194,7 @@ def name_of(verifier: str) -> str:
 
 def _doing(loop: Loop) -> str:
     if not loop.waiting_until:
-        verifying = f"The agent claims to be done. Next: the {name_of(loop.next_verifier or '')}."
-        return verifying if loop.phase is Phase.VERIFYING else "The agent is working."
+        return _step(loop) + " It pauses before the next turn." * bool(loop.pausing)
     left = max(0, loop.waiting_until - time.time())
     moment = time.strftime(
         "%a %H:%M" if left > 3600 else "%H:%M:%S", time.localtime(loop.waiting_until)
@@ -191,13 +210,25 @@ def _doing(loop: Loop) -> str:
     return f"{attempt} follows {when}. {failure.detail if failure else ''}"
 
 
-def _evidence(loop: Loop) -> str:
+def _step(loop: Loop) -> str:
+    if loop.phase is Phase.VERIFYING:
+        claim = f"The agent claims to be done. Next: the {name_of(loop.next_verifier or '')}."
+        return _AT_STAGE.get(loop.stage, claim)
+    return (
+        "The planner is reading the project."
+        if loop.stage is Stage.PLAN
+        else "The agent is working."
+    )
+
+
+def evidence(loop: Loop) -> str:
     """What a "done" rests on. Untouched files and tests prove nothing by themselves."""
     proofs = [name for name in loop.verifiers if name not in _NAMES]
     if Verdict.UNPROVEN in loop.verdicts and ORACLE not in proofs:
         proofs.append(ORACLE)
     elif Verdict.DOUBTFUL in loop.verdicts and ORACLE not in proofs:
         proofs.append("the oracle's ruling on the changed tests")
+    proofs += ["CI" for found in loop.findings if found.detail.startswith(CI_PASSED)]
     if not proofs:
         return "On the agent's word alone: unverified."
     return f"Verified by: {', '.join(proofs)}."
@@ -206,6 +237,8 @@ def _evidence(loop: Loop) -> str:
 def _why_again(loop: Loop) -> str:
     if finding := loop.sent_back:
         gist = headline(finding.detail.partition("\n\n")[0], 200)
+        if finding.verifier == Stage.AUDIT.step:
+            return f"Stage audit: {gist}"
         return f"Sent back by the {name_of(finding.verifier)}: {gist}"
     if loop.about_to_stall:
         return "No progress: the agent is told to change its approach."

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import psutil
 
+from ralph_loop import clock
+from ralph_loop.core import machine
 from ralph_loop.core.events import Interrupted
 from ralph_loop.core.state import HEADLESS, Ending, Loop, Owner
 from ralph_loop.records.record import Record
@@ -34,13 +36,23 @@ def desertion(loop: Loop) -> Interrupted | None:
     """What a running loop's owner could not report: its own death, or an Esc that no hook saw."""
     if not loop.running:
         return None
-    why = "" if _alive(loop.owner) else "The process that drove it is gone."
+    why = "" if alive(loop.owner) else "The process that drove it is gone."
     if not why and loop.owner.host != HEADLESS:
         from ralph_loop import plugins
 
         host = plugins.hosts().get(loop.owner.host)
         why = host.interruption(loop) if host else ""
     return Interrupted(loop.ticket, why, Ending.DESERTED) if why else None
+
+
+def is_live(loop: Loop) -> bool:
+    return loop.running and not desertion(loop)
+
+
+def as_it_stands(loop: Loop) -> Loop:
+    """Like `settled`, but it writes nothing."""
+    event = desertion(loop)
+    return machine.step(loop, event, clock.now())[0] if event else loop
 
 
 def settled(record: Record) -> Loop:
@@ -50,7 +62,7 @@ def settled(record: Record) -> Loop:
     return record.apply(event)[0] if event else loop
 
 
-def _alive(owner: Owner) -> bool:
+def alive(owner: Owner) -> bool:
     try:
         process = psutil.Process(owner.pid)
         return process.status() != psutil.STATUS_ZOMBIE and abs(_born(process) - owner.born) < 2

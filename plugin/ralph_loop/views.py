@@ -13,9 +13,10 @@ def brief(loop: Loop) -> dict[str, object]:
         "iteration": loop.iteration,
         "max_iterations": loop.settings.max_iterations or None,
         "task_id": loop.task_id or None,
+        "stage": loop.stage,
         "ending": loop.ending,
         "reason": notices.reason(loop),
-        "waiting_until": _moment(loop.waiting_until),
+        "waiting_until": moment(loop.waiting_until),
         "seconds": round(loop.seconds, 1),
         "tokens": loop.spent.tokens,
         "tokens_estimated": loop.spent.estimated,
@@ -26,10 +27,11 @@ def brief(loop: Loop) -> dict[str, object]:
 def full(loop: Loop) -> dict[str, object]:
     return brief(loop) | {
         "task": loop.task,
+        "said": [note.text for note in loop.notes if note.said],
         "project": loop.project,
         "host": loop.owner.host,
         "conversation": loop.owner.conversation,
-        "started": _moment(loop.started),
+        "started": moment(loop.started),
     }
 
 
@@ -37,8 +39,8 @@ def run_at_interval(loop: Loop) -> dict[str, object]:
     return {
         "id": loop.id,
         "iteration": loop.iteration,
-        "last_run": _moment(loop.iteration_started),
-        "next_run": _moment(loop.waiting_until),
+        "last_run": moment(loop.iteration_started),
+        "next_run": moment(loop.waiting_until),
         "interval_seconds": round(loop.interval),
         "prompt": loop.task,
         "status": "running" if loop.running else "stopped",
@@ -46,5 +48,5 @@ def run_at_interval(loop: Loop) -> dict[str, object]:
     }
 
 
-def _moment(seconds: float) -> str | None:
+def moment(seconds: float) -> str | None:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}" if seconds else None

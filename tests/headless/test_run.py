@@ -70,7 +70,6 @@ def test_the_prompt_as_an_argument_and_arguments_of_the_users(sandbox, project):
         (["Go", "--agent-command", "cat", "--max-cost", "1"], "reports no cost"),
         (["Go", "--max-iteration", "3"], "Did you mean --max-iterations"),
         (["Go", "--model", "--yolo"], "needs a value"),
-        (["Go", "--notify", "beep"], "not available"),
         (["--prompt-file", "missing.md"], "cannot be read"),
     ],
 )

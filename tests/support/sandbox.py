@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
-SYSTEM_PATH = os.environ["PATH"]
+SYSTEM_PATH = os.pathsep.join([str(TOOLS / "conda" / "bin"), os.environ["PATH"]])
 SYSTEM_PROGRAMS = ["bash", "cat", "env", "git", "ls", "mkdir", "node", "rm", "sh", "sleep", "touch"]
 
 
@@ -108,6 +108,7 @@ class Project:
     def ralph(self, *arguments, **options):
         result = self.run(sys.executable, "-P", "-m", "ralph_loop", *arguments, **options)
         assert "Traceback" not in result.stderr, result.stderr
+        assert "Unexpected " not in result.stdout + result.stderr, result.stdout + result.stderr
         return result
 
     def spawn(self, *arguments, env=None):

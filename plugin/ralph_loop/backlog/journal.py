@@ -2,14 +2,17 @@
 
 import json
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from enum import StrEnum, auto
 from typing import NamedTuple
 
-from ralph_loop import files, places
-from ralph_loop.core.backlog import Outcome, Task
+from ralph_loop import files, owners, places
+from ralph_loop.core.backlog import Outcome, Shape, Task
 from ralph_loop.core.errors import RalphError, Refusal
+from ralph_loop.core.state import Owner
 from ralph_loop.processes.keeper import GRACE_SECONDS
 from ralph_loop.records import store
 from ralph_loop.records.codec import decode, encode
@@ -22,27 +25,60 @@ class Attempt(NamedTuple):
 
     task: Task
     file: str
-    file_text: str  # as it was when the attempt began
-    branch: str
+    target: str  # the branch that the work is for
     base: str
-    users_files: tuple[str, ...]  # untracked, and never ours to commit or remove
-    kept: dict[str, str]  # uncommitted files of ours, which a rollback must put back
-    loops: tuple[str, ...] = ()  # the task's, then those that repair its commit
-    at_rest: bool = False  # stopped in order, so any later change to the file is the user's
-    outcome: Outcome | None = None  # once the latest loop is over
+    loop: str = ""
+    users_files: tuple[str, ...] = ()  # never ours to commit or remove
+    kept: dict[str, str] = {}  # the text of files of ours, from before the agent had them
+    outcome: Outcome | None = None
     why: str = ""
+    commit: str = ""  # the one that lands, or is about to
     saved_on: str = ""
+
+    # In the user's checkout
+    file_text: str = ""  # as it was when the attempt began
+    at_rest: bool = False  # stopped in order, so any later change to the file is the user's
+
+    # In a worktree
+    worktree: str = ""
+    branch: str = ""
+    set_up: dict[str, str] = {}  # the tracked files that --setup changed, each with a digest
+    inherited: str = ""  # a commit with work that an earlier run proved
+    learnt: str = ""
+    detached: bool = False  # the work is on its branch, and the worktree is used for landing
+    onto: str = ""  # the target's commit that `commit` builds on
+
+    # With a pull request
+    pull: int = 0
+    pushed: tuple[str, ...] = ()  # what we may find on our remote branch
+    published: bool = False  # it holds all of the work
+
+    def account(self) -> str:
+        """Why it has not landed, and where its work is."""
+        pull = f" Its pull request is #{self.pull}." * bool(self.pull)
+        saved = f" Its work is on the branch {self.saved_on}" * bool(self.saved_on)
+        return f"{self.why}{pull}{saved}".strip()
 
 
 class Entries(NamedTuple):
-    attempt: Attempt | None = None
+    attempts: tuple[Attempt, ...] = ()
+    held: dict[str, str] = {}  # branches of proven work, each with a digest of its task
+    run: str = ""
+    driver: Owner | None = None
     options: str = "{}"  # as typed for the latest run, in JSON
-    only: str | None = None
+    shape: Shape = Shape()
     last_file: str = ""
     last_branch: str = ""
     last_text: str = ""
     scaffold: tuple[str, ...] = ()  # what `init` wrote
     holds_sentinel: bool = False
+
+
+class Order(StrEnum):
+    """From another terminal, to a whole run."""
+
+    PAUSE = auto()
+    CANCEL = auto()
 
 
 class Journal:
@@ -51,20 +87,50 @@ class Journal:
         self.folder = os.path.join(places.records(), "backlogs", store.project_name(project))
         self._file = os.path.join(self.folder, "journal.json")
         self._pulse = os.path.join(self.folder, "lock")
+        self._writing = threading.RLock()
         self.entries = self._load()
+        self.last_beat = 0.0  # of the run before ours
+
+    @property
+    def live(self) -> bool:
+        return self.entries.driver is not None and owners.alive(self.entries.driver)
 
     def update(self, **changes: object) -> None:
-        self.entries = self.entries._replace(**changes)  # type: ignore[arg-type]
-        files.replace_text(
-            self._file, json.dumps({"format": FORMAT, "journal": encode(self.entries)})
-        )
+        with self._writing:
+            entries = self.entries._replace(**changes)  # type: ignore[arg-type]
+            files.replace_text(
+                self._file, json.dumps({"format": FORMAT, "journal": encode(entries)})
+            )
+            self.entries = entries
+
+    def put(self, key: str, attempt: Attempt | None) -> None:
+        """Sets or removes the attempt at one task."""
+        with self._writing:
+            others = [each for each in self.entries.attempts if each.task.key != key]
+            self.update(attempts=(*others, attempt) if attempt else tuple(others))
+
+    def hold(self, branch: str, digest: str | None) -> None:
+        with self._writing:
+            held = {name: each for name, each in self.entries.held.items() if name != branch}
+            if (held := held | ({branch: digest} if digest else {})) != self.entries.held:
+                self.update(held=held)
+
+    def text_before_agent(self, file: str) -> str | None:
+        """Of a task file that an agent has, or was killed with, in its hands."""
+        for attempt in self.entries.attempts:
+            if attempt.file == file and not (attempt.worktree or attempt.at_rest):
+                return None if attempt.outcome is Outcome.DONE else attempt.file_text
+        return None
+
+    def give(self, order: Order) -> None:
+        files.replace_text(os.path.join(self.folder, order), "", durable=False)
+
+    def take(self, order: Order) -> bool:
+        return files.remove_if_there(os.path.join(self.folder, order))
 
     def beat(self, margin: float = GRACE_SECONDS + 0.2) -> None:
         """Files written after the last beat are the user's. A killed run's agent lags a little."""
         os.utime(self._pulse, (moment := time.time() + margin, moment))
-
-    def last_beat(self) -> float:
-        return os.path.getmtime(self._pulse)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -81,6 +147,9 @@ class Journal:
                     "Let it finish, or stop it with `ralph-loop cancel`."
                 ) from None
             self.entries = self._load()
+            self.last_beat = os.path.getmtime(self._pulse)
+            for stale in Order:
+                self.take(stale)
             if os.path.lexists(sentinel) and not self.entries.holds_sentinel:
                 raise Refusal(
                     f"{sentinel} says that another driver is running. If none is, remove it."

@@ -3,16 +3,19 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ralph_loop import files
-from ralph_loop.clock import Stopwatch
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.processes import Process
+from ralph_loop.core.state import Loop
+from ralph_loop.processes import Process, errand
 from ralph_loop.tree import git
 from ralph_loop.tree.git import Git, GitError
+from ralph_loop.tree.project import is_repository
 from ralph_loop.verify.output import Output, telling_part
+
+NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
@@ -26,21 +29,35 @@ class Paths(frozenset[str]):
         return any(map(super().__contains__, [text, *folders]))
 
 
+class Tip(NamedTuple):
+    id: str
+    tree: str
+    parents: str
+
+
 class Repository:
     def __init__(self, root: str) -> None:
         self.root = root
-        self.git = Git(root, GIT_LITERAL_PATHSPECS="1")
-        if self.git.ask("rev-parse", "--show-toplevel") is None:
-            raise Refusal(f"A backlog needs a git repository, and {root} is none. Run: git init")
+        # The ceiling keeps git from taking a repository further up for one that has gone.
+        ceiling = os.path.dirname(root)
+        self.git = Git(root, GIT_LITERAL_PATHSPECS="1", GIT_CEILING_DIRECTORIES=ceiling)
 
-    def head(self) -> str:
-        return self.git.ask("rev-parse", "--verify", "--quiet", "HEAD") or ""
+    @staticmethod
+    def of(project: str) -> "Repository":
+        if Git(project).ask("rev-parse", "--show-toplevel") is None:
+            raise Refusal(f"A backlog needs a git repository, and {project} is none. Run: git init")
+        return Repository(project)
+
+    def head(self, branch: str = "") -> str:
+        """The newest commit of `branch`, or of what is checked out. Empty if there is none."""
+        name = f"refs/heads/{branch}" if branch else "HEAD"
+        return self.git.ask("rev-parse", "--verify", "--quiet", name) or ""
 
     def branch(self) -> str:
         return (self.git.ask("symbolic-ref", "--quiet", "HEAD") or "").removeprefix("refs/heads/")
 
     def has_branch(self, name: str) -> bool:
-        return self.git.ask("show-ref", "--verify", f"refs/heads/{name}") is not None
+        return bool(self.head(name))
 
     def changes(self) -> tuple[list[str], list[str]]:
         """The tracked files with uncommitted changes, and the untracked files."""
@@ -71,29 +88,67 @@ class Repository:
             empty = self.git.text("hash-object", "-w", "-t", "tree", "--stdin")
             self.git.run("update-ref", "HEAD", self.git.text("commit-tree", empty, "-m", "Start"))
 
-    def commit(
-        self, message: str, base: str, leave: Paths, marker: str, seconds: float
-    ) -> str | None:
-        """Commits every change but those to `leave`. Returns what a hook said if it refused."""
-        self._stage(self.git, base, leave)
-        if self.git.ask("diff", "--cached", "--quiet") is not None:
-            return None
-        output, watch = Output(), Stopwatch()
-        command = ["git", "commit", "--quiet", "--file=-"]
-        variables = {"GIT_REFLOG_ACTION": f"ralph-loop {marker}"}
-        with Process(
-            command, self.root, variables, marker, message.encode(errors="replace")
-        ) as process:
-            while process.status is None:
-                output.add(process.read()[1])
-                if 0 < seconds < watch.read():
-                    process.stop()
+    def stage(self, base: str, leave: Paths, index: Git | None = None) -> str:
+        """Stages every change but those to `leave`. Returns the tree that a commit would have."""
+        index = index or self.git
+        index.run("add", "--update")
+        # An entry that ends in a slash is a repository of its own.
+        new = git.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
+        if new := [path for path in new if path not in leave and not path.endswith("/")]:
+            index.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=git.join(new))
+        changed = git.split(index.run("diff-index", "-z", "--cached", "--name-only", base))
+        if staged := [path for path in changed if path in leave]:
+            index.run("reset", "--quiet", base, *_FROM_STDIN, stdin=git.join(staged))
+        return index.text("write-tree")
+
+    def nested_work(self, leave: Paths) -> list[str]:
+        """New repositories inside this one, and submodules whose own changes are uncommitted."""
+        unstaged = (entry[3:] for entry in self._status() if entry[1] != " ")
+        return [p for p in unstaged if p not in leave and is_repository(os.path.join(self.root, p))]
+
+    def tip_if_named(self, message: str, base: str) -> Tip | None:
+        """HEAD, if it was made since `base` and has the subject of `message`."""
+        shown = self.git.text("log", "-1", "--no-show-signature", "--format=%H%n%T%n%P%n%s")
+        id, tree, parents, subject = shown.split("\n", 3)
+        named = id != base and subject.split() == message.partition("\n")[0].split()
+        return Tip(id, tree, parents) if named else None
+
+    def is_ignored(self, name: str) -> bool:
+        return Git(self.root).ask("check-ignore", "--quiet", name) is not None
+
+    def is_pushed(self, commit: str) -> bool:
+        return not self.git.text("rev-list", "-1", commit, "--not", "--remotes")
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
+
+    def is_committed(self, name: str) -> bool:
+        """Whether that file is in HEAD just as it is on disk."""
+        listed = self.git.ask("status", "--porcelain", "--ignored", "-uall", "--", name)
+        return listed == "" and self.git.ask("cat-file", "-e", f"HEAD:{name}") is not None
+
+    def commit(self, message: str, amend: bool, loop: Loop, wanted: Callable[[], bool]) -> str:
+        """Commits what is staged. Returns what a hook said if it refused."""
+        command = ["git", "commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
+        output, stdin = Output(), message.encode(errors="replace")
+        process = Process(command + ["--amend"] * amend, self.root, _tag(loop.id), loop.id, stdin)
+        problem = errand.follow(process, output.take, wanted, loop.settings.check_timeout)
         if process.status == 128:
             raise RalphError(f"git could not commit: {output.text()[-500:]}")
-        return (telling_part(output.text()) or "(It gave no reason.)") if process.status else None
+        return problem and f"A git hook refuses it: {telling_part(output.text()) or problem}"
 
-    def own_commits(self, base: str, loops: Collection[str]) -> tuple[list[str], bool]:
-        """Those since `base` that these loops made, newest first; and whether they may be dropped.
+    def fold_in(self, loop: str) -> None:
+        """Adds our own staged bookkeeping to a commit that the hooks have passed."""
+        tagged = Git(self.root, **self.git.variables, **_tag(loop))
+        tagged.run(*NO_HOOKS, "commit", "--quiet", "--allow-empty", "--amend", "--no-edit")
+
+    def fast_forward(self, commit: str) -> None:
+        """Raises where that would overwrite any file of the user's, even an ignored one."""
+        options = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-squash")
+        self.git.run("merge", *options, commit)
+
+    def own_commits(self, base: str, loop: str) -> tuple[list[str], bool]:
+        """Those since `base` that this loop made, newest first; and whether they may be dropped.
 
         They may not if anyone else has committed too, or if any has been pushed.
         """
@@ -102,10 +157,10 @@ class Repository:
         log = self.git.ask("reflog", "--format=%H %gs", "--max-count=5000", "HEAD") or ""
         # Since HEAD was last at the base, the oldest entry for a commit is the one that made it.
         makers = dict(line.partition(" ")[::2] for line in log.partition(base)[0].split("\n"))
-        tags = tuple(f"ralph-loop {loop}" for loop in loops)
-        own = [commit for commit in since if makers.get(commit, "").startswith(tags)]
-        follows = self.git.ask("merge-base", "--is-ancestor", base, "HEAD") is not None
-        return own, follows and own == since == unpushed
+        own = [
+            commit for commit in since if makers.get(commit, "").startswith(f"ralph-loop {loop}")
+        ]
+        return own, self.contains("HEAD", base) and own == since == unpushed
 
     def committed_any(self, base: str, paths: Paths) -> bool:
         listing = self.git.run(
@@ -123,15 +178,15 @@ class Repository:
                 self.root, **self.git.variables, GIT_INDEX_FILE=os.path.join(folder, "index")
             )
             scratch.run("read-tree", "HEAD")
-            self._stage(scratch, base, leave)
-            tree = scratch.text("write-tree")
-        commit = self.git.text(
-            "commit-tree", tree, "-p", "HEAD", stdin=message.encode(errors="replace")
-        )
+            tree = self.stage(base, leave, scratch)
+        stdin = message.encode(errors="replace")
+        return self.keep(name, self.git.text("commit-tree", tree, "-p", "HEAD", stdin=stdin))
+
+    def keep(self, name: str, commit: str) -> str:
         branch = "ralph-saved/" + re.sub(r"[^\w-]+", "-", name)
         while self.has_branch(branch):
             branch += "+"
-        self.git.run("branch", branch, commit)
+        self.git.run("update-ref", f"refs/heads/{branch}", commit, "")
         return branch
 
     def discard(self, saved_on: str, leave: Paths) -> None:
@@ -145,12 +200,11 @@ class Repository:
             git.split(self.git.run("ls-tree", "-rz", "--name-only", f"refs/heads/{saved_on}"))
         )
         for path in (path for path in untracked if path in saved and path not in leave):
-            with suppress(FileNotFoundError):
-                os.remove(os.path.join(self.root, path))
+            files.remove_if_there(os.path.join(self.root, path))
             files.remove_empty_parents(os.path.join(self.root, path), self.root)
 
     def revert(self, commits: list[str], loop: str, leave: Paths) -> None:
-        tagged = Git(self.root, GIT_REFLOG_ACTION=f"ralph-loop {loop}")
+        tagged = Git(self.root, **_tag(loop))
         try:
             if self.committed_any(f"{commits[-1]}^", leave):
                 raise GitError("They hold files of yours, which a revert would delete.")
@@ -166,12 +220,6 @@ class Repository:
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
         return git.split(self.git.run("status", *options, *more))
 
-    def _stage(self, index: Git, base: str, leave: Paths) -> None:
-        index.run("add", "--update")
-        # An entry that ends in a slash is a repository of its own.
-        new = git.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
-        if new := [path for path in new if path not in leave and not path.endswith("/")]:
-            index.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=git.join(new))
-        added = index.run("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", base)
-        if staged := [path for path in git.split(added) if path in leave]:  # by the agent
-            index.run("update-index", "--force-remove", "-z", "--stdin", stdin=git.join(staged))
+
+def _tag(loop: str) -> dict[str, str]:
+    return {"GIT_REFLOG_ACTION": f"ralph-loop {loop}"}

@@ -1,13 +1,17 @@
 """A task file on disk, in whichever format."""
 
 import os
+import re
 
 from ralph_loop import files, plugins
+from ralph_loop.backlog.journal import Journal
 from ralph_loop.backlog.sources import Backlog, TaskSource
 from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import headline
 
+GITHUB = "github"  # in place of a path
 MAX_BYTES = 20 << 20
 USUAL_PLACES = (
     "prd.json", "docs/TASKS.md", "TASKS.md", "scripts/ralph/prd.json", ".ralph/prd.json",
@@ -30,6 +34,23 @@ class TaskFile:
             for entry in (entry for entry in entries if entry.lower() == name.lower()):
                 return TaskFile(os.path.join(folder, entry))
         return None
+
+    def name_in(self, project: str) -> str:
+        return os.path.relpath(self.path, project).replace(os.sep, "/")
+
+    def slug(self, task: Task, project: str) -> str:
+        """A name for the task's branch that is the same in every run and on every machine."""
+        named = task.title if task.key != task.id else f"{task.id} {task.title}"
+        words = re.sub(r"[^a-z0-9]+", "-", named.lower())[:40].strip("-") or "task"
+        identity = f"{self.name_in(project)}\n{task.key}\n{task.title}".encode(errors="replace")
+        return f"{words}-{files.digest(identity)[:6]}"
+
+    def closing(self, task: Task) -> str:
+        """What a pull request must say for its merge to close the task."""
+        return ""
+
+    def commit_message(self, task: Task, evidence: str) -> str:
+        return f"{task.id}: {headline(task.title, 70)}\n\n{evidence}\n"
 
     def text(self) -> str:
         """Exactly as saved, with any BOM and its own line ends."""
@@ -63,6 +84,23 @@ class TaskFile:
         except Refusal as refusal:
             raise Refusal(f"{self.path}: {refusal}") from None
         return found
+
+    def read_despite_agent(self, journal: Journal) -> Backlog:
+        """An agent that was killed may have left the file half written."""
+        try:
+            return self.read()
+        except Refusal:
+            if (text := journal.text_before_agent(self.path)) is None:
+                raise
+            return self.read(text)
+
+    def listed(self, journal: Journal) -> list[Task]:
+        """The tasks as they stand. While one is being worked on, the agent's ticks do not count."""
+        tasks = self.read_despite_agent(journal).tasks
+        if (text := journal.text_before_agent(self.path)) is None:
+            return tasks
+        before = {task.key: task.status for task in self.read(text).tasks}
+        return [task._replace(status=before.get(task.key, TaskStatus.OPEN)) for task in tasks]
 
     def tick(self, key: str) -> None:
         text = self.text()

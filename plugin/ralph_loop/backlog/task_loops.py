@@ -1,140 +1,205 @@
-"""Starts and drives the loops of a run, within the limits that cover all of it."""
+"""Takes one attempt through its loop, and the loop through its stages."""
 
 from collections.abc import Callable
 
-from ralph_loop import launch, notices, owners, prompts
+from ralph_loop import engine, launch, notices, owners, processes, prompts, tokens
+from ralph_loop.backlog.control import Stop
 from ralph_loop.backlog.journal import Attempt
-from ralph_loop.backlog.workspace import Workspace
-from ralph_loop.core.backlog import Spending, Task, outcome_of, run_limit_reached
-from ralph_loop.core.events import Event, Interrupted
-from ralph_loop.core.options import Settings
-from ralph_loop.core.state import Loop, Status, Usage
+from ralph_loop.backlog.results import VANISHED
+from ralph_loop.backlog.sites import Site, Unlanded, Wanted
+from ralph_loop.core.backlog import Outcome, Task, outcome_of
+from ralph_loop.core.events import (
+    Cancelled,
+    Event,
+    Failed,
+    FollowUp,
+    Inherited,
+    Interrupted,
+    Judged,
+    Landed,
+    Planned,
+)
+from ralph_loop.core.state import Loop, Stage, Status, Usage
+from ralph_loop.failures import AgentFailed
+from ralph_loop.headless import attempt as calls
 from ralph_loop.headless import driver
-from ralph_loop.headless.screen import Screen
-from ralph_loop.headless.signals import Signalled
 from ralph_loop.records import store
 from ralph_loop.verify.work import Work
 
-
-class Stop(Exception):
-    """The whole run ends here. An unfinished task is taken up by the next."""
-
-    def __init__(self, status: Status, why: str) -> None:
-        super().__init__(why)
-        self.status = status
+PLAN_TOKENS = 3000
 
 
-class TaskLoops:
-    def __init__(
-        self, terms: launch.Terms, workspace: Workspace, screen: Screen, max_turns: int
-    ) -> None:
-        self.terms, self.workspace, self.screen, self.max_turns = (
-            terms,
-            workspace,
-            screen,
-            max_turns,
-        )
-        self.spending = Spending()
-        self.by_task: dict[str, Spending] = {}
-
-    def check_limits(self) -> None:
-        if stop := self.reason_to_stop():
-            raise stop
-
-    def reason_to_stop(self, turns_in_hand: int = 0) -> Stop | None:
-        spending = self.spending._replace(turns=self.spending.turns + turns_in_hand)
-        if option := run_limit_reached(spending, self.terms.settings, self.max_turns):
-            return Stop(Status.LIMIT, f"The run reached its {option}.")
-        if self.workspace.take_stop_request():
-            return Stop(Status.PAUSED, "Stopped by .ralph/.stop.")
-        return None
-
-    def start(
-        self, task: Task, note: str, recorded: Callable[[str], None], repairs: int = 0
-    ) -> Loop:
-        """A loop on `task`, or one of `repairs` turns to get its commit accepted."""
-        self.check_limits()
-        terms = self.terms._replace(settings=self._within_run(self.terms.settings, None))
-        if repairs:
-            terms = terms._replace(settings=terms.settings._replace(max_iterations=repairs))
-        else:
-            terms = terms._replace(verifiers=launch.in_order([*terms.verifiers, Work.name]))
-        launched = launch.begin(
-            terms._replace(warnings=[]),
-            _wording(task),
-            driver.seat(),
-            task_id=task.id,
-            guidance="\n\n".join(filter(None, [self.workspace.guidance(), note])),
-            bookkeeping=self.workspace.bookkeeping,
-        )
-        recorded(launched.record.id)
-        return self._drive(task, launched, None)
-
-    def take_up(self, attempt: Attempt, typed: dict[str, object]) -> Loop:
-        """The attempt's latest loop, driven on if it was cut short."""
-        record = store.of_id(self.terms.project, attempt.loops[-1])
-        loop = owners.settled(record)
-        if loop.final or outcome_of(loop.ending):
-            return loop
-        self.check_limits()
-        if len(attempt.loops) > 1:  # a repair keeps its own few turns
-            typed = {name: typed[name] for name in typed if name != "max_iterations"}
-        launched = launch.resume(
-            record,
-            typed,
-            driver.seat(loop, typed),
-            lambda settings: self._within_run(settings, loop),
-        )
-        return self._drive(attempt.task, launched, loop)
-
-    def _within_run(self, settings: Settings, loop: Loop | None) -> Settings:
-        """A loop may spend what the run has left."""
-        run, used = self.terms.settings, self.spending
-        seconds, own = (loop.seconds, loop.spent) if loop else (0, Usage())
-        return settings._replace(
-            max_time=run.max_time and run.max_time - used.seconds + seconds,
-            max_tokens=run.max_tokens and run.max_tokens - used.usage.tokens + own.tokens,
-            max_cost=run.max_cost and run.max_cost - used.usage.cost + own.cost,
-            json=run.json,
-        )
-
-    def _drive(self, task: Task, launched: launch.Launch, before: Loop | None) -> Loop:
-        headless = _Driver(launched, self, before)
-        loop = headless.drive()
-        self.spending = self.spending.plus(loop, before)
-        self.by_task[task.key] = self.by_task.get(task.key, Spending()).plus(loop, before)
-        if headless.signal:
-            raise Signalled(headless.signal)
-        if headless.stop:
-            raise headless.stop
-        return loop
+def make(site: Site, earlier: Attempt | None) -> Attempt:
+    """A new attempt. `earlier` is this run's last one at the same task."""
+    try:
+        site.prepare(earlier)
+        if site.attempt.outcome:
+            return _close(site)
+        site.shared.control.check()
+        launched = _launch(site, earlier)
+    except Exception:
+        if site.is_recorded() and not site.attempt.outcome:
+            drop(site)
+        raise
+    return _conclude(site, _Driver(launched, site, Usage()).drive())
 
 
-class _Driver(driver.Headless):
-    def __init__(self, launched: launch.Launch, run: TaskLoops, before: Loop | None) -> None:
-        super().__init__(launched, run.screen)
-        self.run = run
-        self.stop: Stop | None = None
-        self._first_turn = before.next_iteration if before else 1
-
-    def phrases(self, loop: Loop) -> notices.Phrases:
-        return notices.Phrases(resume="", cancel="ralph-loop cancel")
-
-    def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
-        self.run.workspace.journal.beat()
-        self.stop = self.run.reason_to_stop(turns_in_hand=loop.iteration - self._first_turn)
-        if self.stop:
-            return Interrupted(loop.ticket, str(self.stop))
-        return super().send(loop, text, fresh)
-
-    def wanted(self, loop: Loop, activity: str = "") -> bool:
-        self.run.workspace.journal.beat()
-        return super().wanted(loop, activity)
+def take_up(site: Site, typed: dict[str, object]) -> Attempt:
+    """Finishes the attempt that an earlier run left."""
+    if not site.attempt.loop:
+        return _close(site)
+    processes.sweep(site.attempt.loop)
+    record, control = site.record(), site.shared.control
+    site.recover(loop := owners.settled(record))
+    if site.attempt.outcome is Outcome.DONE:
+        if (step := record.apply(Landed(site.attempt.why)))[1]:
+            _Driver(launch.Launch(record, step, []), site, loop.spent).drive()
+    elif not (site.attempt.outcome or outcome_of(loop)):
+        control.check()
+        seat = driver.seat(loop, typed)
+        launched = launch.resume(record, typed, seat, lambda s: control.within(site.fit(s), loop))
+        loop = _Driver(launched, site, loop.spent).drive()
+    return _conclude(site, loop)
 
 
-def _wording(task: Task) -> str:
+def drop(site: Site) -> None:
+    if site.attempt.loop:
+        processes.sweep(site.attempt.loop)
+        site.record().apply(Cancelled("Its worktree is gone."))
+    site.abandon()
+    site.journal.put(site.task.key, None)
+
+
+def wording(task: Task) -> str:
     criteria = "\n".join(f"- {criterion}" for criterion in task.criteria)
     parts = [f"{task.id}: {task.title}", task.description]
     return "\n\n".join(
         filter(None, [*parts, criteria and prompts.render("criteria", list=criteria)])
     )
+
+
+def _launch(site: Site, earlier: Attempt | None) -> launch.Launch:
+    shared, workspace = site.shared, site.workspace
+    terms = shared.terms._replace(
+        settings=shared.control.within(site.fit(shared.terms.settings), None),
+        verifiers=launch.in_order([*shared.terms.verifiers, Work.name]),
+        warnings=[],
+    )
+    traits, guidance = site.traits(), workspace.guidance()
+    if earlier:
+        template = "redo" if earlier.outcome is Outcome.CONFLICT else "retry"
+        guidance += f"\n\n{prompts.render(template, why=prompts.quoted(earlier.account()))}"
+        traits["notes"] = store.of_id(terms.project, earlier.loop).load().notes
+    launched = launch.begin(
+        terms,
+        wording(site.task),
+        driver.seat(),
+        run=workspace.journal.entries.run,
+        task_id=site.task.id,
+        stages=shared.shape.stages,
+        guidance=guidance,
+        bookkeeping=workspace.bookkeeping,
+        **traits,
+    )
+    try:
+        site.enter(launched.record.id)
+    except Exception as error:
+        launched.record.apply(Cancelled(str(error)))
+        raise
+    return launched
+
+
+def _conclude(site: Site, loop: Loop) -> Attempt:
+    site.rest()
+    if not site.attempt.outcome:
+        outcome, why = outcome_of(loop), notices.reason(loop)
+        if loop.status is Status.CANCELLED:
+            drop(site)
+        elif outcome is None and loop.worktree:
+            site.tell("Unfinished", f"Its work waits in {loop.worktree}")
+        if outcome is None:
+            raise Stop(loop.status, why)
+        if site.vanished():
+            outcome, why = Outcome.VANISHED, VANISHED
+        site.note(outcome=outcome, why=why)
+    return _close(site)
+
+
+def _close(site: Site) -> Attempt:
+    site.finish()
+    attempt = site.attempt
+    site.journal.put(site.task.key, None)
+    return attempt
+
+
+class _Driver(driver.Headless):
+    def __init__(self, launched: launch.Launch, site: Site, counted: Usage) -> None:
+        super().__init__(launched, site.shared.screen)
+        self.site, self.control = site, site.shared.control
+        self._counted = counted
+        self._turn = 0  # the latest that the run has allowed
+
+    def drive(self) -> Loop:
+        try:
+            return super().drive()
+        finally:
+            self._count(self.record.load())
+
+    def phrases(self, loop: Loop) -> notices.Phrases:
+        return notices.Phrases(resume="", cancel="ralph-loop cancel")
+
+    def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
+        if self.site.attempt.inherited and not loop.replies:
+            return Inherited(loop.ticket, engine.snapshot_of(self.record, loop).fingerprint())
+        self._count(loop)
+        try:
+            if self._turn != loop.iteration:
+                self.control.take_turn(self.site.task.key)
+                self._turn = loop.iteration
+        except Stop as stop:
+            return (
+                self.control.order_for(loop)
+                if self.control.at_once
+                else Interrupted(loop.ticket, str(stop))
+            )
+        return self._plan(loop) if loop.stage is Stage.PLAN else super().send(loop, text, fresh)
+
+    def run_slow(self, loop: Loop, work: Callable[[Wanted], Event]) -> Event:
+        try:
+            if not self.wanted(loop):
+                return Interrupted(loop.ticket, "")  # which is too late to count
+            if loop.stage is Stage.AUDIT:
+                return self._audit(loop)
+            if loop.stage in (Stage.COMMIT, Stage.CI, Stage.MERGE):
+                return self.site.take_stage(loop, lambda: self.wanted(loop))
+        except Unlanded as unlanded:
+            return Interrupted(loop.ticket, str(unlanded), unlanded.ending)
+        except Stop as stop:
+            self.control.end(stop)
+            return Interrupted(loop.ticket, str(stop))
+        return super().run_slow(loop, work)
+
+    def current(self) -> Loop:
+        loop = super().current()
+        self._count(loop)
+        order = self.control.order_for(loop) if loop.running else None
+        return self.record.apply(order)[0] if order else loop
+
+    def _count(self, loop: Loop) -> None:
+        if loop.spent != self._counted:
+            self.control.count(self.site.task.key, loop.spent.beyond(self._counted))
+            self._counted = loop.spent
+
+    def _plan(self, loop: Loop) -> Event:
+        prompt = prompts.render("plan", task=prompts.task_of(loop))
+        try:
+            plan = calls.ask_planner(loop, prompt, lambda: self.wanted(loop))
+        except AgentFailed as error:
+            return Failed(loop.ticket, error.failure, loop.last_turn)
+        return Planned(loop.ticket, tokens.excerpt(plan.strip(), PLAN_TOKENS) or "(No plan.)")
+
+    def _audit(self, loop: Loop) -> Event:
+        audits, done = self.site.shared.audits, loop.follow_ups.count(Stage.AUDIT.step)
+        if done < len(audits):
+            return self.site.report(FollowUp, loop, audits[done])
+        return self.site.report(Judged, loop, f"{done} audit(s) were carried out.")

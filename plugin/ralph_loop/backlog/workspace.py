@@ -1,5 +1,6 @@
 """The files around a task file, and whose each uncommitted file is."""
 
+import glob
 import os
 import re
 import time
@@ -13,6 +14,7 @@ from ralph_loop.core.text import clip, listing
 
 SENTINELS = tuple(f".ralph/{name}" for name in (".lock", ".complete", ".commit-failure", ".stop"))
 IGNORE_LINES = (".ralph/progress.txt", *SENTINELS)
+AUDITS = ".ralph/audits"
 NEW_PROGRESS = "## Codebase Patterns\n"
 PROMPT_CHARS, PATTERNS_CHARS, LATEST_CHARS = 30_000, 4000, 3000
 
@@ -21,6 +23,7 @@ class Workspace:
     def __init__(self, repository: Repository, task_file: TaskFile, journal: Journal) -> None:
         self.repository, self.task_file, self.journal = repository, task_file, journal
         self.root = repository.root
+        self.file = task_file.name_in(self.root)
         self.progress = self._beside("progress.txt")
         self._prompt: str | None = None
 
@@ -33,7 +36,7 @@ class Workspace:
     @property
     def bookkeeping(self) -> tuple[str, ...]:
         """Changing these is no work on a task."""
-        return tuple(filter(None, [self.name(self.task_file.path), self.progress, *SENTINELS]))
+        return tuple(filter(None, [self.file, self.progress, *SENTINELS]))
 
     def sort_uncommitted(self) -> tuple[tuple[str, ...], dict[str, str]]:
         """The user's untracked files, and our own files' text. Other changes are refused."""
@@ -52,22 +55,25 @@ class Workspace:
         return users, {path: text for path, text in kept.items() if text is not None}
 
     def exact_text(self, name: str) -> str | None:
-        try:
-            with open(
-                self.path(name), encoding="utf-8", errors="surrogateescape", newline=""
-            ) as file:
-                return file.read()
-        except OSError:
-            return None
+        return files.read_exact(self.path(name))
+
+    def task_text(self) -> str:
+        return self.exact_text(self.file) or ""
 
     def put(self, name: str, text: str) -> None:
         os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
         files.replace_text(os.path.realpath(self.path(name)), text)
 
     def take_stop_request(self) -> bool:
-        if found := os.path.exists(self.path(".ralph/.stop")):
-            os.remove(self.path(".ralph/.stop"))
-        return found
+        return files.remove_if_there(self.path(".ralph/.stop"))
+
+    def audits(self) -> list[str]:
+        """The text of each prompt file in `.ralph/audits`, under its name."""
+        names = sorted(glob.glob("*", root_dir=self.path(AUDITS)), key=str.casefold)
+        texts = {name: files.read_if_there(self.path(f"{AUDITS}/{name}")).strip() for name in names}
+        for name in (name for name in names if "\0" in texts[name]):
+            raise Refusal(f"{AUDITS}/{name} is not UTF-8 text. Save it as UTF-8, or move it away.")
+        return [f"{name}\n\n{clip(text, PROMPT_CHARS)}" for name, text in texts.items() if text]
 
     def guidance(self) -> str:
         """What each task's agent is told besides its task. The prompt file is read once a run."""
@@ -81,7 +87,7 @@ class Workspace:
             learnt = prompts.quoted(_learnings(files.read_if_there(self.path(self.progress))))
             sections.append(prompts.render("learnings", file=self.progress, text=learnt))
         return "\n\n".join(
-            [*sections, prompts.render("backlog", file=self.name(self.task_file.path))]
+            [*sections, prompts.render("backlog", file=self.file or "the list of issues")]
         )
 
     def archive_if_new(self, branch: str) -> str | None:
@@ -90,7 +96,7 @@ class Workspace:
         old, text = entries.last_branch, entries.last_text
         if entries.last_file != self.task_file.path:  # snarktank/ralph may have run here before
             old = files.read_if_there(os.path.join(folder, ".last-branch")).strip()
-            stored = f"refs/heads/{old}:{self.name(self.task_file.path)}"
+            stored = f"refs/heads/{old}:{self.file}"
             text = (old and self.repository.git.ask("show", stored)) or ""
         if not old or not branch or old == branch:
             return None

@@ -9,7 +9,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from ralph_loop.core.errors import RalphError, Refusal
+from ralph_loop.core.errors import RalphError, Refusal, explain
 from ralph_loop.core.text import printable
 
 
@@ -30,7 +30,16 @@ COMMANDS = {
     "doctor": Command("find what is wrong with the installation, and the mend", "doctor"),
     "trust": Command("approve the commands in this project's files", "trust"),
     "status": Command("list this project's loops", "status --json"),
+    "log": Command("tell what happened in a loop, step by step", "log --follow"),
+    "watch": Command("show this project's loops and tasks live", "watch"),
+    "diff": Command("show all that a loop has changed", "diff 3f9a > change.diff"),
+    "report": Command(
+        "write one HTML page on a loop or a backlog run", "report --output night.html"
+    ),
+    "say": Command("add to a loop's task, from its next turn on", 'say "Keep the old API too"'),
+    "pause": Command("stop a loop at the end of its turn", "pause"),
     "cancel": Command("end a loop for good", "cancel 3f9a"),
+    "clean": Command("remove the records of loops that ended long ago", "clean --older-than 7d"),
 }
 
 
@@ -46,8 +55,8 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:  # whoever read our output has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (RalphError, OSError) as error:
-        print(f"ralph-loop: {printable(str(error))}", file=sys.stderr)
+    except Exception as error:
+        print(f"ralph-loop: {printable(explain(error))}", file=sys.stderr)
         return error.exit_status if isinstance(error, RalphError) else 1
 
 

@@ -1,7 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
+from ralph_loop.backlog.journal import Order
 from ralph_loop.cli import shared
 from ralph_loop.core.events import Cancelled
+from ralph_loop.records import store
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -9,10 +11,17 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    record = shared.choose_loop(arguments.id)
-    if record is None:
+    if journal := shared.choose_run(arguments.id, stopped_too=True):
+        journal.give(Order.CANCEL)
+        loops = [attempt.loop for attempt in journal.entries.attempts if attempt.loop]
+        for id in loops:
+            shared.order(store.of_id(journal.project, id), Cancelled())
+        print(
+            "The backlog run is cancelled" + f", with loop {', '.join(loops)}" * bool(loops) + "."
+        )
+    elif record := shared.choose_loop(arguments.id):
+        loop, ended = shared.order(record, Cancelled())
+        print(f"Loop {loop.id} {'is' if ended else 'was already'} {loop.status}.")
+    else:
         print("No loop has run in this project, so there is nothing to cancel.")
-        return 0
-    loop, effects = record.apply(Cancelled())  # its driver sees the record, and stops the agent
-    print(f"Loop {loop.id} {'is' if effects else 'was already'} {loop.status}.")
     return 0

@@ -20,7 +20,7 @@ Inside your agent:    ralph-loop install"""
 
 
 def configure(parser: ArgumentParser) -> None:
-    pass
+    parser.add_argument("--report", metavar="FILE", help="also write the loop's report there")
 
 
 def run(arguments: Namespace) -> int:
@@ -39,7 +39,13 @@ def run(arguments: Namespace) -> int:
         # The user's settings do not apply, and nothing is left among their records.
         os.environ.update(RALPH_LOOP_HOME=os.path.join(folder, "records"), XDG_CONFIG_HOME=folder)
         os.environ["GIT_CEILING_DIRECTORIES"] = os.path.realpath(folder)
-        status = driving.drive(launch.start(project, demo.TASK, options, driver.seat()))
+        launched = launch.start(project, demo.TASK, options, driver.seat())
+        status = driving.drive(launched)
+        if arguments.report:
+            from ralph_loop import report
+            from ralph_loop.cli.report import write
+
+            print(f"\nIts report: {write(report.of_loop(launched.record), arguments.report)}")
     if status == 0:
         print(CLOSING)
     return status

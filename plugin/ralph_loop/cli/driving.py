@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ralph_loop import launch
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import FLAGS, OPTIONS, RESERVED, Kind
+from ralph_loop.core.options import FLAGS, OPTIONS, Kind
 from ralph_loop.core.state import Status
 from ralph_loop.headless import driver
 from ralph_loop.headless.screen import Screen
@@ -30,7 +30,7 @@ EXIT_STATUSES = {
 def add_options(parser: ArgumentParser, kind: layers.LoopKind = layers.HEADLESS) -> None:
     for name, option in OPTIONS.items():
         flags = [flag for flag in FLAGS if FLAGS[flag] == name]
-        help = option.help if name in kind.options - RESERVED else SUPPRESS
+        help = option.help if name in kind.options else SUPPRESS
         if option.kind is Kind.SWITCH:
             parser.add_argument(*flags, dest=name, action="store_const", const=True, help=help)
         else:

@@ -31,13 +31,13 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("init")
-    root = Repository(find_for_loop(os.getcwd())).root
+    root = Repository.of(find_for_loop(os.getcwd())).root
     if arguments.yes and not arguments.source:
         raise Refusal("--yes asks nothing, so the stories must come from a file. Add --from FILE.")
     journal = Journal(root)
     with journal.exclusive():
         choice = "amend" if arguments.amend else _on_existing_files(root)
-        if journal.entries.attempt and choice != "amend":
+        if journal.entries.attempts and choice != "amend":
             raise Refusal(
                 "A task is unfinished. Go on with `ralph-loop resume`, or `ralph-loop cancel` it."
             )

@@ -1,15 +1,21 @@
 """What several commands need."""
 
 import os
+import sys
 from argparse import ArgumentParser
+from typing import TYPE_CHECKING
 
 from ralph_loop import owners
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.state import Loop
-from ralph_loop.core.text import headline
+from ralph_loop.core.events import Event
+from ralph_loop.core.state import HEADLESS, Loop
+from ralph_loop.core.text import headline, printable
 from ralph_loop.records import store
 from ralph_loop.records.record import Record
 from ralph_loop.tree import project
+
+if TYPE_CHECKING:
+    from ralph_loop.backlog.journal import Journal
 
 
 def add_id(parser: ArgumentParser) -> None:
@@ -25,7 +31,7 @@ def choose_loop(id: str | None) -> Record | None:
         chosen = [found for found in loops if found[1].id.startswith(id.lower())]
         unreadable = {record: why for record, why in unreadable.items() if record.id.startswith(id)}
     else:
-        chosen = [found for found in loops if is_live(found[1])] or loops[:1]
+        chosen = [found for found in loops if owners.is_live(found[1])] or loops[:1]
     if len(chosen) > 1:
         listed = "".join(f"\n  {loop.id}  {headline(loop.task)}" for _, loop in chosen)
         raise Refusal(f"That could be any of these loops. Give its ID:{listed}")
@@ -36,8 +42,41 @@ def choose_loop(id: str | None) -> Record | None:
     return chosen[0][0] if chosen else None
 
 
-def is_live(loop: Loop) -> bool:
-    return loop.running and not owners.desertion(loop)
+def require_loop(id: str | None) -> Record:
+    if record := choose_loop(id):
+        return record
+    raise Refusal("No loop has run in this project. Start one with: ralph-loop run TASK")
+
+
+def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
+    """With no ID, a backlog run counts as one, however many of its tasks are going on."""
+    from ralph_loop.backlog.journal import Journal
+
+    if id:
+        return None
+    try:
+        journal = Journal(project.find(os.getcwd()))
+    except RalphError:  # its loops can still be reached
+        return None
+    if not (journal.live or (stopped_too and journal.entries.attempts)):
+        return None
+    loops = [loop for _, loop in store.survey(journal.project)[0]]
+    rivals = [loop for loop in loops if owners.is_live(loop)] or loops[: not journal.live]
+    return journal if all(loop.run for loop in rivals) else None
+
+
+def order(record: Record, event: Event) -> tuple[Loop, bool]:
+    """Returns the loop, and whether that ended it. Its driver sees the record, and acts on it."""
+    before = record.load()
+    driven = owners.is_live(before)
+    loop, effects = record.apply(event)
+    # A host's hook may never run again for a loop that has ended.
+    if effects and not (driven and before.owner.host == HEADLESS):
+        from ralph_loop import endings
+
+        for problem in (endings.tell_once if driven else endings.conclude)(record, loop):
+            print(f"ralph-loop: {printable(problem)}", file=sys.stderr)
+    return loop, bool(effects)
 
 
 def refuse_inside_loop(command: str) -> None:

@@ -1,17 +1,18 @@
 import json
 import os
 import sys
+import time
 from argparse import ArgumentParser, Namespace
-from datetime import datetime
 
-from ralph_loop import clock, notices, owners, views
+from ralph_loop import notices, owners, views
 from ralph_loop.cli import shared
-from ralph_loop.core import machine
-from ralph_loop.core.state import Loop, Status
-from ralph_loop.core.text import printable
+from ralph_loop.core.state import Ending, Loop, Status
+from ralph_loop.core.text import columns, duration, printable
 from ralph_loop.records import store
 from ralph_loop.records.record import Record
 from ralph_loop.tree import project
+
+SCREEN_ROWS = 20
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> int:
         found = [(record, record.load())]
     else:
         found, unreadable = store.survey(None if arguments.all else project.find(os.getcwd()))
-    loops = [_as_it_stands(loop) for _, loop in found]
+    loops = [owners.as_it_stands(loop) for _, loop in found]
     if arguments.json:
         damaged = [
             {"id": record.id, "status": Status.NEEDS_PERSON, "iteration": 0, "reason": why}
@@ -42,17 +43,22 @@ def run(arguments: Namespace) -> int:
     return 1 if unreadable else 0
 
 
-def _as_it_stands(loop: Loop) -> Loop:
-    desertion = owners.desertion(loop)
-    return machine.step(loop, desertion, clock.now())[0] if desertion else loop
-
-
 def _table(loops: list[Loop], with_project: bool) -> str:
-    lines = [f"{'ID':<10}{'STATUS':<14}{'ITERATION':<11}{'STARTED':<18}TASK"]
-    for loop in loops:
-        progress = f"{loop.iteration}/{loop.settings.max_iterations or '-'}"
-        started = f"{datetime.fromtimestamp(loop.started):%Y-%m-%d %H:%M}"
-        task = notices.subject(loop, 46) + (f"  ({loop.project})" if with_project else "")
-        lines.append(f"{loop.id:<10}{loop.status:<14}{progress:<11}{started:<18}{task}")
+    rows = [["ID", "STATUS", "ITERATION", "STARTED", "SPENT", "WHERE", "TASK"]]
+    # On a screen, the newest must not scroll away.
+    most = SCREEN_ROWS if sys.stdout.isatty() else len(loops)
+    for loop in (loop for at, loop in enumerate(loops) if at < most or loop.running):
+        spent = notices.dollars(loop.spent.cost) if loop.spent.cost else duration(loop.seconds)
+        rows.append([
+            loop.id,
+            f"{loop.status} (gone)" if loop.ending is Ending.DESERTED else loop.status,
+            f"{loop.iteration}/{loop.cap or '-'}",
+            time.strftime("%b %d %H:%M", time.localtime(loop.started)),
+            spent,
+            loop.owner.host,
+            notices.subject(loop, 36) + f"  ({loop.project})" * with_project,
+        ])  # fmt: skip
+    older = len(loops) - len(rows) + 1
+    more = f"\nand {older} older. `ralph-loop clean` removes old ones." * bool(older)
     newest = notices.summary(loops[0], notices.terminal_phrases(loops[0]))
-    return "\n".join([*lines, "", f"{newest.title}. {newest.text}"])
+    return f"{columns(rows)}{more}\n\n{newest.title}. {newest.text}"

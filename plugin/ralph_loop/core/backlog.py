@@ -1,16 +1,17 @@
 """A backlog as data: which task is next, and what a task's ending means for the run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum, auto
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.named_files import NamedFiles
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import Ending, Loop, Status, Usage
+from ralph_loop.core.state import Ending, Loop, Stage, Usage
 
 ATTEMPTS = 2
-REPAIR_TURNS = 3
+DEFAULT_STAGES = (Stage.IMPLEMENT, Stage.VERIFY, Stage.COMMIT, Stage.MERGE)
 
 
 class TaskStatus(StrEnum):
@@ -32,11 +33,29 @@ class Task(NamedTuple):
     depends_on: tuple[str, ...] = ()
 
 
+class Shape(NamedTuple):
+    """How a run goes about its tasks."""
+
+    only: str | None = None
+    max_turns: int = 0
+    parallel: int = 0  # worktrees at a time; with none, tasks run in the user's own checkout
+    setup: str = ""
+    stages: tuple[Stage, ...] = DEFAULT_STAGES
+    labels: tuple[str, ...] = ()
+
+    @property
+    def pull_requests(self) -> bool:
+        return Stage.CI in self.stages
+
+
 class Outcome(StrEnum):
     """Of one attempt at a task."""
 
     DONE = auto()
+    PROPOSED = auto()  # its pull request is left open, as asked
+    HELD = auto()
     FAILED = auto()
+    CONFLICT = auto()
     BLOCKED = auto()
     VANISHED = auto()
 
@@ -46,12 +65,20 @@ class Spending(NamedTuple):
     seconds: float = 0
     usage: Usage = Usage()
 
-    def plus(self, after: Loop, before: Loop | None) -> "Spending":
-        turns = after.next_iteration - (before.next_iteration if before else 1)
-        turns += after.status is Status.DONE  # its last iteration never got to the next
-        seconds = after.seconds - (before.seconds if before else 0)
-        usage = after.spent.beyond(before.spent if before else Usage())
-        return Spending(self.turns + turns, self.seconds + seconds, self.usage.plus(usage))
+
+def stages_for(listed: str, pull_requests: bool, merge: bool) -> tuple[Stage, ...]:
+    """The default stages and those `listed`. Only what was reviewed is merged on GitHub."""
+    chosen = set(DEFAULT_STAGES)
+    for word in listed.lower().replace(",", " ").split():
+        if word not in ("all", *Stage):
+            raise Refusal(
+                f"{word} is not a stage. Give --stages all, or some of: {','.join(Stage)}"
+            )
+        chosen.update(Stage if word == "all" else [Stage(word)])
+    chosen.discard(Stage.CI)
+    if pull_requests:
+        chosen = chosen | {Stage.CI, Stage.REVIEW} if merge else chosen - {Stage.MERGE} | {Stage.CI}
+    return tuple(stage for stage in Stage if stage in chosen)
 
 
 def run_limit_reached(spending: Spending, settings: Settings, max_turns: int) -> str | None:
@@ -68,35 +95,62 @@ def run_limit_reached(spending: Spending, settings: Settings, max_turns: int) ->
 _OUTCOMES = {
     Ending.DONE: Outcome.DONE,
     Ending.BLOCKED: Outcome.BLOCKED,
-    **dict.fromkeys(
-        [Ending.MAX_ITERATIONS, Ending.STALLED, Ending.REJECTED, Ending.TESTS_CHANGED],
-        Outcome.FAILED,
-    ),
+    Ending.CONFLICT: Outcome.CONFLICT,
+    Ending.HELD: Outcome.HELD,
+    Ending.MAX_ITERATIONS: Outcome.FAILED,
+    Ending.STALLED: Outcome.FAILED,
+    Ending.REJECTED: Outcome.FAILED,
+    Ending.TESTS_CHANGED: Outcome.FAILED,
+    Ending.NOT_COMMITTED: Outcome.FAILED,
 }
+_LAST_WORDS = {Outcome.DONE, Outcome.PROPOSED, Outcome.HELD}
 
 
-def outcome_of(ending: Ending | None) -> Outcome | None:
+def outcome_of(loop: Loop) -> Outcome | None:
     """None if the trouble is not the task's, so that the whole run stops."""
-    return _OUTCOMES.get(ending) if ending else None
+    if loop.ending is Ending.DONE and Stage.MERGE not in loop.stages:
+        return Outcome.PROPOSED
+    return _OUTCOMES.get(loop.ending) if loop.ending else None
 
 
 def next_task(
-    tasks: Sequence[Task], tried: Mapping[str, Sequence[Outcome]], only: str | None = None
+    tasks: Sequence[Task],
+    tried: Mapping[str, Sequence[Outcome]],
+    only: str | None = None,
+    running: Collection[Task] = (),
 ) -> Task | None:
     """By dependency, priority and file order. A retry comes at once; a blocked task, last."""
     done = {task.id for task in tasks if task.status is TaskStatus.DONE}
+    busy = {task.key for task in running}
 
     def ready(task: Task) -> bool:
         earlier = tried.get(task.key, ())
-        spent = any(earlier.count(outcome) >= ATTEMPTS for outcome in Outcome)
+        spent = any(each in _LAST_WORDS or earlier.count(each) >= ATTEMPTS for each in earlier)
         wanted = task.status is TaskStatus.OPEN and only in (None, task.key)
-        return wanted and not spent and done.issuperset(task.depends_on)
+        return wanted and not spent and task.key not in busy and done.issuperset(task.depends_on)
 
     def order(task: Task) -> tuple[int, float]:
         last = next(reversed(tried.get(task.key, ())), None)
-        return {Outcome.FAILED: 0, Outcome.BLOCKED: 2, None: 1}.get(last, 1), task.priority
+        return {Outcome.FAILED: 0, Outcome.CONFLICT: 0, Outcome.BLOCKED: 2, None: 1}.get(
+            last, 1
+        ), task.priority
 
-    return min(filter(ready, tasks), key=order, default=None)
+    queue = sorted(filter(ready, tasks), key=order)
+    if any(task.depends_on for task in tasks):
+        return next(iter(queue), None)
+    return first_apart(queue, running)
+
+
+def first_apart(queue: Sequence[Task], running: Collection[Task]) -> Task | None:
+    """The first task that names no file of one that is running, or that is ahead of it."""
+    taken = NamedFiles()
+    for task in running:
+        taken.add(_text(task))
+    return next((task for task in queue if not taken.add(_text(task))), None)
+
+
+def _text(task: Task) -> str:
+    return "\n".join([task.title, task.description, *task.criteria])
 
 
 def check(tasks: Sequence[Task]) -> None:

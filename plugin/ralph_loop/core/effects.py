@@ -7,6 +7,7 @@ from typing import NamedTuple
 class News(StrEnum):
     STARTED = auto()
     RESUMED = auto()
+    PLANNED = auto()
     ITERATION = auto()
     VERIFYING = auto()
     WAITING = auto()

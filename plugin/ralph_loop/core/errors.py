@@ -11,3 +11,7 @@ class Refusal(RalphError):
     """Bad usage or input. Nothing was started or written."""
 
     exit_status = 2
+
+
+def explain(error: Exception) -> str:
+    return str(error) if isinstance(error, RalphError | OSError) else f"Unexpected {error!r}"

@@ -28,6 +28,22 @@ class UserSpoke(NamedTuple):
     details: dict[str, str]
 
 
+class Said(NamedTuple):
+    """From a terminal. Unlike a message in the conversation, the agent has not seen it."""
+
+    note: Note
+
+
+class PauseAsked(NamedTuple):
+    why: str = "Paused by the user."  # nothing takes the request back
+
+
+class Landed(NamedTuple):
+    """A task's work is on its target branch. It counts even if the loop was stopped meanwhile."""
+
+    detail: str
+
+
 class Cancelled(NamedTuple):
     detail: str = ""
 
@@ -86,11 +102,42 @@ class Judged(NamedTuple):
     tree: str
 
 
+class Planned(NamedTuple):
+    ticket: int
+    plan: str
+
+
+class Inherited(NamedTuple):
+    """Work that an earlier run proved, but could not land, stands in for the first turn."""
+
+    ticket: int
+    tree: str
+
+
+class FollowUp(NamedTuple):
+    """A stage has more for the agent to do: an audit, or a mend for a git hook or for CI."""
+
+    ticket: int
+    finding: Finding
+    tree: str
+
+
+class Altered(NamedTuple):
+    """A stage changed files that were already verified."""
+
+    ticket: int
+    finding: Finding
+    tree: str
+
+
 class Interrupted(NamedTuple):
     ticket: int
     detail: str
     ending: Ending = Ending.INTERRUPTED
 
 
-Report = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved | Judged | Interrupted
-Event = Started | Resumed | UserSpoke | Cancelled | Spent | TimePassed | Report
+StageReport = Planned | Inherited | FollowUp | Altered
+TurnReport = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved
+Report = TurnReport | StageReport | Judged | Interrupted
+Order = UserSpoke | Said | PauseAsked | Cancelled
+Event = Started | Resumed | Spent | TimePassed | Landed | Order | Report

@@ -1,23 +1,24 @@
 """The transition function: every decision on whether a loop goes on or ends starts here."""
 
-from ralph_loop.core import claims, promise, waits
+from ralph_loop.core import claims, orders, promise, stages, waits
 from ralph_loop.core.effects import Announce, News, Prompt
 from ralph_loop.core.events import (
-    Cancelled,
     Event,
     Failed,
     Interrupted,
     Judged,
+    Landed,
     Moved,
+    Order,
     Overflowed,
     Report,
     Resumed,
     Spent,
+    StageReport,
     Started,
     StepLost,
     TimePassed,
     TurnEnded,
-    UserSpoke,
     Waited,
 )
 from ralph_loop.core.moves import Step, advance, announce, begin_iteration, end, go_on, see, work
@@ -30,7 +31,6 @@ MAX_OVERFLOWS = 3
 KEPT_BILLS = 16
 KEPT_REPLIES = 3
 REPLY_CHARS = 6000
-NOTES_CHARS = 200_000
 
 
 def step(loop: Loop, event: Event, now: Now) -> Step:
@@ -46,16 +46,16 @@ def step(loop: Loop, event: Event, now: Now) -> Step:
 
 def _take(loop: Loop, event: Event, now: Now) -> Step | None:
     match event:
-        case Cancelled():
-            return end(loop, Ending.CANCELLED, event.detail, halt=loop.running)
+        case _ if isinstance(event, Order):
+            return orders.take(loop, event)
+        case Landed() if stages.is_landing(loop):
+            return stages.take_landing(loop, event, now)
         case Started() if loop.running and not loop.iteration:
             loop = loop._replace(started=now.wall, iteration=1, iteration_started=now.wall)
             loop = advance(see(loop, loop.start_tree), Phase.WORKING)
             return loop, [Announce(News.STARTED), Prompt(briefing=True)]
         case Resumed() if loop.resumable and event.ticket == loop.ticket:
             return _resume(loop, event, now)
-        case UserSpoke() if all(note.id != event.note.id for note in loop.notes):
-            return _listen(loop, event), []
         case Spent() if event.bill not in loop.bills:
             return _pay(loop, event)
         case TimePassed() if loop.running and 0 < loop.settings.max_time <= loop.seconds:
@@ -71,6 +71,8 @@ def _take_report(loop: Loop, event: Report, now: Now) -> Step | None:
             return end(loop, event.ending, event.detail)
         case _ if loop.waiting_until:
             return _next_step(loop, now) if isinstance(event, Waited) else None
+        case _ if isinstance(event, StageReport):
+            return stages.take_report(loop, event, now)
         case _, StepLost():
             return _next_step(loop._replace(last_turn=event.last_turn), now)
         case _, Failed():
@@ -122,23 +124,11 @@ def _read_turn(loop: Loop, turn: TurnEnded, now: Now) -> Step:
         asked_twice=False,
     )
     if loop.interval:
-        stop = promise.says_stop(turn.reply, sent)
+        stop = promise.says_stop(turn.reply, sent) and not loop.unheard
         return end(loop, Ending.DONE) if stop else waits.await_next_run(loop, now)
-    if reading.no:
+    if reading.no and not loop.unheard:
         return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
     return claims.verify(loop, now) if reading.yes else go_on(loop, now)
-
-
-def _listen(loop: Loop, event: UserSpoke) -> Loop:
-    notes = [*loop.notes, event.note._replace(text=clip(event.note.text, NOTES_CHARS // 2))]
-    while sum(len(note.text) for note in notes) > NOTES_CHARS:
-        del notes[0]
-    owner = loop.owner._replace(details=loop.owner.details | event.details)
-    loop = loop._replace(notes=tuple(notes), owner=owner, rejected=())
-    if loop.phase is Phase.VERIFYING or loop.waiting_until:
-        # The answer to the user reopens the turn. A claim was about a task that has just changed.
-        return advance(loop._replace(findings=()), Phase.WORKING)
-    return loop
 
 
 def _pay(loop: Loop, event: Spent) -> Step:
@@ -168,6 +158,9 @@ def _resume(stopped: Loop, event: Resumed, now: Now) -> Step | None:
         failed_attempts=0,
         limit_waits=0,
         rejections=0,
+        approved=stopped.approved
+        if stopped.settings.ultrawork == event.settings.ultrawork
+        else None,
         findings=(),
         asked_twice=False,
         spent_in_conversation=stopped.spent_in_conversation if same_conversation else Usage(),

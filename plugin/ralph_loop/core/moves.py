@@ -23,7 +23,7 @@ def work(loop: Loop, briefing: bool = True) -> Step:
     settings = loop.settings
     too_full = settings.strategy is Strategy.AUTO and loop.context_tokens > settings.context_limit
     fresh = too_full or settings.strategy is Strategy.RESET or not loop.owner.conversation
-    return advance(loop, Phase.WORKING), [Prompt(briefing or fresh, fresh)]
+    return advance(loop._replace(unheard=False), Phase.WORKING), [Prompt(briefing or fresh, fresh)]
 
 
 def begin_iteration(loop: Loop, now: Now, briefing: bool = False) -> Step:
@@ -34,19 +34,23 @@ def begin_iteration(loop: Loop, now: Now, briefing: bool = False) -> Step:
 def go_on(loop: Loop, now: Now) -> Step:
     """After a turn that did not finish the task: the next one, unless a limit says no."""
     loop = loop._replace(phase=Phase.BETWEEN_TURNS)
+    if loop.unheard:  # what the user said may be just what was missing
+        loop = loop._replace(rejections=0, stalled_turns=0)
     if loop.rejections >= loop.settings.max_rejections:
         return end(loop, Ending.REJECTED, loop.last_failure.detail if loop.last_failure else "")
     if limit := loop.limit_reached:
         return end(loop, limit)
     if 0 < loop.settings.stall_limit <= loop.stalled_turns:
         return end(loop, Ending.STALLED)
-    return begin_iteration(loop, now)
+    return pause(loop) if loop.pausing else begin_iteration(loop, now)
 
 
 def wait(loop: Loop, until: float, failure: Failure | None, now: Now) -> Step:
     """Puts off the next step, unless a limit forbids it or will by then."""
     if limit := loop._replace(seconds=loop.seconds + until - now.wall).limit_reached:
         return end(loop, limit, failure.detail if failure else "")
+    if loop.pausing:
+        return pause(loop)
     loop = advance(loop, loop.phase)._replace(waiting_until=until, waiting_for=failure)
     return loop, [Announce(News.WAITING), Wait()]
 
@@ -56,6 +60,10 @@ def announce(news: News, step: Step) -> Step:
     return loop, [Announce(news), *effects]
 
 
+def pause(loop: Loop) -> Step:
+    return end(loop, Ending.INTERRUPTED, loop.pausing)
+
+
 def end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
-    loop = advance(loop, loop.phase)._replace(ending=ending, ending_detail=detail)
+    loop = advance(loop, loop.phase)._replace(ending=ending, ending_detail=detail, pausing="")
     return loop, [Halt(), Announce(News.ENDED)] if halt else [Announce(News.ENDED)]

@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     max_cost: float = 0
     retries: int = 3
     retry_delay: float = 5
+    notify: str | None = None
 
     check: tuple[str, ...] = ()
     check_timeout: float = 600
@@ -97,6 +98,7 @@ OPTIONS = {
     "max_cost": Option(Kind.DOLLARS, "most cost, the oracle's included"),
     "retries": Option(Kind.COUNT, "attempts at one turn, in all (3)"),
     "retry_delay": Option(Kind.DURATION, "the first wait between attempts; it doubles (5s)"),
+    "notify": Option(Kind.COMMAND, "runs at each ending, with the event as JSON on stdin"),
     "check": Option(Kind.COMMAND, "must pass on each claim; auto finds the tests", repeats=True),
     "check_timeout": Option(Kind.DURATION, "most time for one check (10m)"),
     "protect": Option(Kind.GLOB, "files that must end as they began", repeats=True),
@@ -116,11 +118,7 @@ OPTIONS = {
     "idle_timeout": _headless(Kind.DURATION, "most silence from the agent (20m)"),
     "turn_timeout": _headless(Kind.DURATION, "most time for one turn"),
     "json": _headless(Kind.SWITCH, "JSON Lines on stdout; text for people on stderr"),
-    "notify": Option(Kind.COMMAND, ""),
 }
-
-# Known by name so that they are refused, and never mistaken for part of a task.
-RESERVED = OPTIONS.keys() - set(Settings._fields)
 
 # Two ways to say one thing. Setting either displaces the other.
 RIVALS = (("agent", "agent_command"), ("oracle", "oracle_command"))

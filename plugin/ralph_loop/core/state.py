@@ -17,6 +17,27 @@ class Phase(StrEnum):
     BETWEEN_TURNS = auto()
 
 
+class Stage(StrEnum):
+    """Of a backlog task, in order. From the audit on, each is one more step in judging a claim."""
+
+    PLAN = auto()
+    IMPLEMENT = auto()
+    VERIFY = auto()
+    AUDIT = auto()
+    COMMIT = auto()
+    REVIEW = auto()
+    CI = auto()
+    MERGE = auto()
+
+    @property
+    def step(self) -> str:
+        """Its name among the verifiers."""
+        return ORACLE if self is Stage.REVIEW else f"{self} stage"
+
+
+_EARLY_STAGES = (Stage.PLAN, Stage.IMPLEMENT, Stage.VERIFY)
+
+
 class Status(StrEnum):
     RUNNING = auto()
     DONE = auto()
@@ -42,6 +63,9 @@ class Ending(StrEnum):
     TESTS_CHANGED = auto()
     REJECTED = auto()
     NO_VERDICT = auto()
+    NOT_COMMITTED = auto()
+    CONFLICT = auto()  # with what landed meanwhile
+    HELD = auto()  # the work is proven, and something that only a person can move is in its way
 
 
 LIMITS = (Ending.MAX_ITERATIONS, Ending.MAX_TIME, Ending.MAX_TOKENS, Ending.MAX_COST)
@@ -124,9 +148,12 @@ class Note(NamedTuple):
 
     id: str
     text: str
+    said: bool = False  # with `say`, not in the conversation
 
 
-class Rejection(NamedTuple):
+class Ruling(NamedTuple):
+    """The oracle's, on one state of the files."""
+
     tree: str
     reasons: str
 
@@ -143,20 +170,30 @@ class Loop(NamedTuple):
     start_tree: str = ""
     has_oracle: bool = True
     interval: float = 0  # if set, the task is not one to finish but is run this often
-    task_id: str = ""  # in a backlog
+    started: float = 0
+
+    # In a backlog
+    run: str = ""
+    task_id: str = ""
+    stages: tuple[Stage, ...] = ()
+    worktree: str = ""
+    environment: dict[str, str] | None = None  # added to that of its agent and checks
     guidance: str = ""  # for the agent alone: no part of what is judged
     bookkeeping: tuple[str, ...] = ()  # files whose change is no work on the task
-    started: float = 0
+    plan: str = ""
+    follow_ups: tuple[str, ...] = ()  # the stage behind each turn that is not counted to the cap
 
     phase: Phase = Phase.BETWEEN_TURNS
     iteration: int = 0
     iteration_started: float = 0
     ticket: int = 0  # moves with each step, so that the result of an earlier step is dropped
     last_turn: str = ""  # the host's id for the newest reply already dealt with
+    pausing: str = ""  # why it is to stop before its next turn
     ending: Ending | None = None
     ending_detail: str = ""
 
     notes: tuple[Note, ...] = ()
+    unheard: bool = False  # the newest of them has not reached the agent yet
     replies: tuple[str, ...] = ()  # the ends of the latest few
     misplaced_promise: bool = False
     context_tokens: int = 0
@@ -177,13 +214,19 @@ class Loop(NamedTuple):
     last_failure: Finding | None = None
     known_doubt: Finding | None = None  # the agent has been told of it
     rejections: int = 0
-    rejected: tuple[Rejection, ...] = ()
+    rejected: tuple[Ruling, ...] = ()
+    approved: Ruling | None = None
 
     spent: Usage = Usage()
     spent_in_conversation: Usage = Usage()  # for agents that report running totals
     bills: tuple[str, ...] = ()  # the latest few
     seconds: float = 0
     seconds_as_of: float = 0
+
+    @property
+    def folder(self) -> str:
+        """Where the agent works."""
+        return self.worktree or self.project
 
     @property
     def status(self) -> Status:
@@ -206,11 +249,16 @@ class Loop(NamedTuple):
         return self.iteration + (self.phase is Phase.BETWEEN_TURNS)
 
     @property
+    def cap(self) -> int:
+        most = self.settings.max_iterations
+        return most and most + len(self.follow_ups)
+
+    @property
     def limit_reached(self) -> Ending | None:
         """The limit, if any, that forbids the next step."""
         settings = self.settings
         reached = (
-            0 < settings.max_iterations < self.next_iteration,
+            0 < self.cap < self.next_iteration,
             0 < settings.max_time <= self.seconds,
             0 < settings.max_tokens <= self.spent.tokens,
             0 < settings.max_cost <= self.spent.cost + 1e-9,
@@ -231,7 +279,22 @@ class Loop(NamedTuple):
         heard = {finding.verifier for finding in self.findings}
         referred = self.verdicts & {Verdict.DOUBTFUL, Verdict.UNPROVEN}
         needed = (*self.verifiers, ORACLE) if referred else self.verifiers
-        return next((name for name in needed if name not in heard), None)
+        later = [stage.step for stage in self.stages if stage not in _EARLY_STAGES]
+        steps = [*(name for name in needed if name not in later), *later]
+        return next((name for name in steps if name not in heard), None)
+
+    @property
+    def stage(self) -> Stage | None:
+        if not self.stages:
+            return None
+        if self.phase is Phase.VERIFYING:
+            step = self.next_verifier
+            stage = next((stage for stage in self.stages if stage.step == step), Stage.VERIFY)
+            return stage if step else self.stages[-1]
+        if Stage.PLAN in self.stages and not (self.plan or self.replies):
+            return Stage.PLAN
+        asked_by = self.sent_back.verifier if self.sent_back else ""
+        return next((stage for stage in self.stages if stage.step == asked_by), Stage.IMPLEMENT)
 
     @property
     def about_to_stall(self) -> bool:

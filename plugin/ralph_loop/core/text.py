@@ -23,6 +23,11 @@ def listing(items: list[str], most: int = 20) -> str:
     return ", ".join([*items[:most], *more])
 
 
+def columns(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def printable(text: str) -> str:
     """`text` with nothing left that a terminal would obey."""
     return text.replace("\r\n", "\n").translate(_REPLACED)

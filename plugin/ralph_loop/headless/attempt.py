@@ -45,7 +45,7 @@ class Attempt:
         try:
             with (
                 Process(
-                    command, loop.project, variables, loop.id, stdin.encode(errors="replace")
+                    command, loop.folder, variables, loop.id, stdin.encode(errors="replace")
                 ) as process,
                 OutputLog(self.record, f"iteration {loop.iteration}: {self.agent.name}") as log,
             ):
@@ -138,6 +138,16 @@ def job_for(loop: Loop, prompt: str) -> Job:
     os.makedirs(scratch, exist_ok=True)
     limit = loop.settings.max_cost
     return Job(prompt, scratch, cost_left=limit - loop.spent.cost if limit else None)
+
+
+def ask_planner(loop: Loop, prompt: str, wanted: Callable[[], bool]) -> str:
+    """The reply of the worker's own agent, read-only. A custom one has the oracle stand in."""
+    settings = loop.settings
+    if settings.agent:
+        settings = settings._replace(oracle=None, oracle_command=None, oracle_model=None)
+    return ask_oracle(
+        loop._replace(settings=settings), prompt, wanted, settings.agent, settings.model
+    )
 
 
 def ask_oracle(

@@ -44,6 +44,7 @@ class Headless:
         self.signal: int | None = None
         self._engine = engine.Engine(self.record, self, launched.warnings)
         self._stop_file = os.environ.get(STOP_FILE) or self.record.path("stop")
+        self._ending_told = False
         self._denials_told: set[str] = set()
 
     def drive(self) -> Loop:
@@ -53,7 +54,7 @@ class Headless:
         with self.screen:
             try:
                 with signals.raised():
-                    if loop.ticket > 1:
+                    if loop.ticket > 1 and loop.running:
                         processes.sweep(loop.id)  # what a killed driver's agent may have left
                     self._engine.carry_out(self.launched.step)
             except signals.Signalled as signalled:
@@ -62,15 +63,16 @@ class Headless:
                     Interrupted(self.record.load().ticket, f"Stopped by {signalled}.")
                 )
             loop = self.record.load()
-            self.screen.news(News.ENDED, notices.summary(loop, self.phrases(loop)), loop)
+            if not self._ending_told:
+                self._engine.announce_ending(loop)
         return loop
 
     def phrases(self, loop: Loop) -> notices.Phrases:
         return notices.terminal_phrases(loop)
 
     def tell(self, news: News, notice: notices.Notice, loop: Loop) -> None:
-        if news is not News.ENDED:  # told at the very end, whoever brought it about
-            self.screen.news(news, notice, loop)
+        self._ending_told = news is News.ENDED
+        self.screen.news(news, notice, loop)
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         if not self._stop_file_absent(loop):
@@ -94,16 +96,19 @@ class Headless:
             return Failed(loop.ticket, error.failure, loop.last_turn)
         finally:
             self._tell_denial(call.reader)
-        self.screen.reply(reader.reply)
+        self.screen.reply(loop, reader.reply)
         tree = "" if loop.interval else self._fingerprint(loop, reader.reply)
         return TurnEnded(loop.ticket, str(loop.ticket), reader.reply, tree, reader.context_tokens)
 
     def wanted(self, loop: Loop, activity: str = "") -> bool:
         """Called several times a second, for as long as anything slow goes on."""
         self._stop_file_absent(loop)
-        current = engine.current(self.record)
+        current = self.current()
         self.screen.refresh(current, activity)
         return current.ticket == loop.ticket
+
+    def current(self) -> Loop:
+        return engine.current(self.record)
 
     def wait(self, loop: Loop) -> Event | None:
         return engine.wait_out(loop, lambda: self.wanted(loop))

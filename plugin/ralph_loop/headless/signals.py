@@ -1,8 +1,11 @@
 """Turns the signals that ask a program to end into an exception, so that it ends in order."""
 
 import signal
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_NUMBERS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Signalled(BaseException):
@@ -11,18 +14,24 @@ class Signalled(BaseException):
         self.number = number
 
 
+def _raise(signalled: Signalled) -> None:
+    raise signalled
+
+
 @contextmanager
-def raised() -> Iterator[None]:
-    """Only the first signal is raised. Later ones are ignored, so as not to cut the clean-up."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        numbers.append(signal.SIGHUP)
+def raised(take: Callable[[Signalled], None] = _raise) -> Iterator[None]:
+    """Only the first signal counts. Later ones are ignored, so as not to cut the clean-up."""
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        yield
+        return
+    hangup = getattr(signal, "SIGHUP", None)  # which nohup has us ignore
+    numbers = [n for n in _NUMBERS if n != hangup or signal.getsignal(n) != signal.SIG_IGN]
     caught = []
 
     def handle(number: int, _: object) -> None:
         caught.append(number)
         if len(caught) == 1:
-            raise Signalled(number)
+            take(Signalled(number))
 
     earlier = {number: signal.signal(number, handle) for number in numbers}
     try:
@@ -30,3 +39,15 @@ def raised() -> Iterator[None]:
     finally:
         for number, handler in () if caught else earlier.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def restored() -> Iterator[None]:
+    """For within a program that goes on afterwards, and has its own ways with signals."""
+    earlier = {number: signal.getsignal(number) for number in _NUMBERS}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            if signal.getsignal(number) != handler:
+                signal.signal(number, handler)

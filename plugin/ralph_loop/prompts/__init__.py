@@ -7,15 +7,16 @@ from functools import cache
 from ralph_loop import files, notices, tokens
 from ralph_loop.core import promise
 from ralph_loop.core.effects import Prompt
-from ralph_loop.core.state import Loop, Verdict
+from ralph_loop.core.state import Finding, Loop, Stage, Verdict
 from ralph_loop.tree.snapshot import Snapshot
 
 # Text this short fits its tokens unless it is far from ASCII, so a plain turn loads no vocabulary.
 REPLY_CHARS, REPLY_TOKENS = 1000, 1300
 FILES_CHARS, FILES_TOKENS = 2000, 2400
 
+_FOLLOW_UPS = {Stage.AUDIT.step: "audit", Stage.COMMIT.step: "repair", Stage.CI.step: "ci"}
 _SECTION_TAG = re.compile(
-    r"<(?=\s*/?\s*(?:task|claim|change|reply|failure|findings|instructions|learnings)\s*>)",
+    r"<(?=\s*/?\s*(?:task|claim|change|reply|failure|findings|instructions|learnings|plan)\s*>)",
     re.IGNORECASE,
 )
 
@@ -29,22 +30,21 @@ def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
     if loop.interval:
         return task_of(loop)  # as typed, so that it may be a slash command
     settings, failure = loop.settings, loop.last_failure
-    sections = [render("task", n=loop.iteration, max=settings.max_iterations, task=task_of(loop))]
+    sections = [render("task", n=loop.iteration, max=loop.cap, task=task_of(loop))]
     if prompt.briefing:
         sections.append(render("ultrawork" if settings.ultrawork else "briefing"))
     if prompt.briefing and loop.guidance:
         sections.append(loop.guidance)
+    if prompt.briefing and loop.plan:
+        sections.append(render("planned", plan=quoted(loop.plan)))
     if prompt.briefing and settings.check:
         sections.append(render("checks", commands="\n".join(settings.check)))
     if prompt.briefing and settings.protect:
         sections.append(render("protected", patterns=", ".join(settings.protect)))
-    if prompt.briefing and loop.ticket > 1:
+    if prompt.briefing and loop.ticket > 1 + bool(loop.plan):
         sections.append(_handoff(loop, snapshot))
     if failure and (loop.sent_back or prompt.briefing):
-        template = "rejected" if loop.sent_back else "last_failure"
-        template = "doubted" if failure.verdict is Verdict.DOUBTFUL else template
-        verifier = notices.name_of(failure.verifier)
-        sections.append(render(template, verifier=verifier, detail=quoted(failure.detail)))
+        sections.append(_failure(loop, failure))
     if loop.misplaced_promise:
         sections.append(render("misplaced_promise"))
     if loop.about_to_stall:
@@ -54,7 +54,7 @@ def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
 
 def by_file(loop: Loop, path: str) -> str:
     """Stands in for a prompt that is too long for the host to carry."""
-    pointer = render("by_file", n=loop.iteration, max=loop.settings.max_iterations, path=path)
+    pointer = render("by_file", n=loop.iteration, max=loop.cap, path=path)
     return f"{pointer}\n\n{render('promise', promise=loop.settings.completion_promise)}"
 
 
@@ -65,6 +65,14 @@ def task_of(loop: Loop) -> str:
 def quoted(text: str) -> str:
     """Agents' and tools' text, made unable to promise anything or to close its section."""
     return _SECTION_TAG.sub("‹", promise.inert(text))
+
+
+def _failure(loop: Loop, failure: Finding) -> str:
+    template = "rejected" if loop.sent_back else "last_failure"
+    template = "doubted" if failure.verdict is Verdict.DOUBTFUL else template
+    template = _FOLLOW_UPS.get(failure.verifier, template)
+    verifier = notices.name_of(failure.verifier)
+    return render(template, verifier=verifier, detail=quoted(failure.detail))
 
 
 def _handoff(loop: Loop, snapshot: Snapshot) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 
 from ralph_loop import clock, files
 from ralph_loop.core import machine
@@ -23,6 +24,9 @@ class Record:
         self.folder = folder
         self.id = os.path.basename(folder)
         self.state_file = self.path("state.json")
+        self.events_file = self.path("events.jsonl")
+        self.snapshot = self.path("snapshot")
+        self.change_file = self.path("change.diff")  # as of its ending
 
     def path(self, *parts: str) -> str:
         return os.path.join(self.folder, *parts)
@@ -41,6 +45,22 @@ class Record:
                 f"It is kept at {self.state_file}. Repair it, or move its folder away."
             ) from error
         return loop
+
+    def load_at_rest(self) -> Loop:
+        """Between two steps, so that the event log holds all that led to it."""
+        with files.locked(self.path("lock")):
+            return self.load()
+
+    def remove_if(self, unwanted: Callable[[Loop], bool]) -> bool:
+        import shutil
+
+        with files.locked(self.path("lock")):
+            if not unwanted(self.load()):
+                return False
+            for name in (self.events_file, self.state_file):  # without these it is no record
+                files.remove_if_there(name)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        return True
 
     def begin(self, loop: Loop, event: Event) -> Step:
         """Takes a new loop's first step."""
@@ -70,7 +90,11 @@ class Record:
             "data": encode(event) or {},
             "iteration": loop.iteration,
             "phase": loop.phase,
+            "stage": loop.stage,
+            "waiting": bool(loop.waiting_until),
+            "sent_back": loop.sent_back and loop.sent_back.verifier,
             "ending": loop.ending,
+            "detail": loop.ending_detail,
         }
-        with open(self.path("events.jsonl"), "a", encoding="utf-8") as log:
+        with open(self.events_file, "a", encoding="utf-8") as log:
             log.write(json.dumps(entry) + "\n")

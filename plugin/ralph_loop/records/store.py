@@ -7,6 +7,23 @@ from ralph_loop.core.state import Loop
 from ralph_loop.records.record import Record, UnreadableRecord
 
 
+class Known:
+    """For one who surveys again and again: only what has changed is read anew."""
+
+    def __init__(self) -> None:
+        self._loops: dict[str, tuple[tuple[int, int], Loop]] = {}
+
+    def load(self, record: Record) -> Loop:
+        try:
+            info = os.stat(record.state_file)
+        except OSError:
+            return record.load()  # which says what is wrong
+        version = info.st_ino, info.st_mtime_ns
+        if record.id not in self._loops or self._loops[record.id][0] != version:
+            self._loops[record.id] = version, record.load()
+        return self._loops[record.id][1]
+
+
 def create(project: str) -> Record:
     """An empty folder for a new loop. It counts as a loop once it has a state file."""
     folder = os.path.join(private_folder("projects"), project_name(project), os.urandom(4).hex())
@@ -40,16 +57,25 @@ def of_conversation(host: str, conversation: str) -> Record | None:
     return Record(folder) if os.path.isdir(folder) else None
 
 
-def survey(project: str | None) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
+def remove_dead_links() -> None:
+    folder = private_folder("conversations")
+    for path in (entry.path for entry in os.scandir(folder) if entry.name != ".gitignore"):
+        if not os.path.isdir(os.path.join(places.projects(), files.read_if_there(path))):
+            files.remove_if_there(path)
+
+
+def survey(
+    project: str | None, known: Known | None = None
+) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
     """A project's loops (None: every project's), newest first, and why any cannot be read."""
     names = _entries(places.projects()) if project is None else [project_name(project)]
     loops, unreadable = [], {}
     for parent in (os.path.join(places.projects(), name) for name in names):
         for record in (Record(os.path.join(parent, name)) for name in _entries(parent)):
-            if not any(map(os.path.exists, [record.state_file, record.path("events.jsonl")])):
+            if not any(map(os.path.exists, [record.state_file, record.events_file])):
                 continue  # still starting
             try:
-                loops.append((record, record.load()))
+                loops.append((record, known.load(record) if known else record.load()))
             except UnreadableRecord as error:
                 unreadable[record] = str(error)
     return sorted(loops, key=lambda found: -found[1].started), unreadable

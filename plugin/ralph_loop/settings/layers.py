@@ -71,9 +71,9 @@ def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> 
 
 
 def _typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:
-    for name in typed.keys() - kind.options:
+    for name in typed.keys() & OPTIONS.keys() - kind.options:
         raise Refusal(f"{flag(name)} {kind.elsewhere}")
     values = checked(typed)
-    if any(OPTIONS[name].implies_ultrawork for name in typed):
+    if any(OPTIONS[name].implies_ultrawork for name in typed.keys() & OPTIONS.keys()):
         values.setdefault("ultrawork", True)
     return values

@@ -16,7 +16,7 @@ from pydantic import (
 
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import OPTIONS, RESERVED, RIVALS, Kind, Strategy, flag
+from ralph_loop.core.options import OPTIONS, RIVALS, Kind, Strategy, flag
 from ralph_loop.core.text import headline
 from ralph_loop.settings.config import KEYWORDS
 
@@ -82,8 +82,6 @@ def checked(values: dict[str, object], path: str | None = None) -> dict[str, Any
             closest = difflib.get_close_matches(name, [*OPTIONS, KEYWORDS], n=1)
             mend = f"Did you mean {closest[0]}?" if closest else "Remove it."
             raise Refusal(f"{label} is not an option. {mend}")
-        elif name in RESERVED:
-            raise Refusal(f"{label} is not available in this version. Leave it out.")
         else:
             option = OPTIONS[name]
             adapter = _adapter(option.kind, option.repeats)

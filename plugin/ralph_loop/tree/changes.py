@@ -45,6 +45,13 @@ def patches(snapshot: Snapshot, before: str, after: str, changes: list[Change]) 
     return found
 
 
+def write_patch(snapshot: Snapshot, path: str) -> None:
+    """All that has changed since the start, as a unified diff."""
+    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    snapshot.git.run(*_DIFF, "--patch", f"--output={draft}", snapshot.start, snapshot.capture())
+    os.replace(draft, path)
+
+
 def contents(snapshot: Snapshot, tree: str, paths: list[str]) -> dict[str, str]:
     """The text of those of `paths` that are files in `tree`; of a very long one, its start."""
     if not paths:

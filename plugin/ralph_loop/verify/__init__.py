@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import Finding, Loop
+from ralph_loop.tree import changes
 from ralph_loop.tree.snapshot import Snapshot
 
 
@@ -15,6 +16,16 @@ class Claim(NamedTuple):
     snapshot: Snapshot
     ask_oracle: Callable[[str], str]  # a prompt to the reply of a fresh, read-only agent
     wanted: Callable[[], bool]  # false once the loop has moved on, as after a cancel
+
+    @property
+    def folder(self) -> str:
+        return self.loop.folder
+
+    def patches(self) -> dict[str, str]:
+        """The unified diff of each file that has changed since the start, by its path."""
+        before, after = self.snapshot.start, self.snapshot.capture()
+        changed = changes.between(self.snapshot, before, after)
+        return changes.patches(self.snapshot, before, after, changed)
 
 
 class Verifier(Protocol):

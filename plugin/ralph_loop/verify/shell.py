@@ -22,3 +22,7 @@ def simple_commands(line: str) -> list[list[str]]:
     except ValueError:
         return []
     return [words for words in commands if words]
+
+
+def programs(lines: tuple[str, ...]) -> list[str]:
+    return [words[0] for line in lines for words in simple_commands(line)]

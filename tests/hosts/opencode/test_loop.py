@@ -140,7 +140,6 @@ def test_the_task_arrives_unchanged_and_nothing_in_it_runs(host, model, project,
     [
         ("Build it --max-iteration 3", "Did you mean --max-iterations?"),
         ("", "There is no task"),
-        ("Build it --notify beep", "not available in this version"),
         ("Build it --yolo", "from a terminal"),
         ("Build it --oracle-model nobody/m9", "provider/model"),
         ("continue", "no stopped loop"),

@@ -5,8 +5,7 @@ import sys
 from contextlib import suppress
 
 from ralph_loop import engine
-from ralph_loop.core.errors import Refusal
-from ralph_loop.core.events import Interrupted
+from ralph_loop.core.errors import Refusal, explain
 from ralph_loop.core.text import printable
 from ralph_loop.hosts.hooked import turn_end
 from ralph_loop.hosts.hooked.dialect import ERROR, PROMPT, Answer, Dialect
@@ -34,13 +33,13 @@ def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
     except Refusal as refusal:
         answer = Answer(f"Loop not started: {refusal}", withhold=kind == PROMPT)
     except Exception as error:
-        why = engine.explain(error)
+        why = explain(error)
         # Without its loop, one of our own commands would be a stray order to the model.
         answer = Answer(
             f"ralph-loop failed: {why}", withhold=bool(conversation and conversation.commanded)
         )
         if conversation and conversation.record and (kind != PROMPT or conversation.answer.prompt):
             with suppress(Exception):  # the record itself may be the trouble
-                conversation.record.apply(Interrupted(conversation.record.load().ticket, why))
+                engine.give_up(conversation.record, why)
     for line in dialect.reply(event, answer._replace(message=printable(answer.message))):
         print(json.dumps(line), file=answers, flush=True)

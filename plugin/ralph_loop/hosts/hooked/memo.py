@@ -48,6 +48,8 @@ class Memo:
             while (line := file.readline(LINE_BYTES)).endswith(b"\n") or len(line) == LINE_BYTES:
                 self.offset += len(line)  # a half-written last line is left for next time
                 if any(clue in line for clue in dialect.clues):
-                    with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    with suppress(
+                        ValueError, LookupError, TypeError, AttributeError, RecursionError
+                    ):
                         dialect.scan(json.loads(line), tidings, payload)
         return tidings

@@ -29,8 +29,7 @@ def take(conversation: Conversation, failed: bool) -> None:
         and not conversation.answer.prompt
         and not (loop := record.load()).running
     ):
-        memo.ending_untold = False  # it may have been ended from a terminal
-        conversation.show(notices.summary(loop, conversation.phrases(loop)))
+        engine.Engine(record, conversation).announce_ending(loop)
 
 
 def _what_happened(conversation: Conversation, record: Record, loop: Loop) -> Event | None:

@@ -9,7 +9,7 @@ from queue import Empty
 from ralph_loop import engine, manifest
 from ralph_loop.agents.opencode import usage_of
 from ralph_loop.core.effects import Announce, Halt, News
-from ralph_loop.core.errors import Refusal
+from ralph_loop.core.errors import Refusal, explain
 from ralph_loop.core.events import (
     Event,
     Failed,
@@ -63,7 +63,7 @@ class Dispatcher:
                     self._guarded(partial(self._look, record))
                 next_patrol = time.monotonic() + PATROL_SECONDS
         for record in self.held.values():
-            record.apply(Interrupted(record.load().ticket, "OpenCode was closed."))
+            engine.give_up(record, "OpenCode was closed.")
 
     def on_command(self, typed: Json) -> Json:
         """A start waits for its message, which names the agent and the model."""
@@ -209,10 +209,10 @@ class Dispatcher:
     def _let_go(self, record: Record, error: Exception) -> None:
         """Stops driving a loop that we can no longer follow, and says why."""
         self.held.pop(record.id, None)
-        why = engine.explain(error) if self.link.open else "OpenCode was closed."
+        why = explain(error) if self.link.open else "OpenCode was closed."
         self.client.toast(Notice(f"Loop {record.id} stopped", printable(why), "error"))
         with suppress(Exception):  # the record itself may be the trouble
-            record.apply(Interrupted(record.load().ticket, why))
+            engine.give_up(record, why)
 
     def _answer(self, notice: Notice | None) -> Json:
         """A reply that keeps the message from the model."""
@@ -231,6 +231,6 @@ class Dispatcher:
             self.client.insist()
             return reply
         except Exception as error:
-            failure = printable(engine.explain(error))
+            failure = printable(explain(error))
             self.client.toast(Notice("ralph-loop failed", failure, "error"))
             return {"failure": failure}

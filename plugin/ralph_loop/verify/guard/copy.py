@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import shutil
 import stat
 import sys
@@ -12,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 from ralph_loop.core.errors import RalphError
 from ralph_loop.tree.git import Git, GitError
+from ralph_loop.tree.redirection import Redirection
 
 MAX_BYTES = 4 << 30
 MAX_FILES = 400_000
@@ -26,34 +26,33 @@ class NoReplay(RalphError):
 
 @contextmanager
 def scratch(project: str, loop: str, wanted: Callable[[], bool]) -> Iterator["Copy"]:
+    remove_leftovers(loop)
     prefix = f"ralph-loop-{loop}-"
-    for left_by_a_kill in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{prefix}*")):
-        shutil.rmtree(left_by_a_kill, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
         copy = Copy(project, os.path.realpath(folder))
         copy.fill(wanted)
         yield copy
 
 
-class Copy:
+def remove_leftovers(loop: str) -> None:
+    """Those of a replay that was killed."""
+    temporary = glob.escape(tempfile.gettempdir())
+    for folder in glob.glob(os.path.join(temporary, f"ralph-loop-{loop}-*")):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Copy(Redirection):
     def __init__(self, project: str, folder: str) -> None:
-        self.project = project
+        super().__init__(project, os.path.join(folder, "copy", os.path.basename(project)))
         self.folder = folder
-        self.root = os.path.join(folder, "copy", os.path.basename(project))
-        self._mention = re.compile(rf"(?<![\w./-]){re.escape(project)}(?![\w.-])")
         self._can_clone = sys.platform == "linux"
 
-    def redirected(self, text: str) -> str:
-        """`text` with the project's path pointing here."""
-        return self._mention.sub(lambda _: self.root, text)
-
-    def variables(self, programs: list[str]) -> dict[str, str]:
+    def variables(self, programs: list[str], added: dict[str, str]) -> dict[str, str]:
+        environment = os.environ | added
         variables = {
-            name: self.redirected(value) for name, value in os.environ.items() if name != "PWD"
+            name: self.redirected(environment[name]) for name in environment.keys() - {"PWD"}
         }
-        paths = [*self._editable_installs(programs), variables.get("PYTHONPATH", "")]
-        if any(paths):
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        variables |= self.python_path(programs, environment)
         # Bytecode is trusted by time and size, and two versions of one test can agree in both.
         return variables | {"PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -77,7 +76,7 @@ class Copy:
         if os.path.islink(path):
             original = self.project + path[len(self.root) :]
             goal = os.path.normpath(os.path.join(os.path.dirname(original), os.readlink(path)))
-            if not self._mention.match(goal) and self._mention.match(os.path.realpath(goal)):
+            if not self.mention.match(goal) and self.mention.match(os.path.realpath(goal)):
                 goal = os.path.realpath(goal)
             os.remove(path)
             os.symlink(self.redirected(goal), path)
@@ -137,12 +136,3 @@ class Copy:
             except OSError:
                 self._can_clone = False
         return self._can_clone
-
-    def _editable_installs(self, programs: list[str]) -> Iterator[str]:
-        """Where an environment outside the project would import from it."""
-        for program in filter(None, map(shutil.which, ["python", "python3", "pytest", *programs])):
-            environment = glob.escape(os.path.dirname(os.path.dirname(program)))
-            for path in glob.glob(os.path.join(environment, "lib", "*", "site-packages", "*.pth")):
-                with open(path, encoding="utf-8", errors="replace") as file:
-                    lines = file.read().splitlines()
-                yield from map(self.redirected, filter(self._mention.match, lines))

@@ -10,7 +10,7 @@ from ralph_loop.tree.snapshot import STAND_IN, behind_link
 from ralph_loop.verify import Claim, checks
 from ralph_loop.verify.guard import copy, plan
 from ralph_loop.verify.guard.copy import Copy, NoReplay
-from ralph_loop.verify.shell import simple_commands
+from ralph_loop.verify.shell import programs
 from ralph_loop.verify.watch import Watch
 
 _A_TEST_FAILED = re.compile(
@@ -26,7 +26,7 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
     """How the checks fail without the changes to the tests. NoReplay if that cannot be told."""
     if any(text.startswith(STAND_IN) for text in watched.originals(todo.restore).values()):
         raise NoReplay("an original was too large to keep")
-    with copy.scratch(claim.loop.project, claim.loop.id, claim.wanted) as scratch:
+    with copy.scratch(claim.loop.folder, claim.loop.id, claim.wanted) as scratch:
         aside = os.path.join(scratch.folder, "today")
         _move(todo.paths, scratch.root, aside)
         _put_back_originals(scratch, watched, todo)
@@ -42,9 +42,9 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
 
 def _run(claim: Claim, scratch: Copy) -> checks.Result:
     commands = claim.loop.settings.check
-    programs = [words[0] for command in commands for words in simple_commands(command)]
+    variables = scratch.variables(programs(commands), claim.loop.environment or {})
     redirected = map(scratch.redirected, commands)
-    results = checks.run_all(claim, redirected, scratch.root, scratch.variables(programs))
+    results = checks.run_all(claim.loop, claim.wanted, redirected, scratch.root, variables)
     return results[-1]._replace(command=commands[len(results) - 1])
 
 

@@ -1,0 +1,69 @@
+"""What programs and plugins may rely on."""
+
+import os
+import signal
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ralph_loop import launch, notices
+from ralph_loop.agents import Agent, Invocation, Job, JsonReader, PlainReader, Reader
+from ralph_loop.backlog.sources import Backlog, TaskSource
+from ralph_loop.core.arguments import checked_task
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import RalphError, Refusal
+from ralph_loop.core.options import Settings
+from ralph_loop.core.state import Finding, Status, Usage, Verdict
+from ralph_loop.headless import driver, signals
+from ralph_loop.headless.screen import Relay
+from ralph_loop.hookspecs import hookimpl
+from ralph_loop.hosts import Diagnosis, Host
+from ralph_loop.observers import Observer
+from ralph_loop.verify import Claim, Verifier
+
+__all__ = [
+    "Agent", "Backlog", "Claim", "Diagnosis", "Finding", "Host", "Invocation", "Job", "JsonReader",
+    "Observer", "PlainReader", "RalphError", "Reader", "Refusal", "Result", "Settings", "Status",
+    "Task", "TaskSource", "TaskStatus", "Usage", "Verdict", "Verifier", "hookimpl", "run",
+]  # fmt: skip
+
+
+class Result(NamedTuple):
+    id: str
+    status: Status
+    reason: str
+    iterations: int
+    seconds: float
+    usage: Usage
+    reply: str  # the end of the last one
+    findings: tuple[Finding, ...]  # on the last claim
+
+    @property
+    def done(self) -> bool:
+        return self.status is Status.DONE
+
+
+def run(
+    task: str,
+    *,
+    folder: str | os.PathLike[str] = ".",
+    on_event: Callable[[dict[str, object]], object] = lambda event: None,
+    **options: object,
+) -> Result:
+    """Works on `task` as `ralph-loop run` does, and prints nothing.
+
+    `options` are those of the command, with `_` for `-`. Bad ones raise Refusal. Every ending is
+    a Result, but a signal goes on to the caller once the agent has been stopped.
+    """
+    if not os.path.isdir(folder):
+        raise Refusal(f"{os.fspath(folder)} is not a folder. Give the project's.")
+    given = {name: value for name, value in options.items() if value is not None}
+    launched = launch.start(os.path.abspath(folder), checked_task(task), given, driver.seat())
+    headless = driver.Headless(launched, Relay(on_event))
+    with signals.restored():
+        loop = headless.drive()
+    if headless.signal:
+        signal.raise_signal(headless.signal)
+    reason, reply = notices.reason(loop), "".join(loop.replies[-1:])
+    return Result(
+        loop.id, loop.status, reason, loop.iteration, loop.seconds, loop.spent, reply, loop.findings
+    )

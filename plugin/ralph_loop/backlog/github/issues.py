@@ -1,0 +1,94 @@
+"""A repository's open issues, as a task file that is read once a run."""
+
+import re
+from functools import cached_property
+
+from ralph_loop.backlog.github.api import CallFailed, Json, Network
+from ralph_loop.backlog.sources import Backlog
+from ralph_loop.backlog.task_file import GITHUB, TaskFile
+from ralph_loop.core import backlog
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import headline
+from ralph_loop.tree.git import Git
+
+_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+_FIELDS = (
+    ".[] | select(.pull_request == null)"
+    " | {number, title, body, author_association, labels: [.labels[].name]}"
+)
+_NEEDS = re.compile(r"(?i:depends on|blocked by):? *(#\d+(?:(?:,| and|, and) *#\d+)*)")
+
+
+class Issues(TaskFile):
+    """Its text is just the numbers that were ticked in this run."""
+
+    def __init__(self, project: str, labels: tuple[str, ...]) -> None:
+        self.path, self.project, self.labels = GITHUB, project, labels
+        self._ticked = ""
+
+    def name_in(self, project: str) -> str:
+        return ""
+
+    def slug(self, task: Task, project: str) -> str:
+        return f"issue-{task.id}"
+
+    def closing(self, task: Task) -> str:
+        return f"Closes #{task.id}"
+
+    def commit_message(self, task: Task, evidence: str) -> str:
+        return f"{headline(task.title, 70)}\n\n{evidence}\n\n{self.closing(task)}\n"
+
+    def text(self) -> str:
+        return self._ticked
+
+    def read(self, text: str | None = None) -> Backlog:
+        done = set((self._ticked if text is None else text).split())
+        return Backlog(
+            [t._replace(status=TaskStatus.DONE) if t.key in done else t for t in self._tasks]
+        )
+
+    def tick(self, key: str) -> None:
+        self._ticked += f" {key}"
+
+    def restore_marks(self, earlier_text: str) -> list[Task]:
+        self._ticked = earlier_text
+        return []
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        try:
+            issues = Network(self.project).each("issues?state=open&direction=asc", _FIELDS)
+        except CallFailed as error:
+            raise Refusal(f"This project's issues cannot be read. {error}") from None
+        still_open = {str(issue["number"]) for issue in issues}
+        chosen = {str(issue["number"]): issue for issue in issues if self._takes(issue)}
+        if not chosen:
+            which = (
+                f"has the label {', '.join(self.labels)}" if self.labels else "is by a collaborator"
+            )
+            raise Refusal(f"No open issue {which}. Label those to work on, and give that --label.")
+        # Without --pr an issue stays open until the commit that closes it is pushed.
+        unpushed = Git(self.project).ask("log", "--format=%B", "HEAD", "--not", "--remotes") or ""
+        done = set(re.findall(r"^Closes #(\d+)$", unpushed, re.MULTILINE))
+        tasks = []
+        for id, issue in sorted(chosen.items(), key=lambda pair: int(pair[0])):
+            body = (issue["body"] or "").replace("\r\n", "\n").strip()
+            needs = set(re.findall(r"\d+", " ".join(_NEEDS.findall(body)))) & still_open - {id}
+            status = TaskStatus.BLOCKED if needs - chosen.keys() - done else TaskStatus.OPEN
+            status = TaskStatus.DONE if id in done else status
+            depends_on = tuple(sorted(needs & chosen.keys()))
+            tasks.append(Task(id, id, issue["title"], status, {}, body, depends_on=depends_on))
+        try:
+            backlog.check(tasks)
+        except Refusal as refusal:
+            raise Refusal(f"Among the issues, {refusal}") from None
+        return tasks
+
+    def _takes(self, issue: Json) -> bool:
+        """Strangers can write issues, but cannot label them."""
+        if not self.labels:
+            return issue["author_association"] in _INSIDERS
+        return {label.casefold() for label in self.labels} <= set(
+            map(str.casefold, issue["labels"])
+        )

@@ -1,0 +1,112 @@
+"""Pull requests: finding, opening and merging them."""
+
+import re
+import time
+from urllib.parse import quote
+
+from ralph_loop import notices
+from ralph_loop.backlog.github.api import CallFailed, Json, Network
+from ralph_loop.backlog.github.ci import MOST_SECONDS
+from ralph_loop.backlog.sites import Unlanded
+from ralph_loop.core.state import ORACLE, Ending, Loop, Stage
+from ralph_loop.core.text import clip, duration
+from ralph_loop.processes import errand
+
+QUOTED_CHARS = 20_000
+_WAITS = (1, 2, 4, 8, 15, 30)
+
+_ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
+  enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId } }"""
+_IN_QUEUE = "query($id: ID!) { node(id: $id) { ... on PullRequest { merged isInMergeQueue } } }"
+
+
+def latest(network: Network, branch: str) -> Json | None:
+    """The open one, if there is one."""
+    found = network.each(f"pulls?state=all&head={{owner}}:{quote(branch)}")
+    return max(found, key=lambda pull: (pull["state"] == "open", pull["number"]), default=None)
+
+
+def open_or_update(
+    network: Network, number: int, branch: str, target: str, title: str, body: str
+) -> Json:
+    if number:
+        return dict(network.send("PATCH", f"pulls/{number}", body=body))
+    try:
+        return dict(network.send("POST", "pulls", head=branch, base=target, title=title, body=body))
+    except CallFailed:
+        # Its answer may have been lost, or the run killed before it could note the number.
+        if (pull := latest(network, branch)) and pull["state"] == "open":
+            return pull
+        raise
+
+
+def body(loop: Loop, closing: str) -> str:
+    """The evidence. Checks' output stays out, because a pull request may be public."""
+    parts = [closing, "### Task", _fenced(loop.task), "### Evidence", notices.evidence(loop)]
+    if loop.settings.check:
+        parts += ["These checks passed:", _fenced("\n".join(loop.settings.check))]
+    for found in loop.findings:
+        if found.verifier not in ("checks", "work", Stage.COMMIT.step, Stage.CI.step):
+            said = found.detail if found.verifier == ORACLE else found.detail.partition("\n\n")[0]
+            parts += [f"The {notices.name_of(found.verifier)}: {found.verdict}.", _fenced(said)]
+    parts.append(f"Made by ralph-loop in {loop.iteration} iteration(s): {notices.spending(loop)}.")
+    return "\n\n".join(filter(None, parts))
+
+
+def settled(network: Network, number: int, commit: str) -> Json:
+    """The pull request, once GitHub has worked out whether it can be merged."""
+    for tries, seconds in enumerate(_WAITS):
+        pull: Json = network.get(f"pulls/{number}")
+        if pull["state"] == "closed" and not pull["merged"]:
+            raise Unlanded(Ending.HELD, "Someone closed its pull request.")
+        known = pull["mergeable"] is not None and pull["head"]["sha"] == commit
+        # "blocked" outlasts the last check by a moment.
+        if pull["merged"] or (known and (pull["mergeable_state"] != "blocked" or tries > 1)):
+            return pull
+        errand.sleep(seconds, network.wanted)
+    raise Unlanded(Ending.HELD, "GitHub does not say that our commit can be merged.")
+
+
+def merge(network: Network, pull: Json, commit: str, message: str, queued: bool) -> None:
+    title, _, rest = message.partition("\n")
+    try:
+        if queued:
+            _await_queue(network, pull["node_id"], commit)
+        elif pull["mergeable_state"] == "blocked":  # an administrator's token would get past it
+            raise Unlanded(
+                Ending.HELD, "The branch is protected, and wants more, such as a review."
+            )
+        else:
+            words = {"commit_title": f"{title} (#{pull['number']})", "commit_message": rest.strip()}
+            path = f"pulls/{pull['number']}/merge"
+            network.send("PUT", path, merge_method="squash", sha=commit, **words)
+    except CallFailed as error:
+        if not queued and "merge queue" in error.complaint:
+            merge(network, pull, commit, message, queued=True)
+        elif not network.get(f"pulls/{pull['number']}")["merged"]:
+            raise Unlanded(Ending.HELD, f"GitHub will not merge it. {error}") from None
+
+
+def close_issue(network: Network, issue: str, pull: int) -> None:
+    network.send("POST", f"issues/{issue}/comments", body=f"Done in #{pull}.")
+    network.send("PATCH", f"issues/{issue}", state="closed", state_reason="completed")
+
+
+def _await_queue(network: Network, id: str, commit: str) -> None:
+    if not network.graphql(_IN_QUEUE, id=id)["node"]["isInMergeQueue"]:
+        network.graphql(_ENQUEUE, id=id, head=commit)
+    began, absences = time.monotonic(), 0
+    while not (state := network.graphql(_IN_QUEUE, id=id)["node"])["merged"]:
+        waited, absences = time.monotonic() - began, absences + (not state["isInMergeQueue"])
+        if absences > 1:
+            raise Unlanded(Ending.HELD, "The merge queue dropped its pull request.")
+        if waited > MOST_SECONDS:
+            raise Unlanded(Ending.HELD, f"It is still queued after {duration(MOST_SECONDS)}.")
+        errand.sleep(min(30, 1 + waited / 4), network.wanted)
+
+
+def _fenced(text: str) -> str:
+    """So that it mentions nobody and closes no issue."""
+    text = clip(text.strip(), QUOTED_CHARS)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return text and f"{fence}text\n{text}\n{fence}"

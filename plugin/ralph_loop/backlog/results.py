@@ -1,0 +1,138 @@
+"""How each task of a run stands, for its closing table and for its report."""
+
+import json
+import os
+from typing import NamedTuple
+
+from ralph_loop import files, notices
+from ralph_loop.backlog.control import Control
+from ralph_loop.backlog.journal import Attempt, Journal
+from ralph_loop.backlog.task_file import TaskFile
+from ralph_loop.core.backlog import Outcome, Spending, Task, TaskStatus, outcome_of
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.state import Loop, Status
+from ralph_loop.records.codec import decode, encode
+
+FORMAT = 1
+VANISHED = "It is no longer in the task file."
+
+_SETTLED = (TaskStatus.DONE, TaskStatus.SKIPPED, Outcome.PROPOSED)
+
+
+class Row(NamedTuple):
+    id: str
+    title: str
+    status: str
+    commit: str = ""
+    pull: int = 0
+    spending: Spending = Spending()
+    remark: str = ""
+
+
+class Result(NamedTuple):
+    run: str
+    status: Status
+    why: str
+    rows: tuple[Row, ...]
+    spending: Spending
+
+    @property
+    def title(self) -> str:
+        statuses = [row.status for row in self.rows]
+        proposed = statuses.count(Outcome.PROPOSED)
+        more = f", {proposed} in open pull requests" * bool(proposed)
+        return f"{statuses.count(TaskStatus.DONE)} of {len(statuses)} tasks done{more}"
+
+
+class Tally:
+    def __init__(self, task_file: TaskFile, journal: Journal, control: Control) -> None:
+        self.task_file, self.journal, self.control = task_file, journal, control
+        self.only: str | None = None
+        self.tried: dict[str, list[Outcome]] = {}
+        self.latest: dict[str, Attempt] = {}
+        self._seen: dict[str, Task] = {}
+
+    def see(self, tasks: list[Task]) -> list[Task]:
+        self._seen |= {task.key: task for task in tasks}
+        return tasks
+
+    def add(self, attempt: Attempt) -> None:
+        assert attempt.outcome
+        self.tried.setdefault(attempt.task.key, []).append(attempt.outcome)
+        bulk = {"users_files": (), "kept": {}, "file_text": "", "set_up": {}, "learnt": ""}
+        self.latest[attempt.task.key] = attempt._replace(**bulk)  # type: ignore[arg-type]
+
+    def keep(self, over: bool) -> Result:
+        rows, stop = self._rows(), self.control.stop
+        status, why = (
+            (stop.status, str(stop))
+            if stop
+            else (Status.NEEDS_PERSON, "Tasks are left that could not be done.")
+        )
+        if not over:
+            status, why = Status.RUNNING, ""
+        elif status is not Status.FAILED and all(row.status in _SETTLED for row in rows):
+            status, why = Status.DONE, ""
+        result = Result(self.journal.entries.run, status, why, rows, self.control.spending)
+        stored = {"format": FORMAT, "result": encode(result)}
+        files.replace_text(path(self.journal, result.run), json.dumps(stored))
+        return result
+
+    def _rows(self) -> tuple[Row, ...]:
+        try:
+            present = {task.key: task for task in self.task_file.listed(self.journal)}
+        except Refusal:
+            present = self._seen
+        done = {task.id for task in present.values() if task.status is TaskStatus.DONE}
+        tasks = (task for key, task in (self._seen | present).items() if self.only in (None, key))
+        return tuple(self._row(task, task.key in present, done) for task in tasks)
+
+    def _row(self, task: Task, present: bool, done: set[str]) -> Row:
+        row = Row(
+            task.id,
+            task.title,
+            task.status,
+            spending=self.control.by_task.get(task.key, Spending()),
+        )
+        if attempt := self.latest.get(task.key):
+            if attempt.outcome is Outcome.DONE:
+                return row._replace(
+                    status=Outcome.DONE, commit=attempt.commit[:9], pull=attempt.pull
+                )
+            row = row._replace(remark=attempt.account(), pull=attempt.pull)
+        if not present and task.status is not TaskStatus.DONE:
+            return row._replace(status=Outcome.VANISHED, remark=row.remark or VANISHED)
+        if task.status is TaskStatus.OPEN and attempt:
+            return row._replace(status=str(attempt.outcome))
+        if task.status is TaskStatus.OPEN and (needs := set(task.depends_on) - done):
+            return row._replace(status="waiting", remark=f"It needs {', '.join(sorted(needs))}.")
+        return row
+
+
+def path(journal: Journal, run: str) -> str:
+    return os.path.join(journal.folder, f"run-{run}.json")
+
+
+def as_it_stands(journal: Journal, run: str, loops: list[Loop]) -> Result | None:
+    """For a run that has not had its last word, `loops` (newest first) tell how far it is."""
+    try:
+        stored = json.loads(files.read_text(path(journal, run)))
+        result: Result = decode(Result, stored["result"], "result")
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    if result.status is not Status.RUNNING:
+        return result
+    latest = {loop.task_id: loop for loop in reversed(loops) if loop.run == run}
+    rows = tuple(_after(row, latest.get(row.id)) for row in result.rows)
+    if journal.live and journal.entries.run == run:
+        return result._replace(rows=rows, why="It is still going on.")
+    return result._replace(
+        rows=rows, status=Status.PAUSED, why="The process that drove it is gone."
+    )
+
+
+def _after(row: Row, loop: Loop | None) -> Row:
+    if loop is None:
+        return row
+    remark = "" if loop.running or loop.status is Status.DONE else notices.reason(loop)
+    return row._replace(status=outcome_of(loop) or loop.status, remark=remark)

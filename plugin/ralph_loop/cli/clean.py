@@ -1,0 +1,60 @@
+import os
+import time
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop import endings, files, owners
+from ralph_loop.backlog import results
+from ralph_loop.backlog.journal import Journal
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.state import Loop
+from ralph_loop.records import store
+from ralph_loop.records.record import Record
+from ralph_loop.settings import values
+from ralph_loop.tree import project as projects
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--older-than", metavar="D", default="30d", help="since the loop ended, as 12h or 7d (30d)")
+    add("--all", action="store_true", help="every project's loops")
+
+
+def run(arguments: Namespace) -> int:
+    try:
+        before = time.time() - values.seconds(arguments.older_than)
+    except ValueError:
+        raise Refusal(
+            f"--older-than takes a duration such as 12h or 7d, not {arguments.older_than}."
+        ) from None
+    found, unreadable = store.survey(None if arguments.all else projects.find(os.getcwd()))
+    journals = {
+        project: Journal(project) for project in {loop.project for _, loop in found if loop.run}
+    }
+    removed = []
+    for record, loop in found:
+        if not _needed_by(journals.get(loop.project), loop) and _remove_if_old(record, before):
+            removed.append(loop)
+    runs_left = {loop.run for record, loop in found if os.path.isdir(record.folder)}
+    for project, run in {(loop.project, loop.run) for loop in removed if loop.run not in runs_left}:
+        if run:
+            files.remove_if_there(results.path(journals[project], run))
+    store.remove_dead_links()
+    kept = len(found) - len(removed) + len(unreadable)
+    print(f"Removed {len(removed)} record(s) older than {arguments.older_than}, and kept {kept}.")
+    return 0
+
+
+def _needed_by(journal: Journal | None, loop: Loop) -> bool:
+    """A run that is going on, or has a task to finish, still reads its loops."""
+    if journal is None or loop.run != journal.entries.run:
+        return False
+    return journal.live or bool(journal.entries.attempts)
+
+
+def _remove_if_old(record: Record, before: float) -> bool:
+    def is_old(loop: Loop) -> bool:
+        return os.path.getmtime(record.state_file) <= before and not owners.is_live(loop)
+
+    if removed := record.remove_if(is_old):
+        endings.remove_scratch(record)
+    return removed

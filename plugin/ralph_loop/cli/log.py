@@ -1,0 +1,45 @@
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop import history, owners
+from ralph_loop.cli import shared
+from ralph_loop.clock import POLL_SECONDS
+from ralph_loop.core.text import printable
+from ralph_loop.headless.screen import indented
+
+SHOWN_LINES = 20
+
+
+def configure(parser: ArgumentParser) -> None:
+    shared.add_id(parser)
+    parser.add_argument("-f", "--follow", action="store_true", help="stay until the loop stops")
+    parser.add_argument("--full", action="store_true", help="leave long texts uncut")
+
+
+def run(arguments: Namespace) -> int:
+    record = shared.require_loop(arguments.id)
+    reader, iteration = history.Reader(record), 0
+    while True:
+        loop = record.load_at_rest()
+        for moment in reader.read_on(loop):
+            if moment.happenings and moment.iteration != iteration:
+                iteration = moment.iteration
+                day = time.strftime("%Y-%m-%d", time.localtime(moment.time))
+                print(f"{'Run' if loop.interval else 'Iteration'} {iteration}, {day}")
+            for happening in moment.happenings:
+                sys.stdout.write(_lines(moment.time, happening, arguments.full))
+        if desertion := owners.desertion(loop):
+            print(f"It has stopped. {printable(desertion.detail)}")
+        if desertion or not (arguments.follow and loop.running):
+            return 0
+        time.sleep(2 * POLL_SECONDS)
+
+
+def _lines(moment: float, happening: history.Happening, full: bool) -> str:
+    lines = happening.text.split("\n") if happening.text else []
+    if (cut := len(lines) - SHOWN_LINES) > 1 and not full:
+        half = SHOWN_LINES // 2
+        lines[half:-half] = [f"[{cut} more lines: add --full]"]
+    title = f"  {time.strftime('%H:%M:%S', time.localtime(moment))}  {printable(happening.title)}\n"
+    return title + "".join(f"{indented(line or ' ', ' ' * 12 + '| ').rstrip()}\n" for line in lines)

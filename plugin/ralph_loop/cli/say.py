@@ -1,0 +1,30 @@
+import os
+from argparse import ArgumentParser, Namespace
+
+from ralph_loop import owners
+from ralph_loop.cli import shared
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.events import Said
+from ralph_loop.core.orders import NOTE_CHARS
+from ralph_loop.core.state import Note
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("text", metavar="TEXT", help="what to add to the task, in quotes")
+    shared.add_id(parser)
+
+
+def run(arguments: Namespace) -> int:
+    shared.refuse_inside_loop("say")
+    if not 0 < len(arguments.text.strip()) <= NOTE_CHARS:
+        raise Refusal(f"Say something, in up to {NOTE_CHARS:,} characters. For more, name a file.")
+    record = shared.require_loop(arguments.id)
+    owners.settled(record)
+    note = Note(os.urandom(6).hex(), arguments.text, said=True)
+    loop = record.apply(Said(note))[0]
+    if note not in loop.notes:
+        state = loop.status if loop.final else "landing its work"
+        raise Refusal(f"Loop {loop.id} is {state}, so it has no next turn. Make it a new task.")
+    when = "with its next turn" if loop.running else f"after ralph-loop resume {loop.id}"
+    print(f"The agent of loop {loop.id} gets it {when}")
+    return 0

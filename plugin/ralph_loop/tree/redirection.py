@@ -1,0 +1,55 @@
+"""Points what names the project at a copy of it, so that checks there test the copy."""
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+
+from ralph_loop import files
+
+_FINDER_MAPPING = re.compile(r"^MAPPING\b.*", re.MULTILINE)
+
+
+class Redirection:
+    def __init__(self, project: str, root: str) -> None:
+        self.project = project
+        self.root = root
+        self.mention = re.compile(rf"(?<![\w./-]){re.escape(project)}(?![\w.-])")
+
+    def redirected(self, text: str) -> str:
+        return self.mention.sub(lambda _: self.root, text)
+
+    def command(self, line: str) -> str:
+        """For a copy that lacks the ignored files: a program among those stays the project's."""
+
+        def only_in_project(path: str) -> bool:
+            return os.path.exists(self.project + path) and not os.path.exists(self.root + path)
+
+        def where(mention: re.Match[str]) -> str:
+            rest = re.split(r"""[\s"';&|)]""", line[mention.end() :], maxsplit=1)[0]
+            return self.project if only_in_project(rest) else self.root
+
+        line = self.mention.sub(where, line)
+        program = re.match(r"[\w.-]+(?:/[\w.-]+)+(?=\s|\Z)", line)
+        if program and only_in_project(f"/{program[0]}"):
+            return shlex.quote(f"{self.project}/{program[0]}") + line[program.end() :]
+        return line
+
+    def python_path(self, programs: list[str], environment: Mapping[str, str]) -> dict[str, str]:
+        """Puts the copy ahead of an editable install of the project."""
+        paths = [*self._editable_installs(programs), environment.get("PYTHONPATH", "")]
+        joined = os.pathsep.join(dict.fromkeys(map(self.redirected, filter(None, paths))))
+        return {"PYTHONPATH": joined} if joined else {}
+
+    def _editable_installs(self, programs: list[str]) -> Iterator[str]:
+        for program in filter(None, map(shutil.which, ["python", "python3", "pytest", *programs])):
+            environment = glob.escape(os.path.dirname(os.path.dirname(program)))
+            packages = os.path.join(environment, "lib", "*", "site-packages")
+            for path in glob.glob(os.path.join(packages, "*.pth")):
+                yield from filter(self.mention.match, files.read_if_there(path).splitlines())
+            for path in glob.glob(os.path.join(packages, "__editable__*_finder.py")):  # setuptools
+                mapping = "".join(_FINDER_MAPPING.findall(files.read_if_there(path)))
+                folders = map(os.path.dirname, re.findall(r": '([^']+)'", mapping))
+                yield from filter(self.mention.match, folders)
