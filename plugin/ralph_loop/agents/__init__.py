@@ -13,6 +13,9 @@ from ralph_loop.core.text import fence_after
 MAX_LINE_BYTES = 4 << 20
 REPLY_CHARS = 256 << 10
 
+# What reading an event raises when its shape is new to us.
+ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+
 Json = dict[str, Any]
 
 
@@ -136,7 +139,11 @@ class JsonReader(Reader):
         self._line = bytearray()
 
     @abstractmethod
-    def take(self, event: Json) -> None: ...
+    def take(self, event: Json) -> None:
+        """It may stop at any odd field, so a failure is noted before its details are read."""
+
+    def forget_reply(self) -> None:
+        self.reply = ""
 
     def feed(self, chunk: bytes) -> None:
         *lines, rest = chunk.split(b"\n")
@@ -154,7 +161,7 @@ class JsonReader(Reader):
     def _take_line(self) -> None:
         line, self._line = self._line, bytearray()
         if len(line) > MAX_LINE_BYTES:
-            self.reply = ""  # it may have been the real reply, so no earlier one stands in for it
+            self.forget_reply()  # it may have been the real one, so no earlier one stands in for it
             return
         text = line.decode(errors="replace")
         try:
@@ -162,7 +169,7 @@ class JsonReader(Reader):
         except (ValueError, RecursionError):
             self.noise = f"{self.noise}\n{text}"[-4000:].strip()
             return
-        with suppress(LookupError, TypeError, AttributeError, ValueError):  # a shape new to us
+        with suppress(*ODD_SHAPE):
             self.take(event)
 
 

@@ -4,13 +4,19 @@ import json
 import re
 
 from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
 _READ_ONLY = [
     "--safe-mode", "--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk",
     "--strict-mcp-config", "--no-session-persistence",
 ]  # fmt: skip
-_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_TOKENS = (
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "output_tokens",
+)
 
 
 class Claude:
@@ -80,7 +86,7 @@ class Reader(JsonReader):
             return
         self.finished = self._has_result = False
         self.context_tokens = _tokens(usage) or self.context_tokens
-        self._clues["class"] = event.get("error", "")
+        self._clues["class"] = reported.text(event.get("error"))
         for block in message["content"]:
             self.more_to_come = block["type"] == "tool_use"
             if self.more_to_come:
@@ -89,17 +95,18 @@ class Reader(JsonReader):
     def _take_result(self, result: Json) -> None:
         self._has_result, self.more_to_come = True, False
         self.finished = not self._subagents  # their ends start another round
-        self.conversation = result.get("session_id", self.conversation)
-        tokens = max(_tokens(result.get("usage") or {}), self.usage.tokens if self.usage else 0)
-        total = Usage(cost=result.get("total_cost_usd") or 0)
+        self.conversation = reported.text(result.get("session_id")) or self.conversation
+        tokens = max(_tokens(result.get("usage")), self.usage.tokens if self.usage else 0)
+        total = Usage(cost=reported.amount(result.get("total_cost_usd")))
         self.usage = Usage(tokens, total.beyond(self.job.counted).cost)
-        self.reply, self.error = str(result.get("result") or ""), None
+        self.reply, self.error = reported.text(result.get("result")), None
         if result.get("is_error") or result.get("subtype", "success") != "success":
-            details = [self.reply, *result.get("errors", []), result.get("error")]
-            self.error = "\n".join(map(str, filter(None, details))) or result.get("subtype", "")
+            self.error = reported.text(result.get("subtype"))
+            details = [self.reply, *(result.get("errors") or []), result.get("error")]
+            self.error = "\n".join(map(str, filter(None, details))) or self.error
         for denial in result.get("permission_denials", []):
             self.deny(denial["tool_name"], denial.get("tool_input"))
 
 
-def _tokens(usage: Json) -> int:
-    return sum(usage.get(kind) or 0 for kind in (*_INPUT, "output_tokens"))
+def _tokens(usage: object) -> int:
+    return reported.count(*map(usage.get, _TOKENS)) if isinstance(usage, dict) else 0

@@ -1,6 +1,7 @@
 """Codex."""
 
 from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
 _NO_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
@@ -34,8 +35,8 @@ class Reader(JsonReader):
         match event:
             case {"type": "thread.started", "thread_id": str(conversation)}:
                 self.conversation = conversation
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self.reply = text
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+                self.reply = reported.text(text)
             case {"type": kind, "item": item} if item["type"] not in _NO_TOOLS:
                 self.use(item["type"].replace("_", " "), item.get("command"))
                 self.calls += kind == "item.completed"
@@ -43,10 +44,12 @@ class Reader(JsonReader):
                     self.deny(self.activity)
             case {"type": "turn.completed"}:
                 self.finished, self.error = True, None
-                total = Usage(event["usage"]["input_tokens"] + event["usage"]["output_tokens"])
+                used = event["usage"]
+                total = Usage(reported.count(used["input_tokens"], used["output_tokens"]))
                 self.usage = total.beyond(self.job.counted)
                 self.context_tokens = self.usage.tokens // self.calls
             case {"type": "turn.failed"}:
-                self.finished, self.error = True, str(event["error"]["message"])
+                self.finished, self.error = True, self.noise
+                self.error = str(event["error"]["message"])
             case {"type": "error", "message": str(message)}:
                 self.noise = self.activity = message  # it may yet recover

@@ -6,7 +6,8 @@ import re
 from contextlib import suppress
 
 from ralph_loop import files
-from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.agents import ODD_SHAPE, Invocation, Job, Json, JsonReader
+from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
 _USAGE_FILE = "usage.json"
@@ -43,24 +44,27 @@ class Reader(JsonReader):
             case {"agentId": str()}:  # a subagent's
                 pass
             case {"type": "assistant.message", "data": message}:
-                self.reply, self.error, self.calls = message["content"], None, self.calls + 1
+                self.reply = reported.text(message.get("content"))
+                self.error, self.calls = None, self.calls + 1
             case {"type": "tool.execution_start", "data": call}:
                 self.use(call["toolName"], call.get("arguments"))
             case {"type": "tool.execution_complete", "data": {"error": {"code": "denied"}}}:
                 self.deny(self.activity)
-            case {"type": "session.error", "data": error}:
+            case {"type": "session.error"}:
+                self.error = self.noise
+                error = event["data"]
                 kind, status = error.get("errorType"), error.get("statusCode")
                 self.error = f"{error.get('message')} ({kind}, status {status})"
             case {"type": "result"}:
-                self.finished, self.conversation = True, event.get("sessionId", "")
+                self.finished, self.conversation = True, reported.text(event.get("sessionId"))
                 if event.get("exitCode"):
                     self.error = self.error or self.noise
 
     def close(self, status: int | None) -> None:
         super().close(status)
-        with suppress(OSError, ValueError, LookupError):  # it did not get as far as writing it
+        with suppress(OSError, *ODD_SHAPE):  # it did not get as far as writing it
             report = json.loads(files.read_text(os.path.join(self.job.scratch, _USAGE_FILE)))
             used = [model["usage"] for model in report["modelMetrics"].values()]
-            total = Usage(sum(each["inputTokens"] + each["outputTokens"] for each in used))
-            self.usage = total.beyond(self.job.counted)
+            counts = (reported.count(each["inputTokens"], each["outputTokens"]) for each in used)
+            self.usage = Usage(sum(counts)).beyond(self.job.counted)
             self.context_tokens = self.usage.tokens // max(1, self.calls)

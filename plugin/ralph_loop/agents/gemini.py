@@ -5,6 +5,7 @@ import os
 import re
 
 from ralph_loop.agents import Invocation, Job, Json, JsonReader, Text
+from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
 _READING = ["read_file", "list_directory", "glob", "grep_search"]
@@ -72,9 +73,10 @@ class Reader(JsonReader):
                 self.noise = message
             case {"type": "result"}:
                 self.finished, self.reply = True, str(self._text)
-                if event["status"] != "success":
-                    self.error = event.get("error", {}).get("message") or self.noise
-                self.usage = Usage(event["stats"]["total_tokens"])
+                if event.get("status") != "success":
+                    self.error = self.noise
+                    self.error = reported.text(event.get("error", {}).get("message")) or self.noise
+                self.usage = Usage(reported.count(event["stats"]["total_tokens"]))
                 self.context_tokens = self.usage.tokens // self._calls
 
     def close(self, status: int | None) -> None:

@@ -5,7 +5,8 @@ import os
 import re
 
 from ralph_loop import prompts
-from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.agents import Invocation, Job, Json, JsonReader, Text
+from ralph_loop.core import reported
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.state import Usage
 
@@ -55,7 +56,7 @@ def usage_of(step: Json) -> Usage:
     """What one model call spent."""
     tokens = step["tokens"]
     parts = [tokens["input"], tokens["output"], tokens["reasoning"], *tokens["cache"].values()]
-    return Usage(int(sum(parts)), step.get("cost") or 0)
+    return Usage(reported.count(*parts), reported.amount(step.get("cost")))
 
 
 def describe_error(error: Json) -> str:
@@ -76,19 +77,22 @@ def _users_config() -> Json:
 
 
 class Reader(JsonReader):
-    _step_used_tool = False
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._text = Text()
+        self._step_used_tool = False
 
     def take(self, event: Json) -> None:
-        self.conversation = self.conversation or event.get("sessionID", "")
+        self.conversation = self.conversation or reported.text(event.get("sessionID"))
         part = event.get("part", {})
         match event["type"]:
             case "step_start":
-                self.reply, self.finished, self._step_used_tool = "", False, False
+                self._text, self.finished, self._step_used_tool = Text(), False, False
             case "text" if not self._step_used_tool:
-                self.reply = f"{self.reply}\n{part['text']}"
+                self._text.add("\n" + reported.text(part["text"]))
             case "tool_use":
+                self._text, self._step_used_tool = Text(), True
                 self.use(part["tool"], part["state"].get("input"))
-                self._step_used_tool = True
                 if re.search("rejected permission|prevents you", part["state"].get("error", "")):
                     self.deny(self.activity)
             case "step_finish":
@@ -100,9 +104,15 @@ class Reader(JsonReader):
                 self.usage = (self.usage or Usage()).plus(usage_of(part))
                 self.context_tokens = usage_of(part).tokens
             case "error":
+                self.error = self.noise
                 self.error = describe_error(event["error"])
 
+    def forget_reply(self) -> None:
+        self._text = Text()
+
     def close(self, status: int | None) -> None:
+        self._take_line()
+        self.reply = str(self._text)
         # It prints no result of its own, and a rejected permission can end the turn early.
         self.finished = self.finished or (status == 0 and bool(self.denied))
         # It exits 1 even after an error that it got over.

@@ -5,6 +5,7 @@ import os
 import re
 
 from ralph_loop import files
+from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
 
@@ -66,7 +67,8 @@ class Claude(dialect.Dialect):
             case {"type": "assistant", "message": message}:
                 tidings.interruption = ""
                 tidings.used_tool |= any(part["type"] == "tool_use" for part in message["content"])
-                tidings.tokens[message["id"]] = sum(message["usage"].get(k) or 0 for k in _TOKENS)
+                used = reported.count(*map(message["usage"].get, _TOKENS))
+                tidings.tokens[str(message["id"])] = used
             case {"type": "queue-operation", "content": str(typed)}:
                 # A command typed during a loop is only queued, for as long as the loop lasts.
                 if typed.split()[:1] == ["/cancel-ralph"]:

@@ -3,6 +3,7 @@
 import os
 
 from ralph_loop import files
+from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Happening, Json, Tidings
 
@@ -35,7 +36,7 @@ class Codex(dialect.Dialect):
                 "type": "token_count",
                 "info": {"last_token_usage": last, "total_token_usage": total},
             }:
-                tidings.tokens[str(total["total_tokens"])] = last["total_tokens"]
+                tidings.tokens[str(total["total_tokens"])] = reported.count(last["total_tokens"])
                 tidings.interruption = ""
             case {"type": "turn_aborted"}:
                 tidings.interruption = "The turn was interrupted."

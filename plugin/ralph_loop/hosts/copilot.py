@@ -3,6 +3,7 @@
 import os
 from typing import ClassVar
 
+from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
 from ralph_loop.hosts.hooked.memo import Memo
@@ -30,13 +31,14 @@ class Copilot(dialect.Dialect):
     def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
         match entry:
             case {"type": "session.usage_record", "data": {"usage": usage}}:
-                tidings.tokens[entry["id"]] = usage["inputTokens"] + usage["outputTokens"]
+                used = reported.count(usage["inputTokens"], usage["outputTokens"])
+                tidings.tokens[str(entry["id"])] = used
             case {"agentId": str()}:  # a subagent's
                 pass
             case {"type": "assistant.message", "data": message}:
                 tidings.in_tool = bool(message.get("toolRequests"))
-                tidings.reply = "" if tidings.in_tool else message["content"]
-                tidings.interruption, tidings.model = "", message.get("model", "")
+                tidings.reply = "" if tidings.in_tool else reported.text(message.get("content"))
+                tidings.interruption, tidings.model = "", reported.text(message.get("model"))
             case {"type": "hook.start", "data": {"input": call}}:
                 tidings.current |= call["timestamp"] == payload["timestamp"]
             case {"type": "session.mode_changed", "data": change}:

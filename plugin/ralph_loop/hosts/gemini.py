@@ -3,6 +3,7 @@
 import json
 import os
 
+from ralph_loop.core import reported
 from ralph_loop.core.options import Strategy
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
@@ -26,8 +27,8 @@ class Gemini(dialect.Dialect):
                 parts = [{"text": content}] if isinstance(content, str) else content
                 text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
                 tidings.reply = "" if entry.get("toolCalls") else text
-                tidings.interruption, tidings.model = "", entry.get("model", "")
-                tidings.tokens[entry["id"]] = entry["tokens"]["total"]
+                tidings.interruption, tidings.model = "", reported.text(entry.get("model"))
+                tidings.tokens[str(entry["id"])] = reported.count(entry["tokens"]["total"])
             case {"type": "info", "content": "Request cancelled."}:
                 tidings.interruption = "The turn was interrupted."
             case {"type": "error", "content": str(error)}:

@@ -1,0 +1,17 @@
+"""Values from another program's JSON. They get stored, so one of the wrong type counts as none."""
+
+_MOST = 10**15
+
+
+def text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def amount(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return 0
+    return value if 0 < value < _MOST else 0
+
+
+def count(*values: object) -> int:
+    return sum(int(amount(value)) for value in values)
