@@ -21,7 +21,7 @@ class AgentFailed(RalphError):
 
 
 def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+    return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
 def _status(codes: str) -> str:
@@ -100,7 +100,7 @@ def _reset_time(text: str, now: float) -> float | None:
     if match := _SECONDS.search(text):
         return now + int(match[1]) + EXACT_MARGIN
     if match := _CLOCK.search(text):
-        with suppress(ValueError, LookupError, OSError):  # no such time, or no such zone
+        with suppress(ValueError, LookupError, OSError, OverflowError):  # no such time or zone
             return _next_time(match, now) + ROUNDED_MARGIN
     return None
 

@@ -1,6 +1,7 @@
 """Reads config files. Every typed prompt comes through here, so it loads no library."""
 
 import os
+import re
 from contextlib import suppress
 
 from ralph_loop import files, manifest, places
@@ -9,17 +10,28 @@ from ralph_loop.core.errors import Refusal
 MAX_BYTES = 1 << 20
 KEYWORDS = "keywords"
 
+_DEEP_KEY = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}"""
+
+
+def parse_toml(text: str) -> dict[str, object]:
+    """Raises ValueError or RecursionError."""
+    import tomllib
+
+    if re.search(_DEEP_KEY, text):  # tomllib's time and memory grow with the square of their number
+        raise ValueError("a dotted key has too many parts")
+    table = tomllib.loads(text)
+    repr(table)  # fails now, and not in some later message, on a number too long to print
+    return table
+
 
 def read(path: str) -> dict[str, object]:
     """The file's values, unchecked, by option name. A missing file has none."""
     if not os.path.lexists(path):
         return {}
-    import tomllib
-
     try:
         if os.path.getsize(path) > MAX_BYTES or not os.path.isfile(path):
             raise Refusal(f"{path} is not a file of at most 1 MB. Replace it with one.")
-        table = tomllib.loads(files.read_text(path))
+        table = parse_toml(files.read_text(path))
     except UnicodeError:
         raise Refusal(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError) as error:

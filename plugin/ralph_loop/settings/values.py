@@ -20,6 +20,7 @@ from ralph_loop.core.options import OPTIONS, RIVALS, Kind, Strategy, flag
 from ralph_loop.core.text import headline
 from ralph_loop.settings.config import KEYWORDS
 
+_MOST = 10**15
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhd]?)", re.IGNORECASE)
 
@@ -53,8 +54,8 @@ def _listed(value: object) -> object:
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$")]
 _TYPES: dict[Kind, Any] = {
     Kind.SWITCH: bool,
-    Kind.COUNT: Annotated[int, Field(ge=1), BeforeValidator(_no_switch)],
-    Kind.COUNT_OR_OFF: Annotated[int, Field(ge=0), BeforeValidator(_no_switch)],
+    Kind.COUNT: Annotated[int, Field(ge=1, le=_MOST), BeforeValidator(_no_switch)],
+    Kind.COUNT_OR_OFF: Annotated[int, Field(ge=0, le=_MOST), BeforeValidator(_no_switch)],
     Kind.DURATION: Annotated[float, Field(le=365 * 86400), BeforeValidator(seconds)],
     Kind.DOLLARS: Annotated[
         float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda usd: str(usd).lstrip("$"))

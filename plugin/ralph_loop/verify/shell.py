@@ -4,12 +4,16 @@ import os
 import re
 import shlex
 
+MAX_CHARS = 128 << 10  # Linux gives a shell no longer line, and shlex is slow on a long word
+
 _PUNCTUATION = "();|&\n"
 _ASSIGNMENT = re.compile(r"\w+=")
 
 
 def simple_commands(line: str) -> list[list[str]]:
     """The words of each command in `line`, less leading variables. Nothing if it is not clear."""
+    if len(line) > MAX_CHARS:
+        return []
     lexer = shlex.shlex(line, posix=os.name != "nt", punctuation_chars=_PUNCTUATION)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands: list[list[str]] = [[]]

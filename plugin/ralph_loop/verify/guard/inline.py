@@ -29,10 +29,10 @@ class Test(NamedTuple):
 def weakened(before: dict[str, str], after: dict[str, str]) -> dict[str, list[str]]:
     """By file, the tests that were removed, altered or switched off. Moving or renaming is fine."""
     today: dict[str, list[Test]] = {}
-    for path, text in after.items():
-        for test in _tests(path, text):
-            for statement in set(test.statements):
-                today.setdefault(statement, []).append(test)
+    # Without their names, any number of tests that are alike are compared once.
+    for test in {test._replace(name="") for path in after for test in _tests(path, after[path])}:
+        for statement in set(test.statements):
+            today.setdefault(statement, []).append(test)
 
     def survives(old: Test) -> bool:
         candidates = min((today.get(statement, []) for statement in old.statements), key=len)
@@ -47,7 +47,7 @@ def weakened(before: dict[str, str], after: dict[str, str]) -> dict[str, list[st
 
 def _keeps(old: Test, new: Test) -> bool:
     """More assertions may come anywhere, and anything may come after the original's end."""
-    if (new.helpers - old.helpers) & set(" ".join(old.statements).split()):
+    if (set(" ".join(old.statements).split()) & new.helpers) - old.helpers:
         return False
     waiting = list(reversed(old.statements))
     for statement in new.statements:

@@ -5,6 +5,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ralph_loop.settings.config import parse_toml
+
+MAX_CHARS = 50_000  # tomlkit's time grows with the square of a table's size
+
 Table = dict[str, Any]
 Path = tuple[str, ...]
 
@@ -17,11 +21,15 @@ class Format(NamedTuple):
 
 def with_original_steering(name: str, original: str, today: str, keep_added: bool) -> str | None:
     """Today's file with the original's steering parts. None if those have not changed."""
-    parse, write, steering = FORMATS[name]
     try:
-        before, after = parse(original), parse(today)
-    except Exception:  # each parser has its own errors; whichever it is, the whole file goes back
+        return _merged(FORMATS[name], original, today, keep_added)
+    except Exception:  # it cannot be parsed, or a table has become a value: all of it goes back
         return original
+
+
+def _merged(format: Format, original: str, today: str, keep_added: bool) -> str | None:
+    parse, write, steering = format
+    before, after = parse(original), parse(today)
     old, new = _parts(before, re.compile(steering)), _parts(after, re.compile(steering))
     for path in new.keys() - old.keys():
         # An npm script that is no hook runs only if something names it.
@@ -30,6 +38,8 @@ def with_original_steering(name: str, original: str, today: str, keep_added: boo
             old[path] = new[path]
     if old == new:
         return None
+    if len(today) > MAX_CHARS:
+        return original
     for *parents, key in new:
         del _table(after, parents)[key]
     for (*parents, key), value in old.items():
@@ -54,12 +64,6 @@ def _table(table: Table, path: list[str]) -> Table:
     return table
 
 
-def _parse_toml(text: str) -> Table:
-    import tomllib
-
-    return tomllib.loads(text)
-
-
 def _write_toml(table: Table) -> str:
     import tomlkit
 
@@ -78,7 +82,7 @@ def _write_ini(table: Table) -> str:
 
 FORMATS = {
     "pyproject.toml": Format(
-        _parse_toml,
+        parse_toml,
         _write_toml,
         r"tool\.(?:pytest|coverage|tox|ruff|black|isort|flake8|pylint|bandit|mypy|(?:based)?pyright"
         r"|ty|poe|taskipy|pdm\.scripts|hatch\.envs\.[^.]+\.scripts)",
@@ -92,7 +96,7 @@ FORMATS = {
         r"scripts\..+|config|jest|vitest|mocha|ava|tap|c8|nyc|xo|eslintConfig|eslintIgnore|prettier",
     ),
     "Cargo.toml": Format(
-        _parse_toml,
+        parse_toml,
         _write_toml,
         r"test|lints|package\.autotests|lib\.(?:test|doctest|harness)|profile\.test"
         r"|workspace\.(?:lints|default-members|exclude)",

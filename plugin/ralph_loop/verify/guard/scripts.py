@@ -6,10 +6,13 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
+from itertools import dropwhile
 
 from ralph_loop.verify.shell import simple_commands
 
 MAX_DEPTH = 4
+MAX_FOLDER_CHARS = 1000
 
 _INTERPRETER = re.compile(
     r"(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|ruby|perl|php|pwsh|source|\.)(?:\.exe)?"
@@ -43,22 +46,23 @@ class _Finder:
     def __init__(self, project: str, read: Read) -> None:
         self.project = project
         self.read = read
+        self.npm_scripts = cache(self._npm_scripts)
         self.seen: set[tuple[str, str]] = set()
+        self.opened: set[tuple[str, str, int]] = set()
 
     def scripts(self, line: str, folder: str, depth: int) -> Iterator[str]:
         if not depth or (line, folder) in self.seen:
             return
         self.seen.add((line, folder))
         for here, words in _commands(line, folder, self.project):
-            while len(words) > 1 and (_WRAPPER.fullmatch(words[0]) or "=" in words[0]):
-                words = words[1:]
-            with suppress(OSError, LookupError, ValueError, TypeError):  # no such file or script
-                yield from self._of_command(words, here, depth - 1)
+            bare = list(dropwhile(lambda word: _WRAPPER.fullmatch(word) or "=" in word, words))
+            with suppress(OSError, LookupError, ValueError):  # no such file or script
+                yield from self._of_command(bare or words[-1:], here, depth - 1)
 
     def _of_command(self, words: list[str], folder: str, depth: int) -> Iterator[str]:
         program = posixpath.basename(words[0])
         if program in ("npm", "pnpm", "yarn"):
-            defined = json.loads(self.read(posixpath.join(folder, "package.json")))["scripts"]
+            defined = self.npm_scripts(folder)
             for name in (hook + word for word in words[1:] for hook in ("pre", "", "post")):
                 yield from self.scripts(defined.get(name, ""), folder, depth)
         elif program == "make":
@@ -72,8 +76,18 @@ class _Finder:
                 if path.endswith(".sh") or "." not in posixpath.basename(path):
                     yield from self._mentioned(path, folder, depth)
 
+    def _npm_scripts(self, folder: str) -> dict[str, str]:
+        with suppress(OSError, LookupError, ValueError, RecursionError):
+            match json.loads(self.read(posixpath.join(folder, "package.json"))):
+                case {"scripts": dict(defined)}:
+                    return {name: line for name, line in defined.items() if isinstance(line, str)}
+        return {}
+
     def _mentioned(self, path: str, folder: str, depth: int) -> Iterator[str]:
         """A script or a Makefile may also run the product itself, so here the name must tell."""
+        if (path, folder, depth) in self.opened:
+            return
+        self.opened.add((path, folder, depth))
         for line in self.read(path).splitlines()[:2000]:
             yield from filter(
                 _ABOUT_CHECKING.search, self.scripts(line.lstrip("\t @-"), folder, depth)
@@ -96,6 +110,8 @@ def _commands(line: str, folder: str, project: str) -> Iterator[tuple[str, list[
     for words in simple_commands(line):
         if words[0] == "cd" and words[1:]:
             folder = _resolve(project, folder, words[1])
+            if len(folder) > MAX_FOLDER_CHARS:
+                return
         else:
             yield folder, words
 
