@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 
 from ralph_loop.backlog.sources import Backlog, identified, splice
 from ralph_loop.core.backlog import Task, TaskStatus
@@ -31,6 +32,7 @@ _LEADING_ID = re.compile(
     rf"[*\[]{{0,2}}({_ID})[:.]?[*\]]{{0,2}}[:.]?\s+(?:[-–—]\s+)?(.+)", re.DOTALL
 )
 _NEEDS = re.compile(rf"(?i:depends(?: on)?|blocked by)[:*\s]+({_ID}(?:(?:,| and|, and) *{_ID})*)")
+_QUOTE_LINES = 20
 
 
 class _Item(NamedTuple):
@@ -64,17 +66,26 @@ class Checklist:
         return splice(text, [(*items[at].box, new.get("box", " ")) for at, new in marks.items()])
 
 
+def _ends_quote(state: StateBlock, line: int, end: int, only_asking: bool) -> bool:
+    """Each quote looks ahead for lines that go on without a ">". Unbounded, that is quadratic."""
+    return only_asking and line > state.line + _QUOTE_LINES
+
+
 def _items(text: str) -> Iterator[_Item]:
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|\Z)", text)
     starts = [0, *accumulate(map(len, lines))]
-    tokens = MarkdownIt("commonmark", {"maxNesting": 100}).disable("inline").parse(text)
+    # As a link's definition, "- [x]: text" would vanish once it was ticked.
+    markdown = MarkdownIt("commonmark", {"maxNesting": 100}).disable(["inline", "reference"])
+    markdown.block.ruler.push("end_of_quote", _ends_quote, {"alt": ["blockquote"]})
+    tokens = markdown.parse(text)
     heading, inside_until = "", 0
     for at, token in enumerate(tokens):
         if not token.map or token.map[0] < inside_until:
             continue
         first = tokens[at + 2] if token.type == "list_item_open" and at + 2 < len(tokens) else None
         if first and first.type == "inline" and first.map and (box := _TASK.match(first.content)):
-            line, inside_until = first.map[0], token.map[1]
+            line = next(number for number in range(*first.map) if "[" in lines[number])
+            inside_until = token.map[1]
             start = starts[line] + lines[line].index("[") + 1
             _refuse_stray_boxes(lines, line + 1, first.map[1])
             nested = textwrap.dedent(

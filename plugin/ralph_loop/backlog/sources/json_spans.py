@@ -4,6 +4,9 @@ import json
 import re
 from typing import NamedTuple
 
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import headline
+
 _DECODER = json.JSONDecoder()
 _BETWEEN = re.compile(r"[\s,:]*")
 
@@ -32,8 +35,15 @@ def elements(text: str, container: Span) -> list[Span]:
 
 def members(text: str, container: Span) -> dict[str, Member]:
     parts = elements(text, container)
-    pairs = zip(parts[::2], parts[1::2], strict=True)
-    return {json.loads(text[key.start : key.end]): Member(key, value) for key, value in pairs}
+    found: dict[str, Member] = {}
+    for key, value in zip(parts[::2], parts[1::2], strict=True):
+        name = json.loads(text[key.start : key.end])
+        # One would hide the other, until a change of marks took it out. "//" is only a comment.
+        if found.pop(name, None) and name[:1].isalpha():
+            line = text.count("\n", 0, key.start) + 1
+            raise Refusal(f'line {line} sets "{headline(name)}" a second time. Keep one.')
+        found[name] = Member(key, value)
+    return found
 
 
 def space_before(text: str, position: int) -> str:

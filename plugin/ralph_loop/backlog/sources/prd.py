@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
 from ralph_loop.backlog.sources import Backlog, identified, json_spans, splice
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.text import headline
+from ralph_loop.core.text import headline, printable
 
 _LISTS = ("userstories", "stories", "tasks", "features", "items", "requirements")
 _DONE_FLAGS = ("passes", "passed", "complete", "completed", "done")
@@ -42,12 +42,13 @@ def _plain(name: object) -> str:
 def _texts(value: object) -> object:
     items = value if isinstance(value, list) else [] if value in (None, "") else [value]
     keys = ("text", "title", "description", "criterion", "name", "id")
-    return [
+    texts = (
         next((str(item[key]) for key in keys if key in item), json.dumps(item))
         if isinstance(item, dict)
         else str(item)
         for item in items
-    ]
+    )
+    return list(map(printable, texts))  # a NUL, say, could not go into a commit or a variable
 
 
 def _priority(value: object) -> object:
@@ -68,7 +69,7 @@ class _Story(BaseModel):
         (), validation_alias=AliasChoices("acceptancecriteria", "criteria", "acceptance", "steps")
     )
     subtasks: _Texts = ()
-    priority: Annotated[float, BeforeValidator(_priority)] = float("inf")
+    priority: Annotated[FiniteFloat, BeforeValidator(_priority)] = float("inf")
     needs: _Texts = Field(
         (), validation_alias=AliasChoices("dependson", "dependencies", "blockedby", "deps")
     )
@@ -86,16 +87,21 @@ class Prd:
         except json.JSONDecodeError as error:
             problem = f"{error.msg.removesuffix(' at')} at line {error.lineno}"
             raise Refusal(f"it is not valid JSON: {problem}. Mend that line.") from None
+        except ValueError:
+            raise Refusal("it has a number too long to read. Put it in quotes.") from None
         tasks = [_task(text, span, number) for number, span in enumerate(stories(text)[1], 1)]
         top = {_plain(key): document[key] for key in document} if isinstance(document, dict) else {}
         about, branch = top.get("description") or "", top.get("branchname") or ""
-        return Backlog(identified(tasks), str(about), str(branch), _runner(top.get("runner")))
+        runner = _runner(top.get("runner"))
+        return Backlog(identified(tasks), str(about), printable(str(branch)), runner)
 
     def done_marks(self, text: str, task: Task) -> dict[str, str]:
         tasks = self.read(text).tasks
         fields = task.marks or next((other.marks for other in tasks if other.marks), {})
         marks = dict(task.marks)
-        for field in fields:
+        story = stories(text)[1][[each.key for each in tasks].index(task.key)]
+        no_marks = json_spans.members(text, story).keys() - marks  # such as "state": {...}
+        for field in (field for field in fields if field not in no_marks):
             if _plain(field) in _DONE_FLAGS:
                 marks[field] = "true"
             elif _plain(field) in _STATUS_FIELDS:
@@ -171,7 +177,8 @@ def _task(text: str, span: json_spans.Span, number: int) -> Task:
 
 
 def _is_mark(field: str, text: str, member: json_spans.Member) -> bool:
-    return _plain(field) in (*_FLAGS, *_STATUS_FIELDS) and text[member.value.start] not in "[{"
+    simple = text[member.value.start] not in "[{"
+    return field == "passes" or (simple and _plain(field) in (*_FLAGS, *_STATUS_FIELDS))
 
 
 def _status(marks: dict[str, str], name: str) -> TaskStatus:
