@@ -3,11 +3,11 @@
 import json
 import sys
 
-import psutil
 import pytest
 
 from tests.support import opencode
 from tests.support.model import DONE, Hold, Reply
+from tests.support.puppet import alive
 from tests.support.sandbox import wait_for
 from tests.support.terminal import Terminal
 
@@ -57,11 +57,9 @@ def test_a_killed_host_leaves_no_child_and_its_loop_can_be_continued(serve, mode
     host = serve()
     session = host.start("Build it")
     held.wait()
-    children = host.server.children(project)
+    (child,) = host.server.children(project)
     host.server.close()
-    wait_for(
-        lambda: all(not c.is_running() or c.status() == psutil.STATUS_ZOMBIE for c in children)
-    )
+    wait_for(lambda: not alive([child.pid]))
     assert project.ended()["status"] == "paused"
     host = serve()
     host.say(session, "Hi")

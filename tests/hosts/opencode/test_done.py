@@ -39,7 +39,7 @@ def test_cancel_ends_a_check(host, model, sandbox, project):
     session = host.start("Fix add --check slow")
     family = check.brood()
     host.command(session, "cancel-ralph")
-    wait_for(lambda: not alive(family), seconds=3)
+    wait_for(lambda: not alive(family))
     assert project.ended()["status"] == "cancelled"
 
 

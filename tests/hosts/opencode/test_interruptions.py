@@ -34,16 +34,19 @@ def test_cancel_wins_and_takes_no_model_call(host, model, project, cancel, in_fl
 
 
 def test_cancel_stops_a_fast_loop_wherever_it_lands(host, model, project):
+    def asked():  # an earlier round's last request may come late
+        return sum(request.session == session for request in model.worker)
+
+    model.play("Working.")
     for count in range(1, 9):
-        model.play("Working.")
         session = host.start("Spin --stall-limit 0")
-        wait_for(lambda: model.worker)
+        wait_for(asked)
         time.sleep(count * 0.013)
         cancel_here(host, session)
-        calls = len(model.worker)
+        calls = asked()
         assert project.ended(count)["status"] == "cancelled"
         host.rest()
-        assert len(model.worker) <= calls + 1  # one may have been on the wire
+        assert asked() <= calls + 1  # one may have been on the wire
 
 
 def test_escape_pauses_and_only_continue_revives(host, model, project):
@@ -183,6 +186,7 @@ def test_a_damaged_record_is_reported_and_kept(host, model, project):
     state.write_text('{"format": 1, "lo')
     held.release.set()
     assert str(state) in host.toast("damaged")
+    host.rest()  # the damage may be noticed before the turn is over
     assert host.say(session, "Hi")["parts"][1]["text"] == "Hello."
     assert state.read_text() == '{"format": 1, "lo'
     assert project.ralph("status").returncode == 1

@@ -116,6 +116,7 @@ def test_reset_starts_afresh_with_a_bounded_handoff(host, model, project):
     assert len(second.prompt) < 4000
     assert "webfetch" not in second.tools
     assert model.aside == []
+    host.toast(" done:")  # the ending's own must not pass for the answer
     host.toasts.clear()
     host.command(first, "ralph-status")
     assert host.toast(" done:")
