@@ -5,39 +5,20 @@ import time
 
 import pytest
 
+from tests.support.backlogs import (
+    CHECK,
+    COMMIT,
+    TASK,
+    TICK_ALL,
+    WORK,
+    order,
+    prd,
+    run,
+    statuses,
+    subjects,
+)
 from tests.support.puppet import Puppet
 from tests.support.sandbox import wait_for
-
-TASK = "task = os.environ['RALPH_LOOP_TASK_ID']\n"
-WORK = TASK + "put(f'{task}.txt', 'work'); say(DONE)"
-TICK_ALL = "put('prd.json', Path('prd.json').read_text().replace('false', 'true'))\n"
-COMMIT = "os.system('git add --all >&2 && git commit --message Mine >&2')\n"
-CHECK = ["--check", "test ! -e bad"]
-
-
-def prd(*ids, **more):
-    stories = [{"id": id, "title": f"Do {id}", "passes": False} | more.pop(id, {}) for id in ids]
-    return {"prd.json": json.dumps({"userStories": stories} | more, indent=2)}
-
-
-def run(project, agent, *options):
-    result = project.ralph("tasks", *agent.options, *CHECK, *options)
-    print(result.stdout, result.stderr)
-    return result
-
-
-def order(agent):
-    return "".join(call["env"]["RALPH_LOOP_TASK_ID"] for call in agent.calls)
-
-
-def statuses(project):
-    return " ".join(
-        task["status"] for task in json.loads(project.ralph("tasks", "--list", "--json").stdout)
-    )
-
-
-def subjects(project):
-    return project.git("log", "--format=%s").splitlines()[-2::-1]
 
 
 def test_tasks_go_in_order_and_each_is_one_commit_with_its_tick(sandbox):
@@ -330,3 +311,15 @@ def test_killed_anywhere_a_rerun_loses_nothing_and_repeats_no_finished_task(sand
     assert subjects(project) == [f"{id}: Do {id}" for id in ids]
     assert project.git("status", "--short") == "?? mine.txt\n"
     assert set(project.git("ls-files").split()) >= {f"{id}.txt" for id in ids}
+
+
+@pytest.mark.parametrize("options", [[], ["--parallel=1"]])
+def test_a_repository_inside_the_project_is_never_left_out_in_silence(sandbox, options):
+    project = sandbox.project(prd("A"))
+    nest = "os.system('git init -q lib'); put('lib/code', ''); say(DONE)"
+    agent = Puppet(sandbox, nest, "os.system('rm -rf lib/.git'); say(DONE)")
+    assert run(project, agent, *options).returncode == 0
+    assert ("left out: lib/" in agent.prompts[1], project.git("ls-files", "lib")) == (
+        True,
+        "lib/code\n",
+    )

@@ -24,11 +24,14 @@ def test_amp_on_its_documented_events(sandbox, project):
     steps = [
         f"{opening}{echo}result({text}, session_id='T-1')" for text in ("'No'", "DONE", "VERIFIED")
     ]
+    steps[2] += (
+        "\nput(home / 'settings', open(sys.argv[sys.argv.index('--settings-file') + 1]).read())"
+    )
     amp = Puppet(sandbox, *steps, name="amp")
     assert project.ralph("run", "Go", "--ultrawork", "--strategy=continue").returncode == 0
-    first, second, oracle = (call["argv"] for call in amp.calls)
+    first, second, _ = (call["argv"] for call in amp.calls)
     assert (first, second) == (["-x", "--stream-json"], ["threads", "continue", "T-1", *first])
-    with open(oracle[oracle.index("--settings-file") + 1]) as settings:
+    with open(amp.home / "settings") as settings:
         assert json.load(settings) == {"amp.tools.enable": ["Read", "Grep", "glob"]}
 
 

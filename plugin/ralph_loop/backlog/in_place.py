@@ -160,6 +160,8 @@ class InPlace(Site):
             text = f"{damage}\nWhat it held is kept at {aside}"
             self.tell("Task file put back", text, "warning")
             return
+        if undone:
+            self.repository.git.ask("reset", "--quiet", "--", self.workspace.file)
         if undone and not quietly:
             text = f"Only evidence changes a task's status: {listing([task.id for task in undone])}"
             self.tell("Marks undone", text, "warning")

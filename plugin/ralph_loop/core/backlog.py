@@ -126,6 +126,7 @@ def next_task(
     def ready(task: Task) -> bool:
         earlier = tried.get(task.key, ())
         spent = any(each in _LAST_WORDS or earlier.count(each) >= ATTEMPTS for each in earlier)
+        spent = spent or Outcome.CONFLICT in earlier[:-1]  # it has had its one redo
         wanted = task.status is TaskStatus.OPEN and only in (None, task.key)
         return wanted and not spent and task.key not in busy and done.issuperset(task.depends_on)
 

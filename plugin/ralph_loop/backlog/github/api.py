@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.text import headline
+from ralph_loop.core.text import headline, printable
 from ralph_loop.processes import OUT, Process, errand
 from ralph_loop.verify.output import Output
 
@@ -17,6 +17,7 @@ Json = dict[str, Any]
 CALL_SECONDS = 600
 RETRY_SECONDS = (1, 5, 30, 120)
 
+_NO_LOGIN = "gh is not logged in to GitHub. Run: gh auth login"
 _PLAIN = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "", "GIT_TERMINAL_PROMPT": "0"}
 _PASSING = re.compile(
     r"HTTP (?:5\d\d|429)|error: (?:5\d\d|429)|rate limit|timed out|timeout|EOF|error connecting"
@@ -39,27 +40,35 @@ class Network:
         self.wanted = wanted or (lambda: True)
         self._waits = RETRY_SECONDS if wanted else RETRY_SECONDS[:1]
 
-    def run(self, *command: str, stdin: str = "", into: Output | None = None) -> str:
+    def run(self, *command: str, into: Output | None = None) -> str:
+        """Returns its output, unless that goes `into` something that keeps only a part."""
         for seconds in self._waits:
             try:
-                return self._run_once(list(command), stdin, into)
+                return self._run_once(list(command), into)
             except CallFailed as error:
                 if not _PASSING.search(error.complaint):
                     raise
             errand.sleep(seconds, self.wanted)
-        return self._run_once(list(command), stdin, into)
+        return self._run_once(list(command), into)
 
-    def gh(self, *arguments: str, stdin: str = "", into: Output | None = None) -> str:
+    def require_login(self) -> None:
+        """Reading may work without one, and then the lack would show only after the work."""
         if not shutil.which("gh"):
-            raise Refusal(
-                "gh is not on PATH. Install GitHub's command line: https://cli.github.com"
-            )
+            raise Refusal("gh, GitHub's command line, is not on PATH. Install it, and log in.")
         try:
-            return self.run("gh", "api", *arguments, stdin=stdin, into=into)
+            self.run("gh", "auth", "token")
+        except CallFailed:
+            raise Refusal(_NO_LOGIN) from None
+
+    def gh(self, *arguments: str, into: Output | None = None) -> str:
+        try:
+            return self.run("gh", "api", *arguments, into=into)
         except CallFailed as error:
-            if error.code == 401 or "gh auth login" in error.complaint:
-                raise Refusal("gh is not logged in to GitHub. Run: gh auth login") from None
-            raise
+            if error.code == 401:
+                raise Refusal(_NO_LOGIN) from None
+            if "--allow-escape-sequences" not in error.complaint:  # which an older gh lacks
+                raise
+        return self.run("gh", "api", *arguments, "--allow-escape-sequences", into=into)
 
     def get(self, path: str) -> Any:
         return json.loads(self.gh(endpoint(path)))
@@ -70,25 +79,27 @@ class Network:
         lines = self.gh(paged, "--paginate", "--jq", selector).split("\n")
         return [json.loads(line) for line in lines if line]
 
-    def send(self, method: str, path: str, **body: object) -> Any:
-        arguments = (endpoint(path), "--method", method, "--input", "-")
-        return json.loads(self.gh(*arguments, stdin=json.dumps(body)))
+    def send(self, method: str, path: str, **body: str) -> Any:
+        return json.loads(self.gh(endpoint(path), "--method", method, *_fields(body)))
 
     def graphql(self, query: str, **variables: str) -> Json:
-        body = json.dumps({"query": query, "variables": variables})
-        return dict(json.loads(self.gh("graphql", "--input", "-", stdin=body))["data"])
+        return dict(json.loads(self.gh("graphql", *_fields({"query": query, **variables})))["data"])
 
-    def _run_once(self, command: list[str], stdin: str, into: Output | None) -> str:
+    def _run_once(self, command: list[str], into: Output | None) -> str:
         answer, complaints = bytearray(), Output()
         keep = into.add if into else answer.extend
 
         def take(stream: str, chunk: bytes) -> None:
             (keep if stream == OUT else complaints.add)(chunk)
 
-        process = Process(command, self.folder, _PLAIN, os.urandom(8).hex(), stdin.encode())
+        process = Process(command, self.folder, _PLAIN, os.urandom(8).hex())
         if problem := errand.follow(process, take, self.wanted, CALL_SECONDS):
             raise CallFailed(command[0], complaints.text()[-1000:] or f"it {problem}")
         return answer.decode(errors="replace")
+
+
+def _fields(values: dict[str, str]) -> list[str]:
+    return [word for name, text in values.items() for word in ("-f", f"{name}={printable(text)}")]
 
 
 def endpoint(path: str) -> str:

@@ -57,8 +57,10 @@ class Issues(TaskFile):
 
     @cached_property
     def _tasks(self) -> list[Task]:
+        network = Network(self.project)
+        network.require_login()
         try:
-            issues = Network(self.project).each("issues?state=open&direction=asc", _FIELDS)
+            issues = network.each("issues?state=open&direction=asc", _FIELDS)
         except CallFailed as error:
             raise Refusal(f"This project's issues cannot be read. {error}") from None
         still_open = {str(issue["number"]) for issue in issues}

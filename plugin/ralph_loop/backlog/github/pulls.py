@@ -12,7 +12,7 @@ from ralph_loop.core.state import ORACLE, Ending, Loop, Stage
 from ralph_loop.core.text import clip, duration
 from ralph_loop.processes import errand
 
-QUOTED_CHARS = 20_000
+QUOTED_CHARS = 5000
 _WAITS = (1, 2, 4, 8, 15, 30)
 
 _ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {

@@ -1,5 +1,7 @@
 """The remote `origin`. Only a task's own branch is ever written there, and only with a lease."""
 
+import os
+
 from ralph_loop.backlog.github.api import CallFailed, Network
 from ralph_loop.backlog.repository import Repository
 from ralph_loop.core.errors import Refusal
@@ -16,13 +18,14 @@ def catch_up(repository: Repository) -> list[str]:
         raise Refusal(
             f"--pr needs a remote named {REMOTE}. Add it with: git remote add {REMOTE} URL"
         )
+    network.require_login()
     try:
         about = network.get("")
         tip = head_of(network, target) and fetch(network, repository, target)
     except CallFailed as error:
         raise Refusal(f"The repository cannot be reached on GitHub. {error}") from None
     name = about["full_name"]
-    others = repository.git.text("remote").split() != [REMOTE]
+    others = repository.git.text("remote").split() != [REMOTE] and not os.path.isdir(url)
     if others and not url.lower().rstrip("/").removesuffix(".git").endswith(name.lower()):
         raise Refusal(
             f"gh acts on {name}, which is not {REMOTE}. Run: gh repo set-default {REMOTE}"

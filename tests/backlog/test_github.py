@@ -1,0 +1,289 @@
+"""The real `gh` against a fake of GitHub's API, with a bare repository as the remote."""
+
+import json
+import re
+
+import pytest
+
+from ralph_loop.backlog.github.ci import runs_on_pull_requests
+from tests.support import openapi
+from tests.support.backlogs import (
+    CHECK,
+    UNTIL,
+    WORK,
+    branches,
+    order,
+    run,
+    statuses,
+    subjects,
+    worktrees,
+)
+from tests.support.github import REPO, GitHub
+from tests.support.puppet import Puppet
+from tests.support.sandbox import ROOT, wait_for
+
+TASKS = {"TASKS.md": "- [ ] A1 Store\n- [ ] A2 List\n"}
+WORKFLOW = {".github/workflows/ci.yml": "on: [pull_request]\n"}
+PR = ["--pr", "--oracle-command=judge"]
+ONE = [*PR, "--only=A1"]
+
+
+@pytest.fixture
+def project(sandbox, request):
+    return sandbox.project(getattr(request, "param", TASKS | WORKFLOW))
+
+
+@pytest.fixture
+def github(project):
+    github = GitHub(project)
+    github.ci, github.ci_polls = (lambda commit: ""), 0
+    yield github
+    github.close()
+    assert not github.faults
+
+
+@pytest.fixture(autouse=True)
+def oracle(sandbox):
+    return Puppet(sandbox, "say('All there, @someone. Fixes #9\\n' + VERIFIED)", name="judge")
+
+
+@pytest.fixture
+def agent(sandbox):
+    return Puppet(sandbox, WORK)
+
+
+def listed(project, *options):
+    found = json.loads(project.ralph("tasks", "github", "--list", "--json", *options).stdout)
+    return {task["id"]: task["status"] for task in found}
+
+
+def remote_branches(github):
+    return github.git("branch", "--format=%(refname:short)").split()
+
+
+def test_from_an_issue_to_a_merged_pull_request_with_one_failure_of_ci(
+    sandbox, project, github, oracle
+):
+    github.add_issue("Store items", "They survive a restart.")
+    github.ci = lambda commit: "" if github.git("ls-tree", commit, "fix") else "Error: no fix here"
+    github.ci_polls = 2
+    agent = Puppet(sandbox, WORK, "put('fix', ''); say(DONE)")
+    result = run(project, agent, "github", *PR, "--max-iterations=1")
+    assert (result.returncode, len(agent.calls), len(oracle.calls)) == (0, 2, 2)
+    assert "They survive" in agent.prompts[0]
+    assert "\nError: no fix here\n" in agent.prompts[1]
+    (pull,) = github.pulls.values()
+    assert (pull["merged"], github.issues[1]["state"], github.comments) == (
+        True,
+        "closed",
+        [(1, "Done in #2.")],
+    )
+    assert all(x in pull["body"] for x in ["Closes #1", "test ! -e bad", "```text\nAll there, @"])
+    assert github.git("rev-parse", f"{pull['head']['sha']}^") == github.jobs[0]  # not rewritten
+    assert (subjects(project), (project / "fix").exists()) == (["Store items (#2)"], True)
+    assert (remote_branches(github), branches(project), worktrees(project)) == (
+        ["main"],
+        ["main"],
+        1,
+    )
+    assert "checks, oracle, CI" in project.loops()[0]["reason"]
+
+
+def test_which_issues_are_tasks(project, github):
+    for number in range(230):
+        github.add_issue(f"Task {number}", by="COLLABORATOR")
+    github.add_issue("A pull request", pull_request={"url": "http://github.localhost"})
+    github.add_issue("By a stranger", by="CONTRIBUTOR")
+    github.add_issue("Adopted", by="NONE", labels=["Ralph"])
+    github.add_issue("Later", "Blocked by #232")
+    assert listed(project) == {str(n): "open" for n in range(1, 231)} | {"234": "blocked"}
+    assert listed(project, "--label=ralph") == {"233": "open"}
+    assert project.ralph("tasks", "github", "--label=typo", "--list").returncode == 2
+
+
+@pytest.mark.parametrize("project", [None], indirect=True)
+@pytest.mark.parametrize("where", [[], ["--parallel=2"]])
+def test_issues_are_offered_and_without_pr_nothing_is_pushed(project, github, agent, where):
+    github.add_issue("Needs the other", "Depends on #2")
+    github.add_issue("First")
+    assert ("tasks github" in run(project, agent).stderr, github.requests) == (True, [])
+    before = github.git("show-ref")
+    assert [run(project, agent, "github", *where).returncode for _ in "12"] == [0, 0]
+    assert (order(agent), github.git("show-ref")) == ("21", before)
+    assert all(request.startswith("GET") for request in github.requests)
+    assert "Closes #1" in project.git("log", "-1")
+
+
+def test_parallel_pull_requests_each_tick_their_box_and_are_proven_on_the_new_base(
+    sandbox, project, github
+):
+    together = UNTIL + "until(lambda: (home / 'calls').read_text().count('\\n') > 1)\n"
+    agent = Puppet(sandbox, together + WORK)
+    assert (run(project, agent, *PR, "--parallel=2").returncode, len(agent.calls)) == (0, 2)
+    assert github.git("show", "main:TASKS.md").count("[x]") == 2
+    assert github.git("rev-parse", "main^{tree}") == github.git(
+        "rev-parse", f"{github.jobs[-1]}^{{tree}}"
+    )
+    assert (len(github.pulls), statuses(project), project.git("status", "--short")) == (
+        2,
+        "done done",
+        "",
+    )
+
+
+def test_a_conflict_is_redone_in_the_same_pull_request(sandbox, project, github):
+    def ci(commit):
+        if not (project / "A1.txt").exists():
+            project.write("A1.txt", "someone else's")
+            project.commit()
+            project.git("push", "origin", "main")
+
+    github.ci = ci
+    agent = Puppet(sandbox, WORK)
+    assert (run(project, agent, *ONE).returncode, len(agent.calls), len(github.pulls)) == (0, 2, 1)
+    assert github.git("show", "main:A1.txt") == "work"
+
+
+def test_ci_that_stays_red_gets_three_turns(sandbox, project, github):
+    github.ci = lambda commit: "Error"
+    agent = Puppet(sandbox, "put('n', str(number)); say(DONE)")
+    assert (run(project, agent, *ONE).returncode, len(agent.calls)) == (4, 4)
+    assert (github.pulls[1]["state"], statuses(project)) == ("open", "open open")
+
+
+@pytest.mark.parametrize(
+    ("project", "merged"), [(TASKS, True), (TASKS | WORKFLOW, False)], indirect=["project"]
+)
+def test_checks_that_never_appear_hold_a_merge_only_where_there_is_ci(
+    project, github, agent, merged
+):
+    github.ci = None
+    result = run(project, agent, *ONE, "--check-timeout=3")
+    assert (result.returncode, github.pulls[1]["merged"]) == (0 if merged else 4, merged)
+
+
+def test_a_required_check_is_waited_for(project, github, agent):
+    wanted = {"required_status_checks": [{"context": "deploy"}]}
+    github.rules = [{"type": "required_status_checks", "parameters": wanted}]
+    result = run(project, agent, *ONE, "--check-timeout=3")
+    assert (result.returncode, "deploy had not started" in result.stdout) == (4, True)
+
+
+def test_a_protected_branch_is_not_forced_and_a_rerun_merges_the_same_pull_request(
+    project, github, agent
+):
+    github.state = "blocked"
+    result = run(project, agent, *ONE)
+    assert (result.returncode, "protected" in result.stdout, github.pulls[1]["merged"]) == (
+        4,
+        True,
+        False,
+    )
+    github.state, github.outages = "clean", [502]
+    elsewhere = {"RALPH_LOOP_HOME": str(project.sandbox.folder / "another machine")}
+    assert project.ralph("tasks", *agent.options, *CHECK, *ONE, env=elsewhere).returncode == 0
+    assert (len(agent.calls), len(github.pulls), statuses(project)) == (1, 1, "done open")
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_no_merge_leaves_it_open_and_a_rerun_opens_no_second(project, github, agent, tracked):
+    file = "TASKS.md" if tracked else project.write("mine.md", TASKS["TASKS.md"]).name
+    options = [file, "--pr", "--no-merge", "--only=A1"]
+    assert [run(project, agent, *options).returncode for _ in "12"] == [0, 0]
+    assert (len(agent.calls), github.pulls[1]["state"], "[x]" in (project / file).read_text()) == (
+        1,
+        "open",
+        False,
+    )
+    github.squash(github.pulls[1], "By a person")
+    assert (run(project, agent, *options).returncode, len(agent.calls), len(github.pulls)) == (
+        0,
+        1,
+        1,
+    )
+    assert "[x] A1" in (project / file).read_text()
+
+
+def test_a_pull_request_that_a_person_closed_is_not_opened_again(project, github, agent):
+    run(project, agent, *ONE, "--no-merge")
+    github.pulls[1]["state"] = "closed"
+    assert (run(project, agent, *ONE).returncode, len(agent.calls), len(github.pulls)) == (4, 1, 1)
+
+
+def test_someone_elses_push_to_our_branch_is_never_overwritten(sandbox, project, github):
+    theirs = []
+
+    def ci(commit):
+        if not theirs:
+            theirs.append(
+                github.git("commit-tree", f"{commit}^{{tree}}", "-p", commit, "-m", "Theirs")
+            )
+            github.git("branch", "--force", remote_branches(github)[1], theirs[0])
+        return "Error"
+
+    github.ci = ci
+    result = run(project, Puppet(sandbox, WORK, "put('fix', ''); say(DONE)"), *ONE)
+    assert (result.returncode, github.git("rev-parse", remote_branches(github)[1])) == (
+        4,
+        theirs[0],
+    )
+    assert project.git("ls-tree", "--name-only", branches(project)[1], "fix") == "fix\n"
+
+
+def test_a_merge_queue_does_the_landing(project, github, agent):
+    github.rules = [{"type": "merge_queue"}]
+    assert (run(project, agent, *ONE).returncode, subjects(project)) == (
+        0,
+        ["A1: Store (from the queue)"],
+    )
+
+
+@pytest.mark.parametrize("request_seen", ["POST /repos/acme/shop/pulls", "PUT"])
+def test_a_kill_at_either_end_of_a_pull_request(project, github, agent, oracle, request_seen):
+    driver = project.spawn("tasks", *agent.options, *CHECK, *ONE)
+    wait_for(lambda: any(each.startswith(request_seen) for each in github.requests))
+    driver.kill()
+    driver.wait()
+    assert (run(project, agent, *ONE).returncode, len(agent.calls), len(oracle.calls)) == (0, 1, 1)
+    assert (subjects(project), remote_branches(github)) == (["A1: Store (#1)"], ["main"])
+
+
+@pytest.mark.parametrize("fault", ["gh auth login", "not logged in", "not on PATH", "git push"])
+def test_what_pr_cannot_work_with_is_refused_before_any_work(
+    sandbox, project, github, agent, fault
+):
+    if fault == "gh auth login":
+        del sandbox.env["GH_TOKEN"]
+    elif fault == "not logged in":
+        github.outages = [401]
+    elif fault == "not on PATH":
+        (sandbox.bin / "gh").unlink()
+    else:
+        project.commit()
+    result = run(project, agent, *PR)
+    assert (result.returncode, fault in result.stderr, agent.calls) == (2, True, [])
+
+
+@pytest.mark.parametrize(
+    ("workflow", "runs"),
+    [
+        ("on: push", True),
+        ("on:\n  push:\n    branches: [main]\n  pull_request:\n", True),
+        ("on:\n  push:\n    branches: [main]\n", False),
+        ("on: workflow_dispatch # no pull_request\njobs:\n  a:\n    run: git push", False),
+    ],
+)
+def test_which_workflows_a_pull_request_starts(workflow, runs):
+    assert runs_on_pull_requests(workflow) == runs
+
+
+def test_the_description_would_catch_a_field_that_github_lacks():
+    with pytest.raises(KeyError, match="merge_state"):
+        openapi.check("GET", REPO + "/pulls/{pull_number}", {}, {}, 200, {"merge_state": "clean"})
+
+
+def test_the_workflow_in_the_docs_passes_actionlint(sandbox, project):
+    sandbox.allow("actionlint")
+    (workflow,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/github.md").read_text(), re.DOTALL)
+    result = project.run("actionlint", project.write(".github/workflows/ralph.yml", workflow))
+    assert (result.returncode, result.stdout) == (0, "")
