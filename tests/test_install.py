@@ -7,7 +7,7 @@ import pytest
 
 from ralph_loop import manifest, tokens
 from ralph_loop.core.errors import RalphError
-from tests.support.sandbox import ROOT, TOOLS
+from tests.support.packages import Environment, copy_of_checkout
 
 BRIDGE = ".config/opencode/plugins/ralph-loop.js"
 
@@ -104,25 +104,15 @@ def test_the_manifest_is_checked_against_its_schema(monkeypatch):
 
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
 def test_the_package_installs_and_runs_outside_the_checkout(sandbox, project, source):
-    copy = sandbox.project(repository=False)
-    for name in ("plugin", "hooks", "commands"):
-        shutil.copytree(ROOT / name, copy / name)
-    for name in ("manifest.json", "pyproject.toml", ".gitignore"):
-        shutil.copy(ROOT / name, copy.path)
-    copy.git("init")
-    copy.commit()
-    environment = sandbox.folder / "their env"
-    project.run(sys.executable, "-m", "venv", "--without-pip", environment, check=True)
-    pip = [sys.executable, "-m", "pip", "--python", environment / "bin" / "python"]
-    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": (TOOLS / "wheels").as_uri()}
+    theirs = Environment(copy := copy_of_checkout(sandbox))
     target = f"git+{copy.path.as_uri()}"
     if source == "wheel":
-        copy.run(*pip, "wheel", "--no-deps", ".", env=offline, check=True)
+        theirs.pip("wheel", "--no-deps", ".")
         target = next(copy.path.glob("*.whl"))
-    copy.run(*pip, "install", "--no-compile", target, env=offline, check=True)
+    theirs.pip("install", "--no-compile", target)
     shutil.rmtree(copy.path)
     sandbox.add_host("opencode")
-    for command in ("install", "doctor", "status"):
-        result = project.run(environment / "bin" / "ralph-loop", command)
+    for command in (["install"], ["doctor"], ["demo", "--report=demo.html"]):
+        result = project.run(theirs.program, *command)
         assert result.returncode == 0, result.stdout + result.stderr
     assert "their env" in (sandbox.home / BRIDGE).read_text()

@@ -6,15 +6,14 @@ from tests.support.puppet import Puppet
 from tests.support.sandbox import write
 
 VERIFIER = """
-import pluggy
-from ralph_loop.core.state import Finding, Verdict
+from ralph_loop import Finding, Verdict, hookimpl
 
 class Picky:
     name = "picky"
     def applies(self, settings): return True
     def verify(self, claim): return %s
 
-@pluggy.HookimplMarker("ralph_loop")
+@hookimpl
 def ralph_loop_verifiers(): return [Picky()]
 """
 
@@ -35,12 +34,40 @@ def run_with(sandbox, project, source):
         ("Finding('picky', Verdict.FAILED, 'No')", 3),
         ("1 / 0", 4),
         ("True", 4),
+        ("__import__('sys').exit(0)", 4),
     ],
 )
 def test_only_a_verifiers_pass_is_a_pass(sandbox, project, finding, status):
     assert run_with(sandbox, project, VERIFIER % finding).returncode == status
 
 
-def test_a_broken_plugin_is_named(sandbox, project):
-    result = run_with(sandbox, project, "import nothing_like_this")
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import nothing_like_this",
+        "raise SystemExit",
+        (VERIFIER % "None").replace("return True", "return 1 / 0"),
+        (VERIFIER % "None").replace("def applies", "def aplies"),
+        (VERIFIER % "None").replace("loop_verifiers", "loop_verifier"),
+        (VERIFIER % "None").replace('"picky"', '"checks"'),
+    ],
+)
+def test_a_broken_plugin_is_named(sandbox, project, source):
+    result = run_with(sandbox, project, source)
     assert (result.returncode, "their-plugin is broken" in result.stderr) == (1, True)
+
+
+def test_an_observer_hears_of_the_ending_and_cannot_change_it(sandbox, project):
+    source = """
+from ralph_loop import hookimpl
+class Loud:
+    name = "loud"
+    def ended(self, event, settings): raise ValueError(event["status"])
+@hookimpl
+def ralph_loop_observers(): return [Loud()]
+"""
+    result = run_with(sandbox, project, source)
+    assert (result.returncode, "their-plugin is broken: ValueError('done')" in result.stdout) == (
+        0,
+        True,
+    )

@@ -1,5 +1,6 @@
 """What follows each ending, once: the loop's change is kept, and the observers are told."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -66,7 +67,7 @@ def tell(event: dict[str, object], settings: Settings) -> list[str]:
     problems = []
     for name, observer in observers.items():
         try:
-            observer.ended(dict(event), settings)
+            observer.ended(json.loads(json.dumps(event)), settings)  # plain, and its own
         except Exception as error:
             problems.append(f"{name} failed: {explain(error)}")
     return problems

@@ -169,3 +169,23 @@ def test_ralph_init_instructs_the_agent(host, agent, model, project):
     host.type("/ralph-init a pantry app")
     assert f"init --from FILE --yes --agent {agent.name}" in model.worker[0].text
     assert project.loops() == []
+
+
+def test_say_and_pause_from_a_terminal_and_what_is_told_and_shown(host, agent, model, project):
+    first, second, told = Hold(DONE), Hold("Working."), project.sandbox.folder / "told"
+    model.play(agent.shell("echo new > made"), first, second, "Too many.")
+    process = host.begin(f"/ralph-loop Build it --notify \"cat >> '{told}'\"")
+    for held, order in ((first, ["say", "Use tabs"]), (second, ["pause"])):
+        held.wait()
+        assert project.ralph(*order).returncode == 0
+        held.release.set()
+    process.communicate(timeout=120)
+    assert (host.outcome(), len(model.worker), "Use tabs" in model.worker[2].text) == (
+        ("paused", 2),
+        3,
+        True,
+    )
+    assert (
+        told.read_text().count("Paused by the user"),
+        "+new" in project.ralph("diff").stdout,
+    ) == (1, True)

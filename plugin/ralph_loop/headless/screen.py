@@ -70,7 +70,7 @@ class Relay(Screen):
         self._take = take
 
     def emit(self, line: dict[str, object]) -> None:
-        self._take(line)
+        self._take(json.loads(json.dumps(line)))
 
     def show(self, notice: notices.Notice) -> None:
         pass

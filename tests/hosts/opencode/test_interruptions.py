@@ -212,3 +212,19 @@ def test_a_usage_limit_is_waited_out(host, model, project):
     loop = project.ended()
     assert (loop["status"], loop["iteration"]) == ("done", 1)
     assert model.worker[6].received - model.worker[5].answered > 1
+
+
+def test_say_and_pause_from_a_terminal(host, model, project):
+    first, second = Hold(DONE), Hold("Working.")
+    model.play(first, second, DONE)
+    session = host.start('Build it --notify "cat >> told"')
+    for held, order in ((first, ["say", "Use tabs"]), (second, ["pause"])):
+        held.wait()
+        assert project.ralph(*order).returncode == 0
+        held.release.set()
+    assert "You said: Use tabs" in host.toast("Paused by the user")
+    assert (len(model.worker), "Use tabs\n</task>" in model.worker[1].prompt) == (2, True)
+    host.rest()
+    host.start("continue", session=session)
+    host.toast("word alone")
+    assert (project / "told").read_text().count("\n") == 2
