@@ -146,12 +146,3 @@ def snapshot_of(record: Record, loop: Loop) -> Snapshot:
 def estimate(loop: Loop, text: str) -> Usage:
     """For an agent that reports no usage. Only a limit is worth loading the vocabulary for."""
     return Usage(tokens.count(text) if loop.settings.max_tokens else len(text) // 4, estimated=True)
-
-
-def variables(loop: Loop) -> dict[str, str]:
-    """What a loop's agents and checks find in their environment."""
-    found = {"RALPH_LOOP_ID": loop.id, "RALPH_LOOP_ITERATION": str(loop.iteration)}
-    if loop.task_id:
-        # The reflog then tells the task's own commits from those that anyone else makes meanwhile.
-        found |= {"RALPH_LOOP_TASK_ID": loop.task_id, "GIT_REFLOG_ACTION": f"ralph-loop {loop.id}"}
-    return found | (loop.environment or {})

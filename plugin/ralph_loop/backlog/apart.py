@@ -177,7 +177,12 @@ class Apart(Site):
         changed = [path for paths in worktree.changes() for path in paths if path not in leave]
         if changed or worktree.head() != attempt.base:
             message = f"{self.task.id}: unfinished work\n\n{attempt.why}\n"
-            branch = worktree.save(f"{self.task.id}-{attempt.loop}", message, attempt.base, leave)
+            name = f"{self.task.id}-{attempt.loop}"
+            branch = (
+                worktree.save(name, message, attempt.base, leave)
+                if changed
+                else worktree.keep(name, worktree.head())
+            )
             self.note(saved_on=branch)
             self.tell("Work saved", f"It is on the branch {branch}")
         self.note(learnt=self._learnt())

@@ -1,5 +1,6 @@
 """What a run's tasks share: its limits, and the word to stop."""
 
+import itertools
 import threading
 import time
 
@@ -30,11 +31,15 @@ class Control:
         self.by_task: dict[str, Spending] = {}
         self._total = Spending()
         self._began = time.monotonic()
+        self._starts = itertools.count()
         self._lock = threading.RLock()
 
     @property
     def spending(self) -> Spending:
         return self._total._replace(seconds=time.monotonic() - self._began)
+
+    def first_to_start(self) -> bool:
+        return next(self._starts) == 0
 
     def end(self, stop: Stop, at_once: bool = False) -> None:
         if not self.stop or (at_once and not self.at_once):

@@ -132,7 +132,7 @@ def as_it_stands(journal: Journal, run: str, loops: list[Loop]) -> Result | None
 
 
 def _after(row: Row, loop: Loop | None) -> Row:
-    if loop is None:
-        return row
+    if loop is None:  # what it waited for at the start may be done by now
+        return row._replace(status=TaskStatus.OPEN, remark="") if row.status == "waiting" else row
     remark = "" if loop.running or loop.status is Status.DONE else notices.reason(loop)
     return row._replace(status=outcome_of(loop) or loop.status, remark=remark)

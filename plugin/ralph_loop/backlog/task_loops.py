@@ -8,6 +8,7 @@ from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.results import VANISHED
 from ralph_loop.backlog.sites import Site, Unlanded, Wanted
 from ralph_loop.core.backlog import Outcome, Task, outcome_of
+from ralph_loop.core.effects import News
 from ralph_loop.core.events import (
     Cancelled,
     Event,
@@ -20,6 +21,7 @@ from ralph_loop.core.events import (
     Planned,
 )
 from ralph_loop.core.state import Loop, Stage, Status, Usage
+from ralph_loop.core.text import printable
 from ralph_loop.failures import AgentFailed
 from ralph_loop.headless import attempt as calls
 from ralph_loop.headless import driver
@@ -87,6 +89,7 @@ def _launch(site: Site, earlier: Attempt | None) -> launch.Launch:
     )
     traits, guidance = site.traits(), workspace.guidance()
     if earlier:
+        site.tell("Once more", "It starts anew, from the files as they are now.")
         template = "redo" if earlier.outcome is Outcome.CONFLICT else "retry"
         guidance += f"\n\n{prompts.render(template, why=prompts.quoted(earlier.account()))}"
         traits["notes"] = store.of_id(terms.project, earlier.loop).load().notes
@@ -147,6 +150,14 @@ class _Driver(driver.Headless):
 
     def phrases(self, loop: Loop) -> notices.Phrases:
         return notices.Phrases(resume="", cancel="ralph-loop cancel")
+
+    def tell(self, news: News, notice: notices.Notice, loop: Loop) -> None:
+        """The terms are the same for each task, and the run says who must do what next."""
+        if news in (News.STARTED, News.RESUMED) and not self.control.first_to_start():
+            notice = notice._replace(text=printable(notices.subject(loop)))
+        elif news is News.ENDED and loop.status is Status.NEEDS_PERSON:
+            notice = notice._replace(title=f"Loop {loop.id} ended")
+        super().tell(news, notice, loop)
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         if self.site.attempt.inherited and not loop.replies:

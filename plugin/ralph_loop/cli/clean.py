@@ -7,9 +7,9 @@ from ralph_loop.backlog import results
 from ralph_loop.backlog.journal import Journal
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Loop
+from ralph_loop.core.text import seconds
 from ralph_loop.records import store
 from ralph_loop.records.record import Record
-from ralph_loop.settings import values
 from ralph_loop.tree import project as projects
 
 
@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     try:
-        before = time.time() - values.seconds(arguments.older_than)
+        before = time.time() - seconds(arguments.older_than)
     except ValueError:
         raise Refusal(
             f"--older-than takes a duration such as 12h or 7d, not {arguments.older_than}."

@@ -1,6 +1,5 @@
 import os
 import shlex
-import subprocess
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
@@ -26,10 +25,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     print(INTRODUCTION)
     pause = "1.2" if sys.stdout.isatty() else "0"
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    programs, python = os.path.split(sys.executable)
+    os.environ["PATH"] = os.pathsep.join([programs, *os.get_exec_path()])  # for short commands
     options: dict[str, object] = {
-        "agent_command": shlex.join([sys.executable, "-P", "-m", "ralph_loop.demo", pause]),
-        "check": [quote([sys.executable, "-B", "-m", "unittest"])],
+        "agent_command": shlex.join([python, "-P", "-m", "ralph_loop.demo", pause]),
+        "check": [f"{python} -B -m unittest"],
         "max_iterations": 10,
     }
     with tempfile.TemporaryDirectory(prefix="ralph-loop-demo-") as folder:

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from ralph_loop.cli import driving
 from ralph_loop.core.arguments import checked_task
 from ralph_loop.core.errors import Refusal
-from ralph_loop.settings import layers, values
+from ralph_loop.core.text import seconds
+from ralph_loop.settings import layers
 
 DEFAULT_SECONDS, FEWEST_SECONDS, MOST_SECONDS = 600, 30, 365 * 86400
 
@@ -29,6 +30,6 @@ def run(arguments: Namespace) -> int:
 
 def _interval(word: str) -> float:
     try:
-        return min(values.seconds(word), MOST_SECONDS)
+        return min(seconds(word), MOST_SECONDS)
     except ValueError:
         raise Refusal(f"{word} is not an interval. Write it like 90, 45s, 5m, 2h or 1d.") from None

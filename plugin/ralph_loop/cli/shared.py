@@ -26,11 +26,10 @@ def add_id(parser: ArgumentParser) -> None:
 
 def choose_loop(id: str | None) -> Record | None:
     """The loop named, else this project's live one, else its latest."""
-    loops, unreadable = store.survey(None if id else project.find(os.getcwd()))
     if id:
-        chosen = [found for found in loops if found[1].id.startswith(id.lower())]
-        unreadable = {record: why for record, why in unreadable.items() if record.id.startswith(id)}
+        chosen, unreadable = store.survey(None, prefix=id.lower())
     else:
+        loops, unreadable = store.survey(project.find(os.getcwd()))
         chosen = [found for found in loops if owners.is_live(found[1])] or loops[:1]
     if len(chosen) > 1:
         listed = "".join(f"\n  {loop.id}  {headline(loop.task)}" for _, loop in chosen)

@@ -177,7 +177,7 @@ class Loop(NamedTuple):
     task_id: str = ""
     stages: tuple[Stage, ...] = ()
     worktree: str = ""
-    environment: dict[str, str] | None = None  # added to that of its agent and checks
+    environment: dict[str, str] = {}
     guidance: str = ""  # for the agent alone: no part of what is judged
     bookkeeping: tuple[str, ...] = ()  # files whose change is no work on the task
     plan: str = ""
@@ -227,6 +227,18 @@ class Loop(NamedTuple):
     def folder(self) -> str:
         """Where the agent works."""
         return self.worktree or self.project
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What its agents and checks find in their environment."""
+        found = {"RALPH_LOOP_ID": self.id, "RALPH_LOOP_ITERATION": str(self.iteration)}
+        if self.task_id:
+            # The reflog then tells the task's own commits from anyone else's.
+            found |= {
+                "RALPH_LOOP_TASK_ID": self.task_id,
+                "GIT_REFLOG_ACTION": f"ralph-loop {self.id}",
+            }
+        return found | self.environment
 
     @property
     def status(self) -> Status:

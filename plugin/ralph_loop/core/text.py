@@ -4,6 +4,7 @@ import re
 
 MASK = "█"
 
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _FENCE = re.compile(r"[ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _CONTROLS = [(0, 9), (11, 32), (0x7F, 0xA0), (0x202A, 0x202F), (0x2066, 0x206A), (0xD800, 0xE000)]
 _REPLACED = {code: "\ufffd" for span in _CONTROLS for code in range(*span)}
@@ -55,3 +56,11 @@ def duration(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     parts = [f"{hours}h", f"{minutes}m"] if hours else [f"{minutes}m", f"{whole}s"]
     return " ".join(part for part in parts if part[0] != "0") or "0s"
+
+
+def seconds(typed: object) -> float:
+    """Of a duration such as 90, 45s or 2h. Raises ValueError for anything else."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", str(typed).strip().lower())
+    if not match:
+        raise ValueError
+    return float(match[1]) * _SECONDS[match[2]]

@@ -41,7 +41,7 @@ class Attempt:
         command, stdin, variables = self.agent.invoke(self.job)
         loop, reader = self.loop, self.reader
         command[0] = choice.locate(command[0], loop.project) or command[0]
-        variables = engine.variables(loop) | (variables or {})
+        variables = loop.variables | (variables or {})
         try:
             with (
                 Process(

@@ -1,8 +1,12 @@
 """The core's values as JSON, and back with every field checked."""
 
+from collections.abc import Callable
 from enum import Enum
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
+
+_Reader = Callable[[Any, str], Any]
 
 
 def encode(value: object) -> Any:
@@ -15,20 +19,51 @@ def encode(value: object) -> Any:
 
 def decode(kind: Any, value: Any, where: str) -> Any:
     """`value` as the annotated type `kind`. A ValueError says `where` it is something else."""
-    if type(value) is kind or (kind is float and type(value) is int):
-        return value
+    return value if type(value) is kind else _reader(kind)(value, where)
+
+
+@cache
+def _reader(kind: Any) -> _Reader:
+    """Worked out once for each type, because a listing reads thousands of records."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType and NoneType in arguments:
-        return None if value is None else decode(arguments[0], value, where)
-    if origin is tuple and isinstance(value, list):
-        return tuple(decode(arguments[0], item, where) for item in value)
-    if origin is dict and isinstance(value, dict):
-        return {key: decode(arguments[1], item, where) for key, item in value.items()}
-    if hasattr(kind, "_fields") and isinstance(value, dict):
-        if missing := [name for name in kind._fields if name not in value]:
-            raise ValueError(f"{where} lacks {missing[0]}")
-        types = kind.__annotations__
-        return kind(*(decode(types[name], value[name], f"{where}.{name}") for name in types))
-    if origin is None and issubclass(kind, Enum):
-        return kind(value)
-    raise ValueError(f"{where} has the wrong type")
+        return lambda value, where: None if value is None else decode(arguments[0], value, where)
+    if origin is tuple:
+        return _of(
+            list, lambda items, where: tuple([decode(arguments[0], x, where) for x in items])
+        )
+    if origin is dict:
+        return _of(dict, lambda d, where: {key: decode(arguments[1], d[key], where) for key in d})
+    if hasattr(kind, "_fields"):
+        return _of(dict, _fields_reader(kind))
+    if issubclass(kind, Enum):
+        return lambda value, where: kind(value)
+    return _of(int if kind is float else kind, lambda value, where: value)
+
+
+def _fields_reader(kind: Any) -> _Reader:
+    fields = [(name, each, _reader(each)) for name, each in kind.__annotations__.items()]
+
+    def read(stored: dict[str, Any], where: str) -> Any:
+        try:
+            return kind._make(
+                [
+                    value
+                    if type(value := stored[name]) is each
+                    else reader(value, f"{where}.{name}")
+                    for name, each, reader in fields
+                ]
+            )
+        except KeyError as missing:
+            raise ValueError(f"{where} lacks {missing.args[0]}") from None
+
+    return read
+
+
+def _of(stored_as: type, read: _Reader) -> _Reader:
+    def checked(value: Any, where: str) -> Any:
+        if type(value) is not stored_as:
+            raise ValueError(f"{where} has the wrong type")
+        return read(value, where)
+
+    return checked

@@ -23,17 +23,21 @@ class Record:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.id = os.path.basename(folder)
-        self.state_file = self.path("state.json")
-        self.events_file = self.path("events.jsonl")
-        self.snapshot = self.path("snapshot")
-        self.change_file = self.path("change.diff")  # as of its ending
+        self.state_file = f"{folder}{os.sep}state.json"
+        self.events_file = f"{folder}{os.sep}events.jsonl"
+        self.snapshot = f"{folder}{os.sep}snapshot"
+        self.change_file = f"{folder}{os.sep}change.diff"  # as of its ending
+
+    def has_begun(self) -> bool:
+        return os.path.exists(self.state_file) or os.path.exists(self.events_file)
 
     def path(self, *parts: str) -> str:
         return os.path.join(self.folder, *parts)
 
     def load(self) -> Loop:
         try:
-            stored = json.loads(files.read_text(self.state_file))
+            with open(self.state_file, "rb", buffering=0) as file:
+                stored = json.loads(file.read())
             if decode(int, stored["format"], "format") > FORMAT:
                 raise UnreadableRecord(
                     f"Loop {self.id} was recorded by a newer ralph-loop. Upgrade to open it."

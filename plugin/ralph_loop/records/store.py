@@ -65,19 +65,20 @@ def remove_dead_links() -> None:
 
 
 def survey(
-    project: str | None, known: Known | None = None
+    project: str | None, known: Known | None = None, prefix: str = ""
 ) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
     """A project's loops (None: every project's), newest first, and why any cannot be read."""
     names = _entries(places.projects()) if project is None else [project_name(project)]
     loops, unreadable = [], {}
     for parent in (os.path.join(places.projects(), name) for name in names):
-        for record in (Record(os.path.join(parent, name)) for name in _entries(parent)):
-            if not any(map(os.path.exists, [record.state_file, record.events_file])):
-                continue  # still starting
+        for id in (id for id in _entries(parent) if id.startswith(prefix)):
+            record = Record(os.path.join(parent, id))
             try:
-                loops.append((record, known.load(record) if known else record.load()))
+                if record.has_begun():
+                    loops.append((record, known.load(record) if known else record.load()))
             except UnreadableRecord as error:
-                unreadable[record] = str(error)
+                if record.has_begun():  # or it was cleaned away just now
+                    unreadable[record] = str(error)
     return sorted(loops, key=lambda found: -found[1].started), unreadable
 
 

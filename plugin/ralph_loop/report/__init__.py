@@ -22,7 +22,7 @@ TEXT_CHARS, DIFF_CHARS = 1_500_000, 1_000_000  # shared among all texts, and all
 
 def of_loop(record: Record) -> bytes:
     story = Story(record, owners.as_it_stands(record.load()))
-    bars = [(f"Iteration {each.number}", each.spent) for each in story.iterations]
+    bars = [(str(each.number), each.spent) for each in story.iterations]
     return _render("loop.html", [story], story=story, bars=bars)
 
 

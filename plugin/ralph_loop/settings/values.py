@@ -1,7 +1,6 @@
 """Checks options' values, whether typed or from a file."""
 
 import difflib
-import re
 from functools import cache
 from typing import Annotated, Any
 
@@ -17,25 +16,16 @@ from pydantic import (
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.options import OPTIONS, RIVALS, Kind, Strategy, flag
-from ralph_loop.core.text import headline
+from ralph_loop.core.text import headline, seconds
 from ralph_loop.settings.config import KEYWORDS
 
 _MOST = 10**15
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhd]?)", re.IGNORECASE)
 
 
 def _no_switch(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError
     return value
-
-
-def seconds(value: object) -> float:
-    match = _DURATION.fullmatch(str(value).strip())
-    if not match:
-        raise ValueError
-    return float(match[1]) * _SECONDS[match[2].lower()]
 
 
 def _promise(text: str) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ralph_loop import engine
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import Finding, Loop, Verdict
 from ralph_loop.processes import Process, errand
@@ -50,7 +49,7 @@ def run_all(
     """In order, up to the first that fails: later ones often depend on it."""
     results = []
     for command in commands:
-        results.append(_run(loop, wanted, command, folder, engine.variables(loop) | variables))
+        results.append(_run(loop, wanted, command, folder, loop.variables | variables))
         if results[-1].problem:
             break
     return results

@@ -64,4 +64,5 @@ def _pay(conversation: Conversation, record: Record, loop: Loop, reply: str) -> 
     if not conversation.happening.transcript:
         usage = engine.estimate(loop, loop.task + reply)
     if usage.tokens:
-        record.apply(Spent(os.urandom(6).hex(), usage))
+        # Named after the call, so that a hook that runs twice pays once.
+        record.apply(Spent(memo.last_call if calls else os.urandom(6).hex(), usage))

@@ -91,7 +91,7 @@ class Dispatcher:
 
     def on_shell(self, shell: Json) -> Json:
         found = self.held and self._held_in(self.client.lineage(shell["sessionID"])[-1])
-        return {"env": engine.variables(found[1])} if found else {}
+        return {"env": found[1].variables} if found else {}
 
     def on_compacted(self, compaction: Json) -> Json:
         """The loop's own next prompt restates the task, which OpenCode's follow-up would not."""

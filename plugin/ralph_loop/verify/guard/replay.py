@@ -42,7 +42,7 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
 
 def _run(claim: Claim, scratch: Copy) -> checks.Result:
     commands = claim.loop.settings.check
-    variables = scratch.variables(programs(commands), claim.loop.environment or {})
+    variables = scratch.variables(programs(commands), claim.loop.environment)
     redirected = map(scratch.redirected, commands)
     results = checks.run_all(claim.loop, claim.wanted, redirected, scratch.root, variables)
     return results[-1]._replace(command=commands[len(results) - 1])
