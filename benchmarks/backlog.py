@@ -1,7 +1,4 @@
-"""What a backlog costs: listing a long one, and the driver's own time for each task.
-
-.venv/bin/python -m benchmarks.backlog
-"""
+"""What a backlog costs: listing a long one, and the driver's own time for each task."""
 
 import statistics
 import tempfile
@@ -51,7 +48,3 @@ def main():
         each = [later - earlier for earlier, later in pairwise(times)]
         row("Each task of 300, the first 50", spread(each[:50])[1])
         row("Each task of 300, the last 50", spread(each[-50:])[1])
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,4 @@
-"""What judging a claim costs beyond the checks' own time, and what a start costs.
-
-.venv/bin/python -m benchmarks.claims
-"""
+"""What judging a claim costs beyond the checks' own time, and what a start costs."""
 
 import json
 import os
@@ -57,7 +54,3 @@ def main():
         for number in range(2000):
             project.write(f"data/small_{number}.bin", os.urandom(500_000))
         report("1 GB untracked in 2,000 files", project)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,4 @@
-"""The gap between turns inside real Claude Code, and the hook's time with no loop.
-
-.venv/bin/python -m tests.support.offline -m benchmarks.claude [FOLDER OF THE OFFICIAL PLUGIN]
-"""
+"""The gap between turns inside real Claude Code, and the hook's time with no loop."""
 
 import json
 import subprocess
@@ -12,13 +9,13 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.common import gaps, make_files, row, spread
+from benchmarks.peers.install import OFFICIAL_NEEDS, official_plugin
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE
 from tests.support.agents import AGENTS
 from tests.support.model import DONE, Model
 from tests.support.sandbox import Sandbox
 
 TURNS, ROUNDS = 30, 4
-OFFICIAL_NEEDS = ["awk", "date", "grep", "head", "jq", "mv", "perl", "sed", "tail", "tr"]
 
 
 def prepare(folder, model, files, official=None):
@@ -68,7 +65,8 @@ def with_no_loop(project):
     row("The hook with no loop", f"{hook_text}, {hook / bare:.2f} times that")
 
 
-def main(official=None):
+def main():
+    official = official_plugin()
     with tempfile.TemporaryDirectory() as folder, closing(Model()) as model:
         for files, megabytes in [(10, 0), (10, 100), (50_000, 0)]:
             here = Path(folder, f"{files}-{megabytes}")
@@ -85,7 +83,3 @@ def main(official=None):
                 what = f"Gap at {files} files and {megabytes} MB of transcript, {name}"
                 row(what, text + ratio * (name == "official"))
         with_no_loop(setups["ralph-loop"][0])
-
-
-if __name__ == "__main__":
-    main(*(str(Path(folder).resolve()) for folder in sys.argv[1:]))

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 
 def row(what, figure):
-    print(f"{what:<62}{figure}", flush=True)
+    """A line of the one table, in Markdown, so that the manual can take it as it is."""
+    print(f"| {what:<62} | {figure} |", flush=True)
 
 
 def make_files(count):

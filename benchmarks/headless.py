@@ -1,7 +1,4 @@
-"""What `ralph-loop run` itself costs: time between turns, memory and disk.
-
-.venv/bin/python -m benchmarks.headless
-"""
+"""What `ralph-loop run` itself costs: time between turns, memory and disk."""
 
 import tempfile
 import time
@@ -71,7 +68,3 @@ def main():
             between_turns(Path(folder, str(files)), files)
         for number, option in enumerate(["--agent=claude", "--agent-command=claude"]):
             flood(Path(folder, f"flood {number}"), option)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,4 @@
-"""What the loop costs inside real OpenCode: bytes sent to the model, and the gap between turns.
-
-.venv/bin/python -m tests.support.offline -m benchmarks.opencode
-"""
+"""What the loop costs inside real OpenCode: bytes sent to the model, and the gap between turns."""
 
 import tempfile
 from contextlib import ExitStack, closing
@@ -87,7 +84,3 @@ def main():
             (floor, floor_text), (gap, text) = map(spread, measured.values())
             row(f"Gap at {files} files, least plugin", floor_text)
             row(f"Gap at {files} files, ralph-loop", f"{text}, {gap / floor:.2f} times the least")
-
-
-if __name__ == "__main__":
-    main()
