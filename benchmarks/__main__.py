@@ -6,6 +6,7 @@ import os
 import pkgutil
 import platform
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -78,6 +79,7 @@ def main():
         os.execv(sys.executable, [sys.executable, *sealed, *sys.argv[1:]])
     if options.official:
         os.environ[install.OFFICIAL_VARIABLE] = str(options.official.resolve())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that hosts are closed
     row("What", "Figure")
     print("|---|---|")
     row("Hardware", hardware())
