@@ -1,4 +1,6 @@
+import math
 import os
+import random
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +13,16 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=18, help="in the chaos tests, in all")
+
+
+def pytest_generate_tests(metafunc):
+    if "dice" in metafunc.fixturenames:  # three kinds of process, and three kills a round
+        rounds = range(math.ceil(metafunc.config.getoption("kills") / 9))
+        metafunc.parametrize("dice", [random.Random(seed) for seed in rounds], ids=map(str, rounds))
 
 
 def pytest_collection_modifyitems(items):

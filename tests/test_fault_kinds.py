@@ -9,45 +9,10 @@ import psutil
 import pytest
 
 from ralph_loop.core.keyword import find_task
-from ralph_loop.hosts.hooked.dialect import HOOK_CODE
+from tests.support.hooked import Hooked
 from tests.support.model import DONE, VERIFIED
 from tests.support.puppet import Puppet
 from tests.support.sandbox import wait_for, write
-
-
-class Hooked:
-    """Plays a host that calls our hook."""
-
-    def __init__(self, project, host="claude"):
-        self.project, self.host = project, host
-        self.events = (
-            ("BeforeAgent", "AfterAgent") if host == "gemini" else ("UserPromptSubmit", "Stop")
-        )
-        self.transcript = write(project.sandbox.folder / "transcript.jsonl", "")
-
-    def call(self, event, **fields):
-        where = {"cwd": str(self.project.path), "transcript_path": str(self.transcript)}
-        payload = json.dumps({"session_id": "A"} | where | fields)
-        result = self.project.run(sys.executable, "-c", HOOK_CODE, self.host, event, input=payload)
-        assert (result.returncode, result.stderr) == (0, "")
-        return json.loads(result.stdout or "{}")
-
-    def start(self, options=""):
-        answer = self.call(self.events[0], prompt=f"/ralph-loop Build it {options}")
-        assert "started" in answer["systemMessage"]
-
-    def goes_on(self, reply="Working.", **fields):
-        """Ends a turn. Returns whether the agent is sent back to work."""
-        name = "prompt_response" if self.host == "gemini" else "last_assistant_message"
-        return "Build it" in json.dumps(self.call(self.events[1], **{name: reply}, **fields))
-
-    def record(self, text):
-        with self.transcript.open("a") as file:
-            file.write(text)
-
-    def outcome(self):
-        loop = self.project.loops()[0]
-        return loop["status"], loop["iteration"]
 
 
 def gemini_said(text):

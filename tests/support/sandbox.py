@@ -112,12 +112,15 @@ class Project:
         return result
 
     def spawn(self, *arguments, env=None):
-        """`ralph-loop` in the background, in a process group of its own."""
+        return self.start(sys.executable, "-P", "-m", "ralph_loop", *arguments, env=env)
+
+    def start(self, *command, env=None, stdin=subprocess.DEVNULL):
+        """In the background, in a process group of its own."""
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ralph_loop", *arguments],
+            command,
             cwd=self.path,
             env=self.sandbox.env | (env or {}),
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

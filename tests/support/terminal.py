@@ -40,6 +40,8 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def enter(self, text):
+        end = text.strip()[-20:]
+        before = self.screen()  # which may hold the same words already
         self.press("-l", "--", text)
-        self.see(text.strip()[-20:])
+        wait_for(lambda: (screen := self.screen()) != before and end in screen)
         self.press("Enter")

@@ -101,10 +101,13 @@ class _Keeper:
         waiter = _spawn(self._wait, number, child)
         while (order := self.inbox.get()) not in (None, (STOP, number), (EXITED, number)):
             pass
-        if order != (EXITED, number) or self._has_orphans():
+        if order != (EXITED, number):
             sweep(marker, own_children=True)
         waiter.join(1)
-        self._has_orphans()
+        # A search misses the child of one that forks and exits just then, so we look again.
+        for _ in range(3 if self.adopts else 1):
+            if self._has_orphans():
+                sweep(marker, own_children=True)
         # Some outsider may hold a pipe open, so its end is not waited for: only what is in it.
         for pump in pumps * 3:
             pump.join(0.1)

@@ -1,8 +1,11 @@
 """Finds records: by conversation, by project, or all."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ralph_loop import files, places
+from ralph_loop.core.errors import RalphError
 from ralph_loop.core.state import Loop
 from ralph_loop.records.record import Record, UnreadableRecord
 
@@ -27,7 +30,8 @@ class Known:
 def create(project: str) -> Record:
     """An empty folder for a new loop. It counts as a loop once it has a state file."""
     folder = os.path.join(private_folder("projects"), project_name(project), os.urandom(4).hex())
-    os.makedirs(folder, mode=0o700)
+    with _named_if_unwritable():
+        os.makedirs(folder, mode=0o700)
     return Record(folder)
 
 
@@ -52,7 +56,7 @@ def of_conversation(host: str, conversation: str) -> Record | None:
         folder = os.path.join(
             places.projects(), files.read_text(places.link_file(host, conversation))
         )
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     return Record(folder) if os.path.isdir(folder) else None
 
@@ -86,16 +90,28 @@ def private_folder(name: str) -> str:
     """A folder among the records that only this user can read, and that git never lists."""
     folder = os.path.join(places.records(), name)
     if not os.path.isdir(folder):
-        os.makedirs(places.records(), mode=0o700, exist_ok=True)
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        files.replace_text(os.path.join(folder, ".gitignore"), "*\n")
+        with _named_if_unwritable():
+            os.makedirs(places.records(), mode=0o700, exist_ok=True)
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            files.replace_text(os.path.join(folder, ".gitignore"), "*\n")
     return folder
+
+
+@contextmanager
+def _named_if_unwritable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RalphError(
+            f"Records cannot be kept in {places.records()}: {error.strerror}. "
+            "Mend that, or set RALPH_LOOP_HOME to a folder that you can write to."
+        ) from None
 
 
 def _entries(folder: str) -> list[str]:
     try:
         return [entry.name for entry in os.scandir(folder) if entry.is_dir()]
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 
