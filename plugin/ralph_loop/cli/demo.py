@@ -9,11 +9,13 @@ from ralph_loop.cli import driving
 from ralph_loop.headless import driver
 
 INTRODUCTION = """\
-A demo in a temporary folder. The agent is SCRIPTED: there is no model, key or network.
-The project, its tests and the loop that judges the agent are real.
+The agent in this demo is SCRIPTED: there is no model, key or network.
+The temporary project, its tests and the loop that judges the agent are real.
 """
 CLOSING = """
-The agent stopped early, claimed a false "done" and weakened a test. Each time it was sent back.
+The agent stopped early, claimed a false "done" and weakened a test.
+Each time it was sent back.
+
 With your own agent:  ralph-loop run "TASK" --check auto
 Inside your agent:    ralph-loop install"""
 

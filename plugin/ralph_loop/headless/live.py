@@ -52,7 +52,7 @@ class LiveScreen(Screen):
             if news is News.ENDED:
                 del self._going[loop.id]
             self._draw()
-            if not (loop.stages and news is News.VERIFYING and not self.as_json):  # drawn above
+            if news is not News.VERIFYING or self.as_json:  # the panel shows that
                 super().news(news, notice, loop)
 
     def emit(self, line: dict[str, object]) -> None:
