@@ -68,7 +68,3 @@ def main():
         size = os.path.getsize(long.ralph("report").stdout.strip())
         row("The report of 500 turns, each a failed claim", f"{size / 1e6:.1f} MB")
         row("`status` with 10,000 loops", milliseconds(multiply(small, 10_000), "status"))
-
-
-if __name__ == "__main__":
-    main()

@@ -83,7 +83,3 @@ def main():
                 )
         assert (driver.wait(), done) == (0, 200)
         row("--parallel 8, 200 tasks that take no time", f"{time.perf_counter() - began:.0f} s")
-
-
-if __name__ == "__main__":
-    main()

@@ -115,7 +115,3 @@ def main():
         for host, usual in events.TRANSCRIPTS.items():
             run = partial(read_transcript, host, folder)
             report(f"the transcript of {host}", run, event_shapes(usual), 10 * SIZE)
-
-
-if __name__ == "__main__":
-    main()

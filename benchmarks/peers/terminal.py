@@ -30,7 +30,7 @@ exit $status
 
 class Driver(Tool):
     # A turn costs seconds here, and each is fresh, so more of them would only repeat the figure.
-    timed_turns, long_turns = 8, 10
+    timed_turns = 8
 
     def prepare(self):
         self.times = self.sandbox.folder / "times"

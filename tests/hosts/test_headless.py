@@ -1,5 +1,8 @@
 """`ralph-loop run` with each real agent."""
 
+import json
+import re
+
 import pytest
 
 from tests.support.agents import AGENTS
@@ -146,3 +149,41 @@ def test_from_init_to_three_committed_stories(agent, model, project):
     assert project.git("show", "HEAD:prd.json").count('"passed"') == 3
     assert project.git("status", "--short") == ""
     assert "exit status 1" in model.worker[4].prompt
+
+
+@only("opencode")
+def test_opencodes_oracle_keeps_to_the_users_read_rules(agent, model, project):
+    path = project.sandbox.home / ".config/opencode/opencode.json"
+    rules = {"permission": {"*": "allow", "read": {"*secrets/*": "deny"}}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | rules))
+    files = [project.write("secrets/key", "hunter2"), project / "README.md"]
+    reads = [Reply(tool="read", arguments={"filePath": str(file)}) for file in files]
+    model.play(DONE, oracle=[*reads, VERIFIED])
+    run(project, "--ultrawork")
+    seen = model.oracle[-1]
+    assert (seen.tools, "hunter2" in seen.text, "A project." in seen.text) == (
+        {"read", "grep", "glob"},
+        False,
+        True,
+    )
+
+
+def test_a_parallel_backlog_with_a_plan_and_a_review(agent, model, project):
+    project.write("TASKS.md", "- [ ] A1 Store\n- [ ] A2 List\n")
+    written = set()
+
+    def worker(request):
+        if "Plan the task below" in request.text:
+            return "Use a set."
+        task = re.search(r"(A\d): (?:Store|List)", request.text)[1]
+        if task in written or "Use a set." not in request.text:
+            return DONE
+        written.add(task)
+        (folder,) = project.sandbox.records.glob(f"backlogs/*/worktrees/{task.lower()}-*")
+        return agent.write(folder / task, "work")
+
+    model.play(worker)
+    options = ["--parallel=2", "--stages=plan,review", "--check=test -e $RALPH_LOOP_TASK_ID"]
+    result = project.ralph("tasks", *options, "--max-iterations=1")
+    assert (result.returncode, len(model.worker), len(model.oracle)) == (0, 6, 2), result.stdout
+    assert project.git("ls-files").split() == ["A1", "A2", "README.md"]

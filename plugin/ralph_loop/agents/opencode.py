@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import string
 
 from ralph_loop import prompts
 from ralph_loop.agents import Invocation, Job, Json, JsonReader, Text
@@ -13,6 +14,7 @@ from ralph_loop.core.state import Usage
 ORACLE_AGENT = "ralph-oracle"
 ORACLE_TOOLS = ("read", "grep", "glob")
 
+_NO_ENV_FILES = {"*.env": "deny", "*.env.*": "deny"}
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _SLASH_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
 
@@ -29,7 +31,9 @@ class OpenCode:
         config["experimental"] = {"continue_loop_on_deny": True} | config.get("experimental", {})
         if job.read_only:
             command += ["--agent", ORACLE_AGENT]
-            config["agent"] = config.get("agent", {}) | {ORACLE_AGENT: oracle_definition()}
+            rules = _deny_all_but(ORACLE_TOOLS) | {"read": _NO_ENV_FILES}
+            oracle = oracle_definition() | {"permission": rules}
+            config["agent"] = config.get("agent", {}) | {ORACLE_AGENT: oracle}
         elif job.yolo:
             command += ["--auto"]
         prompt = job.prompt
@@ -42,7 +46,7 @@ class OpenCode:
 
 
 def oracle_definition() -> Json:
-    reading = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
+    reading = {"*": "allow", **_NO_ENV_FILES}
     return {
         "description": "Judges a loop's claim to be done",
         "mode": "primary",  # a subagent would be offered to the worker, even a hidden one
@@ -50,6 +54,18 @@ def oracle_definition() -> Json:
         "prompt": prompts.render("oracle_role"),
         "permission": {"*": "deny"} | dict.fromkeys(ORACLE_TOOLS, "allow") | {"read": reading},
     }
+
+
+def _deny_all_but(tools: tuple[str, ...]) -> Json:
+    """The last rule that fits wins, so allowing those tools would undo the user's limits on them.
+
+    Instead, each name that departs from theirs at some letter is denied.
+    """
+    letters = string.ascii_lowercase if os.name == "nt" else string.ascii_letters  # as it compares
+    starts = {tool[:length] for tool in tools for length in range(len(tool))}
+    steps = {start + letter for start in starts for letter in f"{letters}{string.digits}_-"}
+    departures = [f"{step}*" for step in steps - starts - set(tools)]
+    return dict.fromkeys(sorted([*departures, *starts - {""}, *(f"{t}?*" for t in tools)]), "deny")
 
 
 def usage_of(step: Json) -> Usage:
