@@ -4,6 +4,7 @@ import heapq
 import random
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -54,10 +55,11 @@ def start(sandbox, tasks, slots):
 
 
 def megabytes(driver):
-    own = psutil.Process(driver.pid)
-    return own.memory_info().rss / 2**20, sum(
-        p.memory_info().rss for p in own.children() if "python" in p.name()
-    ) / 2**20
+    own, keepers = psutil.Process(driver.pid), 0
+    for child in own.children():
+        with suppress(psutil.Error):
+            keepers += child.memory_info().rss * ("python" in child.name())
+    return own.memory_info().rss / 2**20, keepers / 2**20
 
 
 def main():

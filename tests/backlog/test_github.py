@@ -80,7 +80,8 @@ def test_from_an_issue_to_a_merged_pull_request_with_one_failure_of_ci(
     )
     assert all(x in pull["body"] for x in ["Closes #1", "test ! -e bad", "```text\nAll there, @"])
     assert github.git("rev-parse", f"{pull['head']['sha']}^") == github.jobs[0]  # not rewritten
-    assert (subjects(project), (project / "fix").exists()) == (["Store items (#2)"], True)
+    assert subjects(project) == ["Store items (#2)"]
+    assert project.git("show", "--name-only", "--format=").split() == ["1.txt", "fix"]
     assert (remote_branches(github), branches(project), worktrees(project)) == (
         ["main"],
         ["main"],
@@ -98,7 +99,11 @@ def test_which_issues_are_tasks(project, github):
     github.add_issue("Later", "Blocked by #232")
     assert listed(project) == {str(n): "open" for n in range(1, 231)} | {"234": "blocked"}
     assert listed(project, "--label=ralph") == {"233": "open"}
-    assert project.ralph("tasks", "github", "--label=typo", "--list").returncode == 2
+    assert listed(project, "--label=typo") == {}
+    assert (
+        "label typo"
+        in project.ralph("tasks", "github", "--label=typo", "--agent-command=cat", *CHECK).stderr
+    )
 
 
 @pytest.mark.parametrize("project", [None], indirect=True)
@@ -183,6 +188,7 @@ def test_a_protected_branch_is_not_forced_and_a_rerun_merges_the_same_pull_reque
     elsewhere = {"RALPH_LOOP_HOME": str(project.sandbox.folder / "another machine")}
     assert project.ralph("tasks", *agent.options, *CHECK, *ONE, env=elsewhere).returncode == 0
     assert (len(agent.calls), len(github.pulls), statuses(project)) == (1, 1, "done open")
+    assert github.git("show", "main:A1.txt") == "work"
 
 
 @pytest.mark.parametrize("tracked", [True, False])
@@ -228,6 +234,64 @@ def test_someone_elses_push_to_our_branch_is_never_overwritten(sandbox, project,
         theirs[0],
     )
     assert project.git("ls-tree", "--name-only", branches(project)[1], "fix") == "fix\n"
+
+
+def test_a_pull_request_for_another_branch_is_not_taken_over(project, github, agent):
+    run(project, agent, *ONE, "--no-merge")
+    project.git("switch", "--create", "develop")
+    project.git("push", "origin", "develop")
+    result = run(project, agent, *ONE)
+    assert (
+        result.returncode,
+        "for main, not develop" in result.stdout,
+        github.pulls[1]["merged"],
+    ) == (4, True, False)
+
+
+def test_a_task_that_was_merged_and_then_reverted_is_done_anew(project, github, agent):
+    run(project, agent, *ONE, "--no-merge")
+    github.squash(github.pulls[1], "By a person")
+    github.git(
+        "update-ref",
+        "refs/heads/main",
+        github.git("commit-tree", "main^^{tree}", "-p", "main", "-m", "Revert"),
+    )
+    assert (
+        run(project, agent, *ONE).returncode,
+        len(agent.calls),
+        (project / "A1.txt").exists(),
+    ) == (0, 2, True)
+
+
+def test_a_persons_early_merge_does_not_pass_for_ours_and_the_fix_is_kept(sandbox, project, github):
+    def ci(commit):
+        if not github.pulls[1]["merged"]:
+            github.squash(github.pulls[1], "By a person")
+        return "Error"
+
+    github.ci = ci
+    result = run(project, Puppet(sandbox, WORK, "put('fix', ''); say(DONE)"), *ONE)
+    assert (
+        result.returncode,
+        project.git("ls-tree", "--name-only", branches(project)[1], "fix"),
+    ) == (4, "fix\n")
+
+
+def test_the_users_own_commit_on_a_tasks_branch_is_kept(project, github, agent):
+    run(project, agent, *ONE, "--no-merge")
+    project.git("switch", remote_branches(github)[1])
+    project.write("mine", "the user's")
+    project.commit()
+    project.git("switch", "main")
+    assert run(project, agent, *ONE, "--no-merge").returncode == 0
+    assert "+the user's" in project.git("log", "--patch", "--branches")
+
+
+def test_a_cancel_while_github_is_slow_to_answer(project, github, agent):
+    with github.lock:
+        driver = project.spawn("tasks", *agent.options, *CHECK, *PR)
+        wait_for(lambda: "run is cancelled" in project.ralph("cancel").stdout)
+    assert (driver.wait(60), agent.calls) == (5, [])
 
 
 def test_a_merge_queue_does_the_landing(project, github, agent):

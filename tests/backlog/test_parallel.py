@@ -195,7 +195,9 @@ def test_a_stop_ends_every_agent_and_loses_no_work(sandbox, how, status):
             True,
             1,
         )
-    assert (project.ralph("resume").returncode, statuses(project)) == (0, "done done done")
+        assert project.ralph("resume").returncode == 2
+    result = run(project, agent, "--parallel=2") if how == "cancel" else project.ralph("resume")
+    assert (result.returncode, statuses(project)) == (0, "done done done")
     assert ((project / "B.half").exists(), worktrees(project)) == (how != "cancel", 1)
 
 

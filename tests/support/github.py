@@ -65,6 +65,7 @@ class GitHub:
         }  # fmt: skip
 
     def squash(self, pull, message):
+        self.pull(pull["number"])
         tree = self.git("merge-tree", "--write-tree", "main", pull["head"]["ref"])
         commit = self.git("commit-tree", tree, "-p", "main", "-m", message)
         self.git("update-ref", "refs/heads/main", commit)
@@ -74,7 +75,7 @@ class GitHub:
 
     @route("GET", "")
     def repository(self):
-        return 200, {"full_name": NAME}
+        return 200, {"full_name": NAME, "default_branch": "main"}
 
     @route("GET", "/issues")
     def list_issues(self, state, **_):
@@ -92,7 +93,7 @@ class GitHub:
 
     @route("GET", "/pulls")
     def list_pulls(self, head, **_):
-        fields = ("number", "state", "merged_at", "html_url")
+        fields = ("number", "state", "merged_at", "html_url", "base")
         own = (pull for pull in self.pulls.values() if f"acme:{pull['head']['ref']}" == head)
         return 200, [{field: pull[field] for field in fields} for pull in own]
 

@@ -5,21 +5,22 @@ import re
 from abc import abstractmethod
 from typing import Any
 
-from ralph_loop import files, processes
+from ralph_loop import engine, files, processes, prompts
+from ralph_loop.backlog import learnings, leftovers
 from ralph_loop.backlog.control import Stop
 from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.repository import Paths
-from ralph_loop.backlog.sites import Site, Wanted
-from ralph_loop.backlog.task_loops import wording
+from ralph_loop.backlog.sites import Site, Wanted, wording
 from ralph_loop.backlog.worktree import Worktree
 from ralph_loop.core.backlog import Outcome
-from ralph_loop.core.events import Event
+from ralph_loop.core.events import Event, FollowUp
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import Loop, Status
+from ralph_loop.core.text import listing
 from ralph_loop.processes import Process, errand
 from ralph_loop.tree import fingerprint
 from ralph_loop.tree.redirection import Redirection
-from ralph_loop.verify import shell
+from ralph_loop.verify import checks, shell
 from ralph_loop.verify.output import Output, telling_part
 
 SETUP_SECONDS = 3600
@@ -42,14 +43,14 @@ class Apart(Site):
         attempt = attempt._replace(worktree=os.path.realpath(folder), branch=f"ralph-task/{name}")
         self.journal.put(self.task.key, attempt)
         self.look_back(earlier)
-        if self.attempt.outcome:
-            return
-        if inherited := self.attempt.inherited:
-            self.note(base=self.repository.git.text("merge-base", attempt.base, inherited))
-        if (left := self.repository.head(attempt.branch)) not in ("", inherited):
-            self._keep_unless_landed(left)
-        self.worktree.add(self.attempt.base)
-        self._furnish()
+        inherited, outcome = self.attempt.inherited, self.attempt.outcome
+        if (left := self.repository.head(attempt.branch)) and outcome is not Outcome.HELD:
+            self._keep_unless_within(left, inherited or attempt.base)
+        if not outcome:
+            if inherited:
+                self.note(base=self.repository.git.text("merge-base", attempt.base, inherited))
+            self.worktree.add(self.attempt.base)
+            self._furnish()
 
     def look_back(self, earlier: Attempt | None) -> None:
         """Finds proven work of an earlier run, which need not be paid for again."""
@@ -75,23 +76,34 @@ class Apart(Site):
         self.worktree.take_branch(self.attempt.inherited or self.attempt.base)
         super().enter(loop)
 
-    def is_lost(self) -> bool:
-        return super().is_lost() or not (self.attempt.outcome or self.worktree.exists())
+    def reason_to_drop(self) -> str:
+        gone = not (self.attempt.outcome or self.worktree.exists())
+        return super().reason_to_drop() or "Its worktree is gone." * gone
 
     def rest(self) -> None:
-        if self.attempt.detached and self.worktree.exists():
+        attempt = self.attempt
+        if attempt.aside:
+            leftovers.put_back(attempt.worktree, attempt.aside)
+        if attempt.detached and self.worktree.exists():
             self.worktree.return_to_branch()
-            self.note(detached=False)
+        self.note(detached=False, aside=())
 
     def commit_all(self, loop: Loop, wanted: Wanted) -> Event:
         """One commit, without the bookkeeping: two tasks' ticks would often be in conflict."""
-        self.require_task()
+        self.pass_on_edits(self.task, self.require_task())
         self.note(learnt=self._learnt(), published=False)
         worktree, base = self.worktree, self.attempt.base
+        if reliance := self._reliance_on_leftovers(loop, wanted):
+            return self.report(FollowUp, loop, reliance)
+        worktree.end_any_merge()
         own = worktree.tip_if_named(self.message(loop), base)
         if not (own and own.parents == base and worktree.branch() == worktree.name):
             worktree.uncommit_all(base)
         return self.commit(worktree, self._leave(), loop, wanted)
+
+    def failing_check(self, loop: Loop, wanted: Wanted) -> str:
+        results = checks.run_all(loop, wanted, loop.settings.check, loop.folder, {})
+        return "".join(result.report() for result in results if result.problem)
 
     def finish(self) -> None:
         attempt, worktree = self.attempt, self.worktree
@@ -122,11 +134,25 @@ class Apart(Site):
         return problem and f"--setup `{command}` {problem}.\n{telling_part(output.text())}".strip()
 
     def add_learnings(self, root: str) -> None:
-        path, learnt = os.path.join(root, self.workspace.progress), self.attempt.learnt
-        with self.shared.checkout:
-            if learnt and learnt not in (text := files.read_exact(path) or ""):
-                gap = "\n" * bool(text and not text.endswith("\n"))
-                files.replace_text(os.path.realpath(path), f"{text}{gap}{learnt}\n")
+        if self.attempt.learnt:
+            with self.shared.checkout:
+                learnings.append(os.path.join(root, self.workspace.progress), self.attempt.learnt)
+
+    def _reliance_on_leftovers(self, loop: Loop, wanted: Wanted) -> str:
+        snapshot, attempt = engine.snapshot_of(self.record(), loop), self.attempt
+        made, changed = leftovers.find(self.worktree, snapshot, Paths(attempt.users_files))
+        changed = [path for path in changed if path not in self.workspace.bookkeeping]
+        if not (paths := made + changed):
+            return ""
+        self.note(aside=tuple(paths))
+        try:
+            leftovers.put_aside(attempt.worktree, made, changed, snapshot)
+            failure = self.failing_check(loop, wanted)
+        finally:
+            self.rest()
+        if not failure:
+            self.tell("Not committed", f"The checks pass without these: {listing(paths)}")
+        return failure and prompts.render("leftovers", paths=listing(paths), failure=failure)
 
     def _furnish(self) -> None:
         """Runs --setup, and notes what was there before the agent came."""
@@ -141,7 +167,7 @@ class Apart(Site):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 files.replace_text(path, workspace.exact_text(name) or "", durable=False)
             if name == workspace.progress:
-                kept[name] = files.read_exact(path) or ""
+                kept[name] = files.read_if_there(path)
         tracked, untracked = worktree.changes()
         set_up = {path: self._describe(path) for path in tracked}
         self.note(users_files=(*untracked, *worktree.ignored()), set_up=set_up, kept=kept)
@@ -159,10 +185,8 @@ class Apart(Site):
         name, attempt = self.workspace.progress, self.attempt
         if name not in attempt.kept:
             return ""
-        before, now = attempt.kept[name], files.read_exact(os.path.join(attempt.worktree, name))
-        known = set(before.splitlines())
-        lines = (line for line in (now or "").splitlines() if line not in known)
-        new = (now[len(before) :] if now and now.startswith(before) else "\n".join(lines)).strip()
+        now = files.read_if_there(os.path.join(attempt.worktree, name))
+        new = learnings.added(attempt.kept[name], now)
         return new if attempt.learnt in new else f"{attempt.learnt}\n{new}".strip()
 
     def _save(self) -> None:
@@ -170,7 +194,9 @@ class Apart(Site):
         if attempt.saved_on:
             return
         if not worktree.exists():
-            self._keep_unless_landed(self.repository.head(attempt.branch) or attempt.base)
+            self._keep_unless_within(
+                self.repository.head(attempt.branch) or attempt.base, attempt.base
+            )
             return
         self.rest()
         leave = self._leave()
@@ -187,8 +213,8 @@ class Apart(Site):
             self.tell("Work saved", f"It is on the branch {branch}")
         self.note(learnt=self._learnt())
 
-    def _keep_unless_landed(self, commit: str) -> None:
-        if not self.repository.contains(self.attempt.base, commit):
+    def _keep_unless_within(self, commit: str, safe: str) -> None:
+        if not self.repository.contains(safe, commit):
             branch = self.repository.keep(f"{self.task.id}-{commit[:8]}", commit)
             self.tell("Work saved", f"What an earlier run left is on the branch {branch}")
 

@@ -23,19 +23,21 @@ class InPlace(Site):
         self.journal.put(self.task.key, attempt._replace(users_files=users_files, kept=kept))
 
     def recover(self, loop: Loop) -> None:
-        since, attempt = self.journal.last_beat, self.attempt
-        ours = {*self.workspace.bookkeeping, *attempt.kept}
-        untracked = (path for path in self.repository.changes()[1] if path not in ours)
-        later = [p for p in untracked if os.lstat(self.workspace.path(p)).st_ctime > since]
-        self.note(users_files=tuple({*attempt.users_files, *later}))
-        self.check_target()
+        self.shared.check_target()
+        attempt = self.attempt
+        tracked, untracked = map(self._changed_while_stopped, self.repository.changes())
+        self.note(users_files=tuple({*attempt.users_files, *untracked}))
+        if tracked:
+            text = f"These are committed, or saved and rolled back, with it: {listing(tracked)}"
+            self.tell("Edited while it was stopped", text, "warning")
         if attempt.at_rest:
+            self.pass_on_edits(attempt.as_left or self.task, self.as_listed())
             self.note(file_text=self.task_file.text(), at_rest=False)
         elif attempt.outcome is not Outcome.DONE:
             self._undo_ticks()
 
     def take_stage(self, loop: Loop, wanted: Wanted) -> Event:
-        self.check_target()
+        self.shared.check_target()
         if loop.stage is Stage.COMMIT:
             self._undo_ticks()
         self.require_task()
@@ -46,12 +48,13 @@ class InPlace(Site):
     def rest(self) -> None:
         if self.attempt.outcome is not Outcome.DONE:  # no tick of the agent's stands
             self._undo_ticks()
-            self.note(at_rest=self.attempt.outcome is None)
+            left = next((t for t in self.task_file.read().tasks if t.key == self.task.key), None)
+            self.note(at_rest=self.attempt.outcome is None, as_left=left)
 
     def finish(self) -> None:
         if self.attempt.outcome is not Outcome.DONE:
             self.note(at_rest=False)
-            self.check_target()
+            self.shared.check_target()
             self._roll_back()
 
     def abandon(self) -> None:
@@ -70,7 +73,7 @@ class InPlace(Site):
         return (
             self._commit_ticked(loop, wanted)
             if Stage.REVIEW not in loop.stages
-            else self.commit(repository, leave, loop, wanted)
+            else self.commit(repository, leave, loop, wanted, landing=False)
         )
 
     def _commit_ticked(self, loop: Loop, wanted: Wanted) -> Event:
@@ -85,15 +88,20 @@ class InPlace(Site):
         attempt, repository = self.attempt, self.repository
         if Stage.REVIEW in loop.stages:
             own = repository.tip_if_named(self.message(loop), attempt.base)
-            if own and not repository.is_pushed(own.id):
+            if own and repository.may_amend(own.id):
                 self.task_file.tick(self.task.key)
                 repository.stage(attempt.base, Paths(attempt.users_files))
-                repository.fold_in(loop.id)
+                repository.fold_in(loop.id, self.task_file.closing(self.task))
             elif not isinstance(event := self._commit_ticked(loop, wanted), Judged):
                 return event
         commit = repository.head()
         self.note(outcome=Outcome.DONE, commit=commit, why=f"Committed as {commit[:9]}")
         return Landed(f"It is on {attempt.target} as {commit[:9]}.")
+
+    def _changed_while_stopped(self, paths: list[str]) -> list[str]:
+        ours, since = {*self.workspace.bookkeeping, *self.attempt.kept}, self.journal.last_beat
+        there = (p for p in paths if p not in ours and os.path.lexists(self.workspace.path(p)))
+        return [path for path in there if os.lstat(self.workspace.path(path)).st_ctime > since]
 
     def _tell_of_users_files(self, loop: Loop) -> None:
         changed = set(engine.snapshot_of(self.record(), loop).changed_files())

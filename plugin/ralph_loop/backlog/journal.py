@@ -36,6 +36,7 @@ class Attempt(NamedTuple):
     saved_on: str = ""
 
     # In the user's checkout
+    as_left: Task | None = None  # in the task file, when it came to rest
     file_text: str = ""  # as it was when the attempt began
     at_rest: bool = False  # stopped in order, so any later change to the file is the user's
 
@@ -45,6 +46,7 @@ class Attempt(NamedTuple):
     set_up: dict[str, str] = {}  # the tracked files that --setup changed, each with a digest
     inherited: str = ""  # a commit with work that an earlier run proved
     learnt: str = ""
+    aside: tuple[str, ...] = ()  # files that are moved out while the checks run without them
     detached: bool = False  # the work is on its branch, and the worktree is used for landing
     onto: str = ""  # the target's commit that `commit` builds on
 

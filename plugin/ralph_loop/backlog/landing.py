@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ralph_loop import engine
 from ralph_loop.backlog.apart import Apart
 from ralph_loop.backlog.sites import Unlanded, Wanted
 from ralph_loop.backlog.task_file import TaskFile
@@ -14,8 +15,8 @@ from ralph_loop.core.events import Event, Landed
 from ralph_loop.core.state import Ending, Loop, Stage
 from ralph_loop.core.text import listing
 from ralph_loop.processes.errand import Unwanted
+from ralph_loop.tree import changes, git
 from ralph_loop.tree.git import GitError
-from ralph_loop.verify import checks
 
 ROUNDS = 10
 
@@ -29,10 +30,14 @@ class Landing(Apart):
             self.rest()
             if self.has_landed():
                 self.settle(self.going)
+            else:
+                self.pass_on_edits(self.task, self.as_listed())
 
     def take_stage(self, loop: Loop, wanted: Wanted) -> Event:
         if loop.stage is Stage.COMMIT:
             return self.commit_all(loop, wanted)
+        record = self.record()  # now, while the worktree is as the agent left it
+        changes.write_patch(engine.snapshot_of(record, loop), record.change_file)
         with self._turn_to_land(wanted):
             self.require_task()
             if not any(self.try_to_land(loop, wanted) for _ in range(ROUNDS)):
@@ -44,7 +49,6 @@ class Landing(Apart):
 
     def try_to_land(self, loop: Loop, wanted: Wanted) -> bool:
         """False if the target has moved meanwhile."""
-        self.check_target()
         self.rebuild(self.tip(wanted), loop, wanted)
         if not wanted():
             raise Unwanted
@@ -68,7 +72,7 @@ class Landing(Apart):
         worktree, target = self.worktree, self.attempt.target
         self.note(detached=True, commit="")
         try:
-            if conflicts := worktree.rebase(onto):
+            if conflicts := worktree.rebase(self.attempt.base, onto):
                 raise Unlanded(
                     Ending.CONFLICT, f"It conflicts with {target} in {listing(conflicts)}."
                 )
@@ -95,19 +99,15 @@ class Landing(Apart):
             worktree.fold_in(loop.id)
 
     def _red(self, loop: Loop, wanted: Wanted) -> str:
-        def failure() -> str:
-            results = checks.run_all(loop, wanted, loop.settings.check, loop.folder, {})
-            return "".join(result.report() for result in results if result.problem)
-
-        first = failure()
-        if first and self.shared.shape.setup:  # what landed meanwhile may need more installed
+        failure = self.failing_check(loop, wanted)
+        if failure and self.shared.shape.setup:  # what landed meanwhile may need more installed
             self.set_up(wanted)
-            return failure()
-        return first
+            return self.failing_check(loop, wanted)
+        return failure
 
     def _advance(self) -> bool:
         attempt = self.attempt
-        self.check_target()
+        self.shared.check_target()
         try:
             with self.shared.checkout:
                 if self.repository.head() != attempt.onto:
@@ -117,15 +117,25 @@ class Landing(Apart):
             if "index.lock" in str(error) or self.repository.head() != attempt.onto:
                 time.sleep(POLL_SECONDS)  # the user, or their editor, is at work in git
                 return False
+            if self._bookkeeping_edited():
+                return False
             why = f"{attempt.target} cannot take it as things stand in your checkout. {error}"
             raise Unlanded(Ending.HELD, why) from None
         return True
 
+    def _bookkeeping_edited(self) -> bool:
+        """Since it was put into the commit, which must then be made without it."""
+        attempt, repository = self.attempt, self.repository
+        changed = repository.git.run(
+            "diff-tree", "-r", "-z", "--name-only", attempt.onto, attempt.commit
+        )
+        ours = set(git.split(changed)).intersection(self.workspace.bookkeeping)
+        return not all(map(repository.is_committed, ours))
+
     def settle(self, wanted: Wanted) -> None:
         where = self.follow_up_landing(wanted)
-        with self.shared.checkout:
-            states = {task.key: task.status for task in self.task_file.read().tasks}
-            if states.get(self.task.key) is TaskStatus.OPEN:
+        if (task := self.as_listed()) and task.status is TaskStatus.OPEN:
+            with self.shared.checkout:
                 self.task_file.tick(self.task.key)
         self.add_learnings(self.repository.root)
         self.note(outcome=Outcome.DONE, why=where)

@@ -116,8 +116,11 @@ class Repository:
     def is_ignored(self, name: str) -> bool:
         return Git(self.root).ask("check-ignore", "--quiet", name) is not None
 
-    def is_pushed(self, commit: str) -> bool:
-        return not self.git.text("rev-list", "-1", commit, "--not", "--remotes")
+    def may_amend(self, commit: str) -> bool:
+        return bool(self.git.text("rev-list", "-1", commit, "--not", "--remotes"))
+
+    def hook_options(self) -> tuple[str, ...]:
+        return ()
 
     def contains(self, tip: str, commit: str) -> bool:
         return self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
@@ -129,7 +132,8 @@ class Repository:
 
     def commit(self, message: str, amend: bool, loop: Loop, wanted: Callable[[], bool]) -> str:
         """Commits what is staged. Returns what a hook said if it refused."""
-        command = ["git", "commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
+        options = ["--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
+        command = ["git", *self.hook_options(), "commit", *options]
         output, stdin = Output(), message.encode(errors="replace")
         process = Process(command + ["--amend"] * amend, self.root, _tag(loop.id), loop.id, stdin)
         problem = errand.follow(process, output.take, wanted, loop.settings.check_timeout)
@@ -137,10 +141,12 @@ class Repository:
             raise RalphError(f"git could not commit: {output.text()[-500:]}")
         return problem and f"A git hook refuses it: {telling_part(output.text()) or problem}"
 
-    def fold_in(self, loop: str) -> None:
+    def fold_in(self, loop: str, closing: str = "") -> None:
         """Adds our own staged bookkeeping to a commit that the hooks have passed."""
         tagged = Git(self.root, **self.git.variables, **_tag(loop))
-        tagged.run(*NO_HOOKS, "commit", "--quiet", "--allow-empty", "--amend", "--no-edit")
+        message = self.git.run("cat-file", "commit", "HEAD").partition(b"\n\n")[2]
+        options = ("--quiet", "--allow-empty", "--amend", "--cleanup=whitespace", "--file=-")
+        tagged.run(*NO_HOOKS, "commit", *options, stdin=message + f"\n{closing}".encode())
 
     def fast_forward(self, commit: str) -> None:
         """Raises where that would overwrite any file of the user's, even an ignored one."""
@@ -177,7 +183,7 @@ class Repository:
             scratch = Git(
                 self.root, **self.git.variables, GIT_INDEX_FILE=os.path.join(folder, "index")
             )
-            scratch.run("read-tree", "HEAD")
+            scratch.run("read-tree", self.git.ask("write-tree") or "HEAD")
             tree = self.stage(base, leave, scratch)
         stdin = message.encode(errors="replace")
         return self.keep(name, self.git.text("commit-tree", tree, "-p", "HEAD", stdin=stdin))

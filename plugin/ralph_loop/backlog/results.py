@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from ralph_loop import files, notices
@@ -62,8 +63,8 @@ class Tally:
         bulk = {"users_files": (), "kept": {}, "file_text": "", "set_up": {}, "learnt": ""}
         self.latest[attempt.task.key] = attempt._replace(**bulk)  # type: ignore[arg-type]
 
-    def keep(self, over: bool) -> Result:
-        rows, stop = self._rows(), self.control.stop
+    def keep(self, over: bool, file_is_ours: bool) -> Result:
+        rows, stop = self._rows(file_is_ours), self.control.stop
         status, why = (
             (stop.status, str(stop))
             if stop
@@ -71,18 +72,22 @@ class Tally:
         )
         if not over:
             status, why = Status.RUNNING, ""
-        elif status is not Status.FAILED and all(row.status in _SETTLED for row in rows):
+        elif (
+            status is not Status.FAILED
+            and not self.journal.entries.attempts
+            and all(row.status in _SETTLED for row in rows)
+        ):
             status, why = Status.DONE, ""
         result = Result(self.journal.entries.run, status, why, rows, self.control.spending)
         stored = {"format": FORMAT, "result": encode(result)}
         files.replace_text(path(self.journal, result.run), json.dumps(stored))
         return result
 
-    def _rows(self) -> tuple[Row, ...]:
-        try:
-            present = {task.key: task for task in self.task_file.listed(self.journal)}
-        except Refusal:
-            present = self._seen
+    def _rows(self, file_is_ours: bool) -> tuple[Row, ...]:
+        present = self._seen
+        if file_is_ours:
+            with suppress(Refusal):
+                present = {task.key: task for task in self.task_file.listed(self.journal)}
         done = {task.id for task in present.values() if task.status is TaskStatus.DONE}
         tasks = (task for key, task in (self._seen | present).items() if self.only in (None, key))
         return tuple(self._row(task, task.key in present, done) for task in tasks)

@@ -38,33 +38,35 @@ class Run:
         self.control = Control(terms.settings, shape.max_turns, workspace)
         self.screen = Screen.open(terms.settings.json)
         locks = threading.Lock(), threading.Lock()
-        self.shared = Shared(terms, shape, "", [], workspace, self.control, self.screen, *locks)
+        self.shared = Shared(terms, shape, "", [], workspace, self.control, self.screen, {}, *locks)
         self.tally = Tally(task_file, self.journal, self.control)
         self.running: dict[futures.Future[Attempt], Task] = {}
 
     def work(self) -> Result:
         with self.journal.exclusive():
-            self._begin()
+            # At once, because the start can be slow and must not miss a cancel.
+            self.journal.update(driver=owners.identify(HEADLESS, "", os.getpid(), {}))
             try:
+                self._begin()
                 with signals.raised(self.control.take_signal), self.screen:
                     self._take_tasks()
-            finally:
                 self.journal.beat(margin=0)
-                self.journal.update(driver=None, last_text=self.shared.workspace.task_text())
-            return self.tally.keep(over=True)
+                self.journal.update(last_text=self.shared.workspace.task_text())
+                return self.tally.keep(over=True, file_is_ours=self.shared.on_target())
+            finally:
+                self.journal.update(driver=None)
 
     def _begin(self) -> None:
         """Refuses what it must, and gets on the target branch."""
-        for attempt in self.journal.entries.attempts:
-            if (site := self._site_of(attempt)).is_lost():
-                task_loops.drop(site)
-        found = self.task_file.read_despite_agent(self.journal)
-        self.tally.only = start.key_of(self.shared.shape.only, found.tasks)
+        for site in map(self._site_of, self.journal.entries.attempts):
+            if why := site.reason_to_drop():
+                task_loops.drop(site, why)
+        found, entries = self.task_file.read_despite_agent(self.journal), self.journal.entries
+        known = [*found.tasks, *(attempt.task for attempt in entries.attempts)]
+        self.tally.only = start.key_of(self.shared.shape.only, known)
         self.shared, notes = start.settle(self.shared, found, self.tally.only)
-        entries = self.journal.entries
         self.journal.update(
             run=entries.run if entries.attempts else os.urandom(4).hex(),
-            driver=owners.identify(HEADLESS, "", os.getpid(), {}),
             options=json.dumps(self.typed),
             shape=self.shared.shape,
             last_file=self.task_file.path,
@@ -72,7 +74,7 @@ class Run:
             last_text=self.shared.workspace.task_text(),
         )
         self.tally.see(found.tasks)
-        self.tally.keep(over=False)
+        self.tally.keep(over=False, file_is_ours=self.shared.on_target())
         if notes := [*self.shared.terms.warnings, *notes]:
             self.screen.show(Notice("Note", "\n".join(notes), "warning"))
 
@@ -98,8 +100,7 @@ class Run:
             self.running[pool.submit(task_loops.take_up, site, self.typed)] = site.task
         if len(self.running) == slots or self.control.stop:
             return
-        with self.shared.checkout:  # afresh each time, for the tasks that the user has added
-            tasks = self.tally.see(self.task_file.read().tasks)
+        tasks = self.tally.see(self.shared.tasks())  # the user may have added some
         while len(self.running) < slots and (
             task := backlog.next_task(
                 tasks, self.tally.tried, self.tally.only, self.running.values()

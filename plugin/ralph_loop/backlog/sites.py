@@ -3,22 +3,24 @@
 Each step reads the journal and can be repeated, so a run that is killed anywhere can go on.
 """
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ralph_loop import engine, launch, notices
+from ralph_loop import engine, launch, notices, prompts
 from ralph_loop.backlog.control import Control, Stop
 from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.repository import Paths, Repository
 from ralph_loop.backlog.results import VANISHED
+from ralph_loop.backlog.task_file import GITHUB
 from ralph_loop.backlog.workspace import Workspace
-from ralph_loop.core.backlog import Shape, Task
+from ralph_loop.core.backlog import Shape, Task, TaskStatus
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.events import Altered, Event, FollowUp, Judged
+from ralph_loop.core.events import Altered, Event, FollowUp, Judged, Said
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import Ending, Finding, Loop, Stage, Status, Verdict
+from ralph_loop.core.state import Ending, Finding, Loop, Note, Stage, Status, Verdict
 from ralph_loop.core.text import listing
 from ralph_loop.headless.screen import Screen
 from ralph_loop.notices import Notice
@@ -38,8 +40,26 @@ class Shared(NamedTuple):
     workspace: Workspace
     control: Control
     screen: Screen
+    set_aside: dict[str, str]  # the last loop of each task that an earlier run left undone
     landing: threading.Lock  # held from a task's rebase until it has landed
     checkout: threading.Lock  # held while the user's checkout, or the list of worktrees, changes
+
+    def on_target(self) -> bool:
+        return self.target == self.workspace.repository.branch()
+
+    def check_target(self) -> None:
+        if not self.on_target():
+            raise Stop(
+                Status.NEEDS_PERSON,
+                f"The run began on the branch {self.target}, which is no longer checked out. "
+                f"Nothing more is landed or rolled back. Run: git switch {self.target}",
+            )
+
+    def tasks(self) -> list[Task]:
+        """Read afresh, and never from another branch's task file."""
+        with self.checkout:
+            self.check_target()
+            return self.workspace.task_file.read().tasks
 
 
 class Unlanded(RalphError):
@@ -103,40 +123,68 @@ class Site(ABC):
         """Its loop has taken the snapshot."""
         self.note(loop=loop)
 
-    def is_lost(self) -> bool:
+    def reason_to_drop(self) -> str:
+        """Why an attempt that an earlier run left is not to be finished, or nothing."""
         attempt = self.attempt
         if attempt.outcome:
-            return False
-        return not attempt.loop or self.record().load().status is Status.CANCELLED
+            return ""
+        if not attempt.loop or self.record().load().status is Status.CANCELLED:
+            return "It was cancelled."
+        if attempt.file == GITHUB or attempt.target != self.repository.branch():
+            return ""
+        status = next(
+            (t.status for t in self.task_file.listed(self.journal) if t.key == self.task.key), None
+        )
+        our_tick = status is TaskStatus.DONE and attempt.commit
+        return (
+            "" if status in (None, TaskStatus.OPEN) or our_tick else f"It is now marked {status}."
+        )
 
     def record(self) -> Record:
         return store.of_id(self.repository.root, self.attempt.loop)
 
-    def vanished(self) -> bool:
-        with self.shared.checkout:
-            return all(task.key != self.task.key for task in self.task_file.read().tasks)
+    def as_listed(self) -> Task | None:
+        """The task as its file has it now."""
+        return next((task for task in self.shared.tasks() if task.key == self.task.key), None)
 
-    def require_task(self) -> None:
-        if self.vanished():
+    def require_task(self) -> Task:
+        if (task := self.as_listed()) is None:
             raise Unlanded(Ending.NOT_COMMITTED, VANISHED)
+        if task.status in (TaskStatus.BLOCKED, TaskStatus.SKIPPED):
+            raise Unlanded(Ending.NOT_COMMITTED, f"It is now marked {task.status}.")
+        return task
+
+    def earlier_loop(self, earlier: Attempt | None) -> Loop | None:
+        """That of the last attempt at this task, in this run or before it."""
+        id = (
+            earlier.loop
+            if earlier
+            else self.shared.set_aside.get(wording(self.task).partition("\n")[0])
+        )
+        return store.of_id(self.repository.root, id).load() if id else None
+
+    def pass_on_edits(self, before: Task, now: Task | None) -> None:
+        """What the user changed in the task's wording reaches the agent as a `say` does."""
+        if now and wording(now._replace(id=before.id)) != wording(before):
+            text = prompts.render("reworded", task=wording(now))
+            self.record().apply(Said(Note(os.urandom(6).hex(), text)))
+            self.task = now
+            self.note(task=now)
+            self.tell("Task edited", "The agent gets the new wording.")
 
     def tell(self, title: str, text: str, tone: str = "info") -> None:
         self.shared.screen.show(Notice(f"[{self.task.id}] {title}", text, tone))
 
-    def message(self, loop: Loop) -> str:
-        return self.task_file.commit_message(self.task, notices.evidence(loop))
+    def message(self, loop: Loop, landing: bool = True) -> str:
+        """Only a commit that lands may say that it closes the task."""
+        closing = self.task_file.closing(self.task) * landing
+        return f"{self.task_file.subject(self.task)}\n\n{notices.evidence(loop)}\n\n{closing}"
 
-    def check_target(self) -> None:
-        if (target := self.attempt.target) != self.repository.branch():
-            raise Stop(
-                Status.NEEDS_PERSON,
-                f"{self.task.id} began on the branch {target}, which is no longer checked "
-                f"out. Nothing was landed or rolled back. Run: git switch {target}",
-            )
-
-    def commit(self, where: Repository, leave: Paths, loop: Loop, wanted: Wanted) -> Event:
+    def commit(
+        self, where: Repository, leave: Paths, loop: Loop, wanted: Wanted, landing: bool = True
+    ) -> Event:
         """Makes the task's commit, or brings it up to date."""
-        base, message = self.attempt.base, self.message(loop)
+        base, message = self.attempt.base, self.message(loop, landing)
         tree, own = where.stage(base, leave), where.tip_if_named(message, base)
         if nested := where.nested_work(leave):
             refusal = (
@@ -146,7 +194,7 @@ class Site(ABC):
         elif own and own.tree == tree:
             return self.report(Judged, loop, f"Committed as {own.id[:9]}.")
         else:
-            refusal = where.commit(message, bool(own and not where.is_pushed(own.id)), loop, wanted)
+            refusal = where.commit(message, bool(own and where.may_amend(own.id)), loop, wanted)
         if refusal:
             return self.report(FollowUp, loop, refusal)
         if where.stage(base, leave) != tree:
@@ -160,3 +208,11 @@ class Site(ABC):
         if loop.stage is Stage.COMMIT:
             tree = engine.snapshot_of(store.of_loop(loop), loop).fingerprint()
         return kind(loop.ticket, Finding(loop.stage.step, verdict, detail), tree)
+
+
+def wording(task: Task) -> str:
+    criteria = "\n".join(f"- {criterion}" for criterion in task.criteria)
+    parts = [f"{task.id}: {task.title}", task.description]
+    return "\n\n".join(
+        filter(None, [*parts, criteria and prompts.render("criteria", list=criteria)])
+    )

@@ -13,6 +13,7 @@ from ralph_loop.core.backlog import Shape, Task
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Stage
 from ralph_loop.headless import driver
+from ralph_loop.records import store
 from ralph_loop.settings import layers
 
 _INSTALLED = ("node_modules", ".venv", "venv", "vendor")
@@ -22,7 +23,9 @@ def terms_for(
     project: str, task_file: TaskFile, shape: Shape, typed: dict[str, object]
 ) -> launch.Terms:
     """With a review, or with no checks, the oracle judges every task."""
-    runner = task_file.read_despite_agent(Journal(project)).runner
+    runner = (
+        () if task_file.path == GITHUB else task_file.read_despite_agent(Journal(project)).runner
+    )
     from_file = {} if {"agent", "agent_command"} & typed.keys() else runner_field.options(runner)
     terms = launch.terms(project, typed, driver.seat(), layers.BACKLOG, from_file)
     if Stage.PLAN in shape.stages and not terms.has_oracle:
@@ -62,20 +65,33 @@ def key_of(id: str | None, tasks: list[Task]) -> str | None:
 def settle(shared: Shared, found: Backlog, only: str | None) -> tuple[Shared, list[str]]:
     """`shared` with its target and audits, and what the user should be told."""
     workspace, notes = shared.workspace, []
-    shape = _going_on_from(workspace.journal, shared.shape, workspace.task_file, only)
+    shape = shared.shape
+    if not (found.tasks or workspace.journal.entries.attempts):
+        which = (
+            f"has the label {', '.join(shape.labels)}" if shape.labels else "is by a collaborator"
+        )
+        raise Refusal(f"No open issue {which}. Label those to work on, and give that --label.")
     audits = workspace.audits() if Stage.AUDIT in shape.stages else []
     if Stage.AUDIT in shape.stages and not audits:
         shape = shape._replace(stages=tuple(s for s in shape.stages if s is not Stage.AUDIT))
         notes.append(f"The audit stage is skipped: there is no prompt file in {AUDITS}.")
+    shape = _going_on_from(workspace.journal, shape, workspace.task_file, only)
     installed = [name for name in _INSTALLED if os.path.isdir(workspace.path(name))]
     installed = [name for name in installed if workspace.repository.is_ignored(name)]
     if shape.parallel and installed and not shape.setup:
         notes.append(f"A new worktree has no {installed[0]}. If tasks need it, add --setup CMD.")
-    shared = shared._replace(shape=shape, audits=audits)
+    shared = shared._replace(shape=shape, audits=audits, set_aside=_set_aside(shared.terms.project))
     if left := workspace.journal.entries.attempts:
         return shared._replace(target=left[0].target), notes
     notes += _enter_target(shared, found.branch)
     return shared._replace(target=workspace.repository.branch()), notes
+
+
+def _set_aside(project: str) -> dict[str, str]:
+    """By the first line of its task, each loop that is the last of that task and could go on."""
+    loops = (loop for _, loop in reversed(store.survey(project)[0]) if loop.run)
+    latest = {loop.task.partition("\n")[0]: loop for loop in loops}
+    return {line: loop.id for line, loop in latest.items() if loop.notes and not loop.final}
 
 
 def _going_on_from(journal: Journal, shape: Shape, task_file: TaskFile, only: str | None) -> Shape:
@@ -83,10 +99,7 @@ def _going_on_from(journal: Journal, shape: Shape, task_file: TaskFile, only: st
     before = journal.entries.shape
     for left in journal.entries.attempts:
         other_task = left.file != task_file.path or only not in (None, left.task.key)
-        other_way = shape.pull_requests != before.pull_requests or (
-            shape.pull_requests and (Stage.MERGE in shape.stages) != (Stage.MERGE in before.stages)
-        )
-        if other_task or other_way or (shape.parallel and not left.worktree):
+        if other_task or shape.stages != before.stages or (shape.parallel and not left.worktree):
             began = "" if other_task else ", and began with other options"
             raise Refusal(
                 f"{left.task.id} of {left.file} is unfinished{began}. "

@@ -46,11 +46,11 @@ class TaskFile:
         return f"{words}-{files.digest(identity)[:6]}"
 
     def closing(self, task: Task) -> str:
-        """What a pull request must say for its merge to close the task."""
+        """What a commit or a pull request must say to close the task."""
         return ""
 
-    def commit_message(self, task: Task, evidence: str) -> str:
-        return f"{task.id}: {headline(task.title, 70)}\n\n{evidence}\n"
+    def subject(self, task: Task) -> str:
+        return f"{task.id}: {headline(task.title, 70)}"
 
     def text(self) -> str:
         """Exactly as saved, with any BOM and its own line ends."""

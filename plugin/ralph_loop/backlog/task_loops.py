@@ -6,8 +6,8 @@ from ralph_loop import engine, launch, notices, owners, processes, prompts, toke
 from ralph_loop.backlog.control import Stop
 from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.results import VANISHED
-from ralph_loop.backlog.sites import Site, Unlanded, Wanted
-from ralph_loop.core.backlog import Outcome, Task, outcome_of
+from ralph_loop.backlog.sites import Site, Unlanded, Wanted, wording
+from ralph_loop.core.backlog import Outcome, outcome_of
 from ralph_loop.core.effects import News
 from ralph_loop.core.events import (
     Cancelled,
@@ -25,7 +25,6 @@ from ralph_loop.core.text import printable
 from ralph_loop.failures import AgentFailed
 from ralph_loop.headless import attempt as calls
 from ralph_loop.headless import driver
-from ralph_loop.records import store
 from ralph_loop.verify.work import Work
 
 PLAN_TOKENS = 3000
@@ -54,7 +53,10 @@ def take_up(site: Site, typed: dict[str, object]) -> Attempt:
     record, control = site.record(), site.shared.control
     site.recover(loop := owners.settled(record))
     if site.attempt.outcome is Outcome.DONE:
-        if (step := record.apply(Landed(site.attempt.why)))[1]:
+        step = record.apply(Landed(site.attempt.why))
+        if not step[0].final:  # a person merged it, short of our last stage
+            step = record.apply(Cancelled(site.attempt.why))
+        if step[1]:
             _Driver(launch.Launch(record, step, []), site, loop.spent).drive()
     elif not (site.attempt.outcome or outcome_of(loop)):
         control.check()
@@ -64,20 +66,13 @@ def take_up(site: Site, typed: dict[str, object]) -> Attempt:
     return _conclude(site, loop)
 
 
-def drop(site: Site) -> None:
+def drop(site: Site, why: str = "") -> None:
     if site.attempt.loop:
         processes.sweep(site.attempt.loop)
-        site.record().apply(Cancelled("Its worktree is gone."))
+        if site.record().apply(Cancelled(why))[1]:
+            site.tell("Dropped", why)
     site.abandon()
     site.journal.put(site.task.key, None)
-
-
-def wording(task: Task) -> str:
-    criteria = "\n".join(f"- {criterion}" for criterion in task.criteria)
-    parts = [f"{task.id}: {task.title}", task.description]
-    return "\n\n".join(
-        filter(None, [*parts, criteria and prompts.render("criteria", list=criteria)])
-    )
 
 
 def _launch(site: Site, earlier: Attempt | None) -> launch.Launch:
@@ -92,7 +87,11 @@ def _launch(site: Site, earlier: Attempt | None) -> launch.Launch:
         site.tell("Once more", "It starts anew, from the files as they are now.")
         template = "redo" if earlier.outcome is Outcome.CONFLICT else "retry"
         guidance += f"\n\n{prompts.render(template, why=prompts.quoted(earlier.account()))}"
-        traits["notes"] = store.of_id(terms.project, earlier.loop).load().notes
+    if before := site.earlier_loop(earlier):  # what the user said stays part of the task
+        traits |= {
+            "notes": before.notes,
+            "unheard": bool(before.unheard and site.attempt.inherited),
+        }
     launched = launch.begin(
         terms,
         wording(site.task),
@@ -122,7 +121,7 @@ def _conclude(site: Site, loop: Loop) -> Attempt:
             site.tell("Unfinished", f"Its work waits in {loop.worktree}")
         if outcome is None:
             raise Stop(loop.status, why)
-        if site.vanished():
+        if site.as_listed() is None:
             outcome, why = Outcome.VANISHED, VANISHED
         site.note(outcome=outcome, why=why)
     return _close(site)

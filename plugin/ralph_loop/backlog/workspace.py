@@ -6,6 +6,7 @@ import re
 import time
 
 from ralph_loop import files, prompts
+from ralph_loop.backlog import learnings
 from ralph_loop.backlog.journal import Journal
 from ralph_loop.backlog.repository import Repository
 from ralph_loop.backlog.task_file import TaskFile
@@ -15,8 +16,7 @@ from ralph_loop.core.text import clip, listing
 SENTINELS = tuple(f".ralph/{name}" for name in (".lock", ".complete", ".commit-failure", ".stop"))
 IGNORE_LINES = (".ralph/progress.txt", *SENTINELS)
 AUDITS = ".ralph/audits"
-NEW_PROGRESS = "## Codebase Patterns\n"
-PROMPT_CHARS, PATTERNS_CHARS, LATEST_CHARS = 30_000, 4000, 3000
+PROMPT_CHARS = 30_000
 
 
 class Workspace:
@@ -84,7 +84,9 @@ class Workspace:
             self._prompt
         )
         if self.progress:
-            learnt = prompts.quoted(_learnings(files.read_if_there(self.path(self.progress))))
+            learnt = prompts.quoted(
+                learnings.excerpt(files.read_if_there(self.path(self.progress)))
+            )
             sections.append(prompts.render("learnings", file=self.progress, text=learnt))
         return "\n\n".join(
             [*sections, prompts.render("backlog", file=self.file or "the list of issues")]
@@ -108,7 +110,7 @@ class Workspace:
             self.put(os.path.join(archive, os.path.basename(self.task_file.path)), text)
         if self.progress:
             self.put(os.path.join(archive, "progress.txt"), self.exact_text(self.progress) or "")
-            self.put(self.progress, NEW_PROGRESS)
+            self.put(self.progress, learnings.HEADING)
         return self.name(archive)
 
     def _beside(self, name: str) -> str:
@@ -122,12 +124,3 @@ class Workspace:
         before = (self.repository.git.ask("show", "HEAD:.gitignore") or "").removeprefix("\ufeff")
         changed = set(before.split()) ^ set(files.read_if_there(self.path(".gitignore")).split())
         return changed <= set(IGNORE_LINES)
-
-
-def _learnings(progress: str) -> str:
-    """The lasting lessons at the top, and the latest entries."""
-    if len(progress) <= PATTERNS_CHARS + LATEST_CHARS:
-        return progress.strip()
-    patterns = progress[max(0, progress.find(NEW_PROGRESS.strip())) :][:PATTERNS_CHARS]
-    patterns = re.split(r"(?m)^(?:---|## (?!Codebase))", patterns)[0].strip()
-    return f"{patterns}\n[…]\n{progress[-LATEST_CHARS:]}"

@@ -30,16 +30,34 @@ class Worktree(Repository):
             self._become(commit)
         self._attach()
 
+    def may_amend(self, commit: str) -> bool:
+        return True  # the branch is only ever one commit, whatever was pushed of it
+
+    def hook_options(self) -> tuple[str, ...]:
+        """Hooks in an ignored folder, such as husky's, are only in the user's checkout."""
+        folder = self.git.ask("config", "--type=path", "core.hooksPath")
+        if not folder or os.path.isdir(os.path.join(self.root, folder)):
+            return ()
+        return "-c", f"core.hooksPath={os.path.join(self.main.root, folder)}"
+
+    def end_any_merge(self) -> None:
+        """One that the agent left open. The files stay as they are, for they were verified."""
+        self.git.run("add", "--update")
+        self.git.ask("merge", "--quit")
+        self.git.ask("cherry-pick", "--quit")
+
     def uncommit_all(self, base: str) -> None:
         """Back on its own branch with no commit, and with the files as they are."""
         self._attach()
         self.git.run("reset", "--quiet", "--soft", base)
 
-    def rebase(self, onto: str) -> list[str]:
+    def rebase(self, base: str, onto: str) -> list[str]:
         """Leaves the branch alone, and builds its commit anew. Returns the files in conflict."""
+        if self.git.text("rev-parse", f"refs/heads/{self.name}^@") != base:
+            raise GitError(f"The branch {self.name} was changed after its work was verified.")
         self.detach()
-        if self.git.text("rev-parse", "HEAD^") == onto:
-            self._become("HEAD")
+        if onto == base:
+            self._become(f"refs/heads/{self.name}")
             return []
         self._become(onto)
         options = ("--allow-empty", "--keep-redundant-commits", "--no-rerere-autoupdate")

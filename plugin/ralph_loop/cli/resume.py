@@ -3,10 +3,12 @@ from argparse import ArgumentParser, Namespace
 
 from ralph_loop import launch, owners
 from ralph_loop.cli import driving, shared
+from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import PauseAsked
 from ralph_loop.core.options import RIVALS
-from ralph_loop.core.state import Loop
+from ralph_loop.core.state import Loop, Status
 from ralph_loop.headless import driver
+from ralph_loop.records import store
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,7 +21,7 @@ def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("resume")
     record, options = shared.require_loop(arguments.id), driving.typed_options(arguments)
     if (loop := record.load()).task_id:
-        return _resume_backlog(loop, options)
+        return _resume_backlog(loop, options, named=bool(arguments.id))
     if (
         loop.pausing
         and not options
@@ -31,18 +33,25 @@ def run(arguments: Namespace) -> int:
     return driving.drive(launch.resume(record, options, driver.seat(record.load(), options)))
 
 
-def _resume_backlog(loop: Loop, options: dict[str, object]) -> int:
+def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
     """A task's loop goes on only as part of its run, which commits it or rolls it back."""
+    from ralph_loop.backlog import results
     from ralph_loop.backlog.journal import Journal
     from ralph_loop.backlog.start import open_tasks
     from ralph_loop.cli import tasks
 
-    entries = Journal(loop.project).entries
+    entries = (journal := Journal(loop.project)).entries
+    result = results.as_it_stands(journal, loop.run, [])
+    left = (store.of_id(loop.project, each.loop).load() for each in entries.attempts if each.loop)
+    others_wait = not named and any(each.status is not Status.CANCELLED for each in left)
+    over = loop.status is Status.CANCELLED or (
+        result and result.status in (Status.DONE, Status.CANCELLED)
+    )
+    if (over and not others_wait and not loop.resumable) or loop.run != entries.run:
+        raise Refusal(f"The run of loop {loop.id} is over. Start another with: ralph-loop tasks")
     earlier = {name: value for name, value in json.loads(entries.options).items() if name != "json"}
     for rivals in RIVALS:
         if options.keys() & rivals:
             earlier = {name: earlier[name] for name in earlier if name not in rivals}
     task_file = open_tasks(entries.last_file, loop.project, entries.shape.labels)
-    return tasks.work(
-        loop.project, task_file, entries.shape._replace(max_turns=0), earlier | options
-    )
+    return tasks.work(loop.project, task_file, entries.shape, earlier | options)

@@ -36,8 +36,8 @@ class Issues(TaskFile):
     def closing(self, task: Task) -> str:
         return f"Closes #{task.id}"
 
-    def commit_message(self, task: Task, evidence: str) -> str:
-        return f"{headline(task.title, 70)}\n\n{evidence}\n\n{self.closing(task)}\n"
+    def subject(self, task: Task) -> str:
+        return headline(task.title, 70)
 
     def text(self) -> str:
         return self._ticked
@@ -65,11 +65,6 @@ class Issues(TaskFile):
             raise Refusal(f"This project's issues cannot be read. {error}") from None
         still_open = {str(issue["number"]) for issue in issues}
         chosen = {str(issue["number"]): issue for issue in issues if self._takes(issue)}
-        if not chosen:
-            which = (
-                f"has the label {', '.join(self.labels)}" if self.labels else "is by a collaborator"
-            )
-            raise Refusal(f"No open issue {which}. Label those to work on, and give that --label.")
         # Without --pr an issue stays open until the commit that closes it is pushed.
         unpushed = Git(self.project).ask("log", "--format=%B", "HEAD", "--not", "--remotes") or ""
         done = set(re.findall(r"^Closes #(\d+)$", unpushed, re.MULTILINE))

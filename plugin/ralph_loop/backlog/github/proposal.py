@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from ralph_loop import files
 from ralph_loop.backlog.github import ci, pulls, remote
-from ralph_loop.backlog.github.api import CallFailed, Network
+from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.landing import Landing
 from ralph_loop.backlog.sites import Unlanded, Wanted
@@ -32,20 +32,20 @@ class Proposal(Landing):
         there = remote.head_of(network, branch) and self._fetch(branch, self.going)
         self.note(pushed=(there,))
         pull = pulls.latest(network, branch)
-        if pull and pull["state"] == "open" and there:
+        if pull and pull["merged_at"]:
+            if self.was_held() and not self._marked_by_merge(pull):  # a person has merged it since
+                self.note(pull=pull["number"])
+                self.settle(self.going)
+        elif not (pull and there):
+            super().look_back(earlier)
+        elif why := pulls.obstacle(pull, self.attempt.target):
+            self.note(pull=pull["number"], outcome=Outcome.HELD, why=why)
+        else:
             self.note(pull=pull["number"], inherited=there)
             if Stage.MERGE not in self.shared.shape.stages and not any(
                 check.failed for check in ci.checks_of(network, there)
             ):
                 self.note(outcome=Outcome.PROPOSED, published=True)
-        elif pull and pull["merged_at"] and self.was_held():  # by a person, since we left it
-            self.note(pull=pull["number"])
-            self.settle(self.going)
-        elif pull and not pull["merged_at"] and there:
-            why = "It was closed unmerged. Reopen it, or delete its branch to start anew."
-            self.note(pull=pull["number"], outcome=Outcome.HELD, why=why)
-        else:
-            super().look_back(earlier)
 
     def take_stage(self, loop: Loop, wanted: Wanted) -> Event:
         if loop.stage is not Stage.CI:
@@ -60,8 +60,9 @@ class Proposal(Landing):
     def try_to_land(self, loop: Loop, wanted: Wanted) -> bool:
         network, attempt = self._network(wanted), self.attempt
         pull = pulls.settled(network, attempt.pull, attempt.commit)
-        if pull["merged"]:
+        if self._holds_our_work(pull):
             return True
+        self._require_open(pull)
         queued = ci.required_and_queued(network, quote(attempt.target))[1]
         tip = self.tip(wanted)
         if tip != attempt.onto and not (queued and pull["mergeable"]):  # a queue tests the result
@@ -79,11 +80,13 @@ class Proposal(Landing):
             ):
                 return False
             raise
-        return True
+        return self._holds_our_work(network.get(f"pulls/{attempt.pull}"))
 
     def has_landed(self) -> bool:
         number = self.attempt.pull
-        return bool(number and self._network(self.going).get(f"pulls/{number}")["merged"])
+        return bool(number) and self._holds_our_work(
+            self._network(self.going).get(f"pulls/{number}")
+        )
 
     def follow_up_landing(self, wanted: Wanted) -> str:
         network, attempt = self._network(wanted), self.attempt
@@ -101,13 +104,32 @@ class Proposal(Landing):
                 self.tell("Not pulled", why, "warning")
         return f"Pull request #{attempt.pull} was merged as {self.attempt.commit[:9]}."
 
+    def _holds_our_work(self, pull: Json) -> bool:
+        """Whether it is merged, and as we last pushed it. A person may have been quicker."""
+        attempt = self.attempt
+        ours = attempt.published and pull["head"]["sha"] == attempt.pushed[-1]
+        return bool(pull["merged"] and ours and pull["base"]["ref"] == attempt.target)
+
+    def _require_open(self, pull: Json) -> None:
+        if why := pulls.obstacle(pull, self.attempt.target):
+            self.note(published=False)  # so that the work stays on its branch here
+            raise Unlanded(Ending.HELD, why)
+
+    def _marked_by_merge(self, pull: Json) -> bool:
+        """If so, and the task is open all the same, someone has opened it again."""
+        if self.attempt.file == GITHUB:
+            return bool(pull["base"]["ref"] == self._network(self.going).get("")["default_branch"])
+        return self.repository.is_committed(self.workspace.file)
+
     def _propose(self, onto: str, loop: Loop, wanted: Wanted) -> list[ci.Check]:
         """Pushes the work, on top of `onto`, and waits for its CI."""
         network = self._network(wanted)
+        if self.attempt.pull:
+            self._require_open(network.get(f"pulls/{self.attempt.pull}"))
         self.rebuild(onto, loop, wanted)
         self._push(network)
         attempt = self.attempt
-        title = self.message(loop).partition("\n")[0]
+        title = self.task_file.subject(self.task)
         body = pulls.body(loop, self.task_file.closing(self.task))
         pull = pulls.open_or_update(
             network, attempt.pull, attempt.branch, attempt.target, title, body

@@ -26,6 +26,16 @@ def latest(network: Network, branch: str) -> Json | None:
     return max(found, key=lambda pull: (pull["state"] == "open", pull["number"]), default=None)
 
 
+def obstacle(pull: Json, target: str) -> str:
+    """Why that pull request cannot take a task's work to `target`, or nothing."""
+    if pull["merged_at"]:
+        return "Someone merged its pull request before the work was finished."
+    if pull["state"] == "closed":
+        return "Its pull request was closed. Reopen it, or delete its branch to start anew."
+    base: str = pull["base"]["ref"]
+    return f"Its pull request is for {base}, not {target}." * (base != target)
+
+
 def open_or_update(
     network: Network, number: int, branch: str, target: str, title: str, body: str
 ) -> Json:
@@ -57,11 +67,11 @@ def settled(network: Network, number: int, commit: str) -> Json:
     """The pull request, once GitHub has worked out whether it can be merged."""
     for tries, seconds in enumerate(_WAITS):
         pull: Json = network.get(f"pulls/{number}")
-        if pull["state"] == "closed" and not pull["merged"]:
-            raise Unlanded(Ending.HELD, "Someone closed its pull request.")
         known = pull["mergeable"] is not None and pull["head"]["sha"] == commit
         # "blocked" outlasts the last check by a moment.
-        if pull["merged"] or (known and (pull["mergeable_state"] != "blocked" or tries > 1)):
+        if pull["state"] == "closed" or (
+            known and (pull["mergeable_state"] != "blocked" or tries > 1)
+        ):
             return pull
         errand.sleep(seconds, network.wanted)
     raise Unlanded(Ending.HELD, "GitHub does not say that our commit can be merged.")

@@ -8,10 +8,11 @@ from pathlib import Path
 import tomlkit
 
 from ralph_loop import files, places, schemas
+from ralph_loop.backlog import learnings
 from ralph_loop.backlog.scaffold.draft import Draft, Json
 from ralph_loop.backlog.sources import json_spans, prd
 from ralph_loop.backlog.task_file import TaskFile
-from ralph_loop.backlog.workspace import IGNORE_LINES, NEW_PROGRESS
+from ralph_loop.backlog.workspace import IGNORE_LINES
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.settings import config
 
@@ -36,7 +37,7 @@ def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | No
     if not os.path.exists(
         os.path.join(root, ".ralph/progress.txt")
     ):  # learnings are never ours to drop
-        planned[".ralph/progress.txt"] = NEW_PROGRESS
+        planned[".ralph/progress.txt"] = learnings.HEADING
     if runtime:
         planned |= dict.fromkeys(f".ralph/ralph.{other}" for other in RUNTIMES)
         planned[f".ralph/ralph.{runtime}"] = _template(f"ralph.{runtime.replace('ts', 'js')}.txt")

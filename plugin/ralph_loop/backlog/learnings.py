@@ -1,0 +1,34 @@
+"""The file in which each task's agent leaves what the next should know."""
+
+import os
+import re
+
+from ralph_loop import files
+
+HEADING = "## Codebase Patterns\n"
+PATTERNS_CHARS, LATEST_CHARS = 4000, 3000
+
+
+def excerpt(text: str) -> str:
+    """The lasting lessons at the top, and the latest entries."""
+    if len(text) <= PATTERNS_CHARS + LATEST_CHARS:
+        return text.strip()
+    patterns = text[max(0, text.find(HEADING.strip())) :][:PATTERNS_CHARS]
+    patterns = re.split(r"(?m)^(?:---|## (?!Codebase))", patterns)[0].strip()
+    return f"{patterns}\n[…]\n{text[-LATEST_CHARS:]}"
+
+
+def added(before: str, now: str) -> str:
+    if now.startswith(before):
+        return now[len(before) :].strip()
+    known = set(before.splitlines())
+    return "\n".join(line for line in now.splitlines() if line not in known).strip()
+
+
+def append(path: str, learnt: str) -> None:
+    """Unless it is there already. The file keeps its kind of line end."""
+    if learnt not in files.read_if_there(path):
+        text = files.read_exact(path) or ""
+        lines = "\n" * bool(text and not text.endswith("\n")) + f"{learnt}\n"
+        lines = lines.replace("\n", "\r\n") if "\r\n" in text else lines
+        files.replace_text(os.path.realpath(path), text + lines)
