@@ -117,6 +117,13 @@ def test_no_task_passes_by_files_that_would_not_land(sandbox, kind):
     ) == (True, 2)
 
 
+def test_a_failed_task_keeps_the_worktree_that_holds_its_ignored_work(sandbox):
+    project = sandbox.project(prd("A") | {".gitignore": "lib/"})
+    agent = Puppet(sandbox, "put('lib/code', 'work'); put('x', ''); say(DONE)")
+    assert run(project, agent, "--parallel=1", "--check=test -e lib/code").returncode == 4
+    assert {path.read_text() for path in sandbox.records.glob("**/lib/code")} == {"work"}
+
+
 @pytest.mark.parametrize(
     "meddling",
     [

@@ -42,6 +42,8 @@ def any_event(random, loop, number):
         4: [events.Resumed(ticket, OWNER, raised, loop.verifiers, tree, loop.last_turn)],
         2: [
             events.UserSpoke(Note(f"note {number}", "More"), {}),
+            events.Said(Note(f"note {number}", "More", said=True)),
+            events.PauseAsked(),
             events.Interrupted(ticket, "Esc"),
             events.StepLost(ticket, loop.last_turn),
             events.Overflowed(ticket),
@@ -92,7 +94,7 @@ def test_never_done_without_the_evidence(history):
             continue
         if isinstance(event, events.TurnEnded):
             claimed, passed = event.reply == DONE, set()
-        elif isinstance(event, events.UserSpoke):
+        elif isinstance(event, events.UserSpoke | events.Said):
             claimed = False
         elif isinstance(event, events.Resumed):
             passed = set()
@@ -111,6 +113,21 @@ def test_never_done_without_the_evidence(history):
         if after.ending is Ending.DONE:
             assert claimed
             assert passed >= {*after.verifiers, *[ORACLE] * doubted}
+
+
+@for_any_history
+def test_never_done_before_the_agent_has_heard_a_say(history):
+    unheard = False
+    for before, event, after, effects in history:
+        unheard = unheard or (isinstance(event, events.Said) and after != before)
+        unheard = unheard and not any(type(effect) is Prompt for effect in effects)
+        assert not (unheard and after.ending is Ending.DONE)
+
+
+@for_any_history
+def test_no_iteration_begins_once_a_pause_is_asked_for(history):
+    for before, _, after, _ in history:
+        assert not before.pausing or after.iteration == before.iteration
 
 
 @for_any_history

@@ -93,7 +93,9 @@ class Apart(Site):
         self.pass_on_edits(self.task, self.require_task())
         self.note(learnt=self._learnt(), published=False)
         worktree, base = self.worktree, self.attempt.base
-        if reliance := self._reliance_on_leftovers(loop, wanted):
+        reliance = self._reliance_on_leftovers(loop, wanted)
+        self.note(needs_leftovers=bool(reliance))
+        if reliance:
             return self.report(FollowUp, loop, reliance)
         worktree.end_any_merge()
         own = worktree.tip_if_named(self.message(loop), base)
@@ -219,10 +221,12 @@ class Apart(Site):
             self.tell("Work saved", f"What an earlier run left is on the branch {branch}")
 
     def _clear_away(self) -> None:
-        worktree = self.worktree
-        if worktree.exists() and worktree.has_nested_work(self.attempt.base, self._leave()):
+        attempt, worktree = self.attempt, self.worktree
+        if worktree.exists() and (
+            attempt.needs_leftovers or worktree.has_nested_work(attempt.base, self._leave())
+        ):
             worktree.detach()
-            why = "holds work in a submodule or a repository of its own, which no branch can keep"
+            why = "holds work that no branch can keep, in ignored files or in a submodule"
             self.tell("Worktree kept", f"{worktree.root} {why}.", "warning")
         else:
             worktree.remove()

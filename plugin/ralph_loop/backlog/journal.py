@@ -47,6 +47,7 @@ class Attempt(NamedTuple):
     inherited: str = ""  # a commit with work that an earlier run proved
     learnt: str = ""
     aside: tuple[str, ...] = ()  # files that are moved out while the checks run without them
+    needs_leftovers: bool = False  # its checks pass only with files that no commit holds
     detached: bool = False  # the work is on its branch, and the worktree is used for landing
     onto: str = ""  # the target's commit that `commit` builds on
 
