@@ -140,6 +140,7 @@ def test_checks_test_the_worktree_even_where_they_name_the_project(sandbox):
     project = sandbox.project(
         prd("A") | {"src/code.py": "raise SystemExit(0)", ".gitignore": "env"}
     )
+    project.write("env/pyvenv.cfg", "")
     project.write("env/python", f'#!/bin/sh\nexec "{sys.executable}" -B "$@"').chmod(0o755)
     checks = [
         f"--check=cd '{project.path}' && test -e A.txt",
@@ -150,6 +151,14 @@ def test_checks_test_the_worktree_even_where_they_name_the_project(sandbox):
     env = {"PYTHONPATH": str(project / "src")}
     assert project.ralph("tasks", "--parallel=1", *agent.options, *checks, env=env).returncode == 0
     assert "exit status 7" in agent.prompts[1]
+
+
+@pytest.mark.parametrize("check", ["./mine.sh", "sh mine.sh", "sh '{}/mine.sh'"])
+def test_a_check_whose_script_is_not_committed_stops_the_run_at_once(sandbox, check):
+    project, agent = sandbox.project(prd("A")), Puppet(sandbox, WORK)
+    project.write("mine.sh", "true").chmod(0o755)
+    result = run(project, agent, "--parallel=1", "--check", check.format(project.path))
+    assert (result.returncode, agent.calls, "not committed" in result.stdout) == (1, [], True)
 
 
 @pytest.mark.parametrize("ignore", ["", "progress.txt"])

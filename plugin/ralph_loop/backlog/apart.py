@@ -21,6 +21,7 @@ from ralph_loop.processes import Process, errand
 from ralph_loop.tree import fingerprint
 from ralph_loop.tree.redirection import Redirection
 from ralph_loop.verify import checks, shell
+from ralph_loop.verify.guard import scripts
 from ralph_loop.verify.output import Output, telling_part
 
 SETUP_SECONDS = 3600
@@ -170,9 +171,18 @@ class Apart(Site):
                 files.replace_text(path, workspace.exact_text(name) or "", durable=False)
             if name == workspace.progress:
                 kept[name] = files.read_if_there(path)
+        self._require_scripts()
         tracked, untracked = worktree.changes()
         set_up = {path: self._describe(path) for path in tracked}
         self.note(users_files=(*untracked, *worktree.ignored()), set_up=set_up, kept=kept)
+
+    def _require_scripts(self) -> None:
+        """No turn could make a check pass whose own script is not there."""
+        root, checks = self.repository.root, self.shared.terms.settings.check
+        for name in scripts.run_by(checks, root, lambda path: files.read_text(f"{root}/{path}")):
+            if self._redirection().lacks(name) and not self.repository.is_ignored(name):
+                why = f"A check runs {name}, which is not committed, so no worktree has it."
+                raise Stop(Status.FAILED, f"{why} Commit it, or have --setup make it.")
 
     def _leave(self) -> Paths:
         attempt = self.attempt

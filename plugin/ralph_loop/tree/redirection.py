@@ -22,20 +22,28 @@ class Redirection:
         return self.mention.sub(lambda _: self.root, text)
 
     def command(self, line: str) -> str:
-        """For a copy that lacks the ignored files: a program among those stays the project's."""
+        """For a copy that lacks the ignored files: an installed tool may stay the project's."""
 
-        def only_in_project(path: str) -> bool:
-            return os.path.exists(self.project + path) and not os.path.exists(self.root + path)
+        def stays(path: str) -> bool:
+            top = os.path.join(self.project, os.path.normpath(path.lstrip("/")).split(os.sep)[0])
+            installed = top.endswith("node_modules") or os.path.exists(f"{top}/pyvenv.cfg")
+            return installed and self.lacks(path)
 
         def where(mention: re.Match[str]) -> str:
             rest = re.split(r"""[\s"';&|)]""", line[mention.end() :], maxsplit=1)[0]
-            return self.project if only_in_project(rest) else self.root
+            return self.project if stays(rest) else self.root
 
         line = self.mention.sub(where, line)
         program = re.match(r"[\w.-]+(?:/[\w.-]+)+(?=\s|\Z)", line)
-        if program and only_in_project(f"/{program[0]}"):
+        if program and stays(program[0]):
             return shlex.quote(f"{self.project}/{program[0]}") + line[program.end() :]
         return line
+
+    def lacks(self, path: str) -> bool:
+        """Whether only the project has that path."""
+        return os.path.exists(f"{self.project}/{path}") and not os.path.exists(
+            f"{self.root}/{path}"
+        )
 
     def python_path(self, programs: list[str], environment: Mapping[str, str]) -> dict[str, str]:
         """Puts the copy ahead of an editable install of the project."""
