@@ -79,6 +79,9 @@ HEALTHY = (
         (f"{HEALTHY}\nAPI Error: 500", Trouble.PASSING),
         ('File "ratelimit.py", line 429\nKeyError', Trouble.UNKNOWN),
         ('File "app.py", line 401, in check_authentication\nKeyError', Trouble.UNKNOWN),
+        ("Added the rate limiter.\nSegmentation fault", Trouble.UNKNOWN),
+        ("Editing authentication.py\nError: ECONNRESET", Trouble.PASSING),
+        ("ENOSPC: Disk quota exceeded", Trouble.UNKNOWN),
         ("", Trouble.UNKNOWN),
     ],
 )

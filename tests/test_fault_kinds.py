@@ -35,6 +35,22 @@ def test_another_conversation_is_never_captured(project, owner):
     assert host.goes_on() == (owner == "A")
 
 
+@pytest.mark.parametrize(
+    ("command", "waits"),
+    [
+        ("pytest tests/server/ 2>/dev/null", True),
+        ("npm i --save-dev x", True),
+        ("npm run dev", False),
+        ("jest --watch", False),
+    ],
+)
+def test_only_background_work_that_will_end_is_waited_for(project, command, waits):
+    host = Hooked(project)
+    host.start()
+    task = {"type": "shell", "status": "running", "command": command}
+    assert host.goes_on(background_tasks=[task]) != waits
+
+
 def test_a_cancel_between_the_hooks_read_and_its_write_stands(sandbox, project):
     cancel = "subprocess.run([sys.executable, '-P', '-m', 'ralph_loop', 'cancel']); sys.exit(1)"
     Puppet(sandbox, cancel, name="failing")

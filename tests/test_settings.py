@@ -93,3 +93,13 @@ def test_trust_holds_for_the_exact_text_in_one_project(sandbox, project):
         ("check", "make test; x")
     ]
     assert trust.unapproved(str(sandbox.project().path), [command]) == [command]
+
+
+def test_one_agents_settings_do_not_go_to_another_and_no_name_is_a_flag(sandbox, project):
+    sandbox.write(USER_FILE, 'agent = "claude"\nmodel = "opus"\nagent_arg = ["--verbose"]\n')
+    for agent, model in {"claude": "opus", "codex": None}.items():
+        found = layers.for_start(str(project.path), {"agent": agent}, layers.HEADLESS)[0]
+        assert (found.model, bool(found.agent_arg)) == (model, bool(model))
+    project.write(PROJECT_FILE, 'model = "--auto"')
+    with pytest.raises(Refusal, match="no dash"):
+        settings(project)

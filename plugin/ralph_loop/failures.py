@@ -31,15 +31,16 @@ def _status(codes: str) -> str:
 
 _USAGE_LIMIT = _words(
     r"usage.limit|(?:hour|weekly|session|daily|opus|sonnet) limit"
-    r"|(?:hit|reached) your (?:\w+ )?limit"
+    r"|(?:hit|reached) your (?!context)(?:\w+ )?limit"
     r"|out of (?:extra )?usage|limits? (?:will|to) reset|(?:exhausted|exceeded) your .{0,20}"
-    r"(?:quota|capacity)|quota (?:exceeded|will reset)|rate_limit_event"
+    r"(?:quota|capacity)|(?<!disk )quota (?:exceeded|will reset)|rate_limit_event"
     r"|\bresets \w{3} \d\d? at \d"
 )
-_RATE_LIMIT = _words(rf"rate[ _-]limit|too many requests|resource.exhausted|{_status('429')}")
+_RATE_LIMIT = _words(rf"rate[ _-]limit(?!er)|too many requests|resource.exhausted|{_status('429')}")
 _FATAL = _words(
     r"not logged in|please (?:run /login|log ?in|sign in)|invalid.{0,5}api.?key|api key not valid"
-    r"|incorrect api key|unauthori[sz]ed|\bauthentication|token (?:has )?expired|set an auth method"
+    r"|incorrect api key|unauthori[sz]ed|token (?:has )?expired|set an auth method"
+    r"|\bauthentication.?(?:fail|error|required|is required|expired)|(?:invalid|no) authentication"
     r"|credit balance|insufficient.(?:quota|credits?|funds|balance)|out of credits?|no credit"
     rf"|billing.(?:error|details)|spend(?:ing)? limit|payment required|{_status('401|402')}"
 )

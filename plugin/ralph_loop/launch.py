@@ -11,6 +11,7 @@ from ralph_loop.core.events import Resumed, Started
 from ralph_loop.core.moves import Step
 from ralph_loop.core.options import Settings
 from ralph_loop.core.state import HEADLESS, ORACLE, Loop, Owner
+from ralph_loop.core.text import listing
 from ralph_loop.engine import snapshot_of
 from ralph_loop.records import store
 from ralph_loop.records.record import Record
@@ -110,10 +111,18 @@ def resume(
     settings = adjust(settings)
     if raised := notices.raised_limit(loop._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
+    snapshot = snapshot_of(record, loop)
+    if settings.protect != loop.settings.protect and (
+        new := watch.not_followed(snapshot, settings.protect)
+    ):
+        raise Refusal(
+            f"git ignores {listing(new)}, so there is no copy from the start to protect. "
+            "Start a new loop with that --protect."
+        )
     verifiers = () if loop.interval else _verifiers(settings)
     verifiers = in_order([*verifiers, *{Work.name}.intersection(loop.verifiers)])
     warnings = [*remarks, *([] if loop.task_id else _neighbours(loop.project))]
-    tree = snapshot_of(record, loop).fingerprint()
+    tree = snapshot.fingerprint()
     _link(record, seat.owner)
     step = record.apply(
         Resumed(loop.ticket, seat.owner, settings, verifiers, tree, seat.last_turn, has_oracle)

@@ -169,6 +169,8 @@ def next_step(loop: Loop, phrases: Phrases) -> str:
     if loop.final:
         return "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
     resume = f"{phrases.resume} {raised_limit(loop)}".rstrip()
+    if loop.ending is Ending.MAX_TIME and not loop.limit_reached:  # a wait would have passed it
+        return f"Once that wait is over, go on with {resume}; or now, with a higher --max-time"
     if loop.ending is Ending.TESTS_CHANGED:
         return f"If the task called for them, go on with {resume} --allow-test-changes"
     if loop.status in (Status.NEEDS_PERSON, Status.FAILED):

@@ -142,3 +142,13 @@ def test_a_failure_midway_undoes_what_was_written(project):
         "README.md",
         "plan.md",
     ]
+
+
+def test_a_task_that_waits_for_a_blocked_one_is_not_made_ready(project):
+    project.write(
+        "plan.md",
+        "- [!] A1 Keys\n- [ ] A2 Pay (depends on A1)\n- [ ] A3 Bill (depends on A2)\n- [ ] A4 Go\n",
+    )
+    assert project.ralph("init", "--from=plan.md", "--yes").returncode == 0
+    stories = json.loads((project / "prd.json").read_text())["userStories"]
+    assert [story["status"] for story in stories] == ["blocked"] * 3 + ["todo"]

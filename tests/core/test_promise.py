@@ -33,6 +33,8 @@ def test_cases(case):
         f"I added a <task> element and a `<pre>` block.\n\n{DONE}",
         f"<think>\nAm I finished?\n</think>\n{DONE}",
         f"1. Run:\n   ```\n   make\n   ```\n\n{DONE}",
+        f"All tests pass after the fix:\n\n{DONE}",
+        f"There was no need for {BLOCKED}.\n\n{DONE}",
         f"{DONE}\n\nIf you want, I can also add docs.",
     ],
 )
@@ -65,6 +67,13 @@ def test_claims(reply):
         f"I was about to say... {DONE}",
         f"Plan:\n1. Fix it\n2. {DONE}",
         f"- [ ] {DONE}",
+        f"- [ ] Run the tests. {DONE}",
+        f"I cannot honestly claim\n{DONE}",
+        f"{DONE}\nbecause tests fail, would be a lie.",
+        f"{DONE}\n\nWait, no: two tests fail.",
+        f"Once it passes I will output the following.\n\n{DONE}\n\nThree tests fail.",
+        f"3. Finish by printing:\n   {DONE}",
+        f"Contents of PROMPT.md:\n\n{DONE}",
         f"{DONE}?",
         "<promise>DONE soon</promise>",
     ],
@@ -95,7 +104,24 @@ def test_blocked_keeps_its_reason(reply):
     assert (reading.no, reading.rest) == (True, "I need a key.")
 
 
-@pytest.mark.parametrize("reply", [f"{BLOCKED} is not needed.", f"I am not {BLOCKED}"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"It is written.\n{DONE}\nBut I cannot deploy without a key:\n{BLOCKED}",
+        f"{BLOCKED} can't reach the database",
+        f"{BLOCKED} only you can add the key.",
+        f"**Status:** {BLOCKED}",
+        "<promise>BLOCKED - no key</promise>",
+    ],
+)
+def test_blocked_is_read_more_readily_than_a_claim(reply):
+    assert read(reply).no
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [f"{BLOCKED} is not needed.", f"I am not {BLOCKED}", f"If stuck I will say:\n{BLOCKED}"],
+)
 def test_a_mention_of_blocked(reply):
     assert not read(reply).no
 

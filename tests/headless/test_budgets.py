@@ -51,3 +51,13 @@ def test_the_time_limit_cuts_a_turn_short(sandbox, project):
 def test_a_usage_limit_past_the_time_limit_is_not_waited_for(sandbox, project):
     agent = Puppet(sandbox, "sys.exit('Usage limit reached. Try again in 3 hours.')")
     assert run(project, agent, "--max-time=1h")[:2] == (3, 1)
+
+
+@pytest.mark.parametrize(("earlier", "status"), [([], 1), ([SPEND % ("'Working.'", 0.1)], 3)])
+def test_a_call_that_we_cut_short_is_not_free(sandbox, project, earlier, status):
+    message = {"id": "m", "usage": {"input_tokens": 50_000}, "content": []}
+    hang = f"say({{'type': 'assistant', 'message': {message}}}); time.sleep(300)"
+    agent = Puppet(sandbox, *earlier, hang, name="claude")
+    found, calls, loop = run(project, agent, "--max-cost=1", "--idle-timeout=3")
+    assert (found, calls) == (status, len(earlier) + 1)
+    assert "--idle-timeout" in loop["reason"] if status == 1 else loop["cost"] == pytest.approx(5.1)

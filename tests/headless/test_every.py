@@ -40,7 +40,16 @@ def test_the_agent_can_stop_it(sandbox, project):
     assert (result.returncode, line["status"], line["interval_seconds"]) == (0, "stopped", 600)
 
 
-@pytest.mark.parametrize("words", [["5x", "Go"], ["5m"], [], ["5m", "Go", "--ultrawork"]])
+@pytest.mark.parametrize("words", [["2", "hours", "Go"], ["2 hours", "Go"], ["120min", "Go"]])
+def test_an_interval_in_words(sandbox, project, words):
+    result = project.ralph("every", *words, "--json", *Puppet(sandbox, "say('STOP_LOOP')").options)
+    line = json.loads(result.stdout)
+    assert (line["interval_seconds"], line["prompt"]) == (7200, "Go")
+
+
+@pytest.mark.parametrize(
+    "words", [["5x", "Go"], ["2", "weeks", "Go"], ["5m"], [], ["5m", "Go", "--ultrawork"]]
+)
 def test_bad_usage(project, words):
     assert project.ralph("every", *words, "--agent-command", "cat").returncode == 2
 

@@ -11,12 +11,6 @@ _READ_ONLY = [
     "--safe-mode", "--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk",
     "--strict-mcp-config", "--no-session-persistence",
 ]  # fmt: skip
-_TOKENS = (
-    "input_tokens",
-    "cache_creation_input_tokens",
-    "cache_read_input_tokens",
-    "output_tokens",
-)
 
 
 class Claude:
@@ -75,17 +69,17 @@ class Reader(JsonReader):
         self.finished = self.finished or (self._has_result and status == 0)
         super().close(status)
         if self.error is not None:
-            self.error = "\n".join([*self._clues.values(), self.error])
+            self.error = "\n".join(filter(None, [*self._clues.values(), self.error]))
 
     def _take_message(self, event: Json, message: Json) -> None:
         parent, usage = event.get("parent_tool_use_id"), message.get("usage", {})
         if not message.get("id") or self._messages.get(parent) != message["id"]:
             self._messages[parent] = message.get("id", "")
-            self.usage = (self.usage or Usage()).plus(Usage(_tokens(usage)))
+            self.usage = (self.usage or Usage()).plus(Usage(reported.claude_tokens(usage)))
         if parent:
             return
         self.finished = self._has_result = False
-        self.context_tokens = _tokens(usage) or self.context_tokens
+        self.context_tokens = reported.claude_tokens(usage) or self.context_tokens
         self._clues["class"] = reported.text(event.get("error"))
         for block in message["content"]:
             self.more_to_come = block["type"] == "tool_use"
@@ -96,7 +90,9 @@ class Reader(JsonReader):
         self._has_result, self.more_to_come = True, False
         self.finished = not self._subagents  # their ends start another round
         self.conversation = reported.text(result.get("session_id")) or self.conversation
-        tokens = max(_tokens(result.get("usage")), self.usage.tokens if self.usage else 0)
+        tokens = max(
+            reported.claude_tokens(result.get("usage")), self.usage.tokens if self.usage else 0
+        )
         total = Usage(cost=reported.amount(result.get("total_cost_usd")))
         self.usage = Usage(tokens, total.beyond(self.job.counted).cost)
         self.reply, self.error = reported.text(result.get("result")), None
@@ -106,7 +102,3 @@ class Reader(JsonReader):
             self.error = "\n".join(map(str, filter(None, details))) or self.error
         for denial in result.get("permission_denials", []):
             self.deny(denial["tool_name"], denial.get("tool_input"))
-
-
-def _tokens(usage: object) -> int:
-    return reported.count(*map(usage.get, _TOKENS)) if isinstance(usage, dict) else 0

@@ -57,7 +57,7 @@ def with_approval(attempt: Callable[[], Result]) -> Result:
     try:
         return attempt()
     except trust.Untrusted as untrusted:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()) or "RALPH_LOOP_ID" in os.environ:
+        if not (os.isatty(0) and os.isatty(2)) or "RALPH_LOOP_ID" in os.environ:
             raise
         question = (
             f"This project's files would run:\n{trust.show(untrusted.commands)}\nAllow? [y/N] "

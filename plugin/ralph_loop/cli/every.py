@@ -9,6 +9,11 @@ from ralph_loop.settings import layers
 
 DEFAULT_SECONDS, FEWEST_SECONDS, MOST_SECONDS = 600, 30, 365 * 86400
 
+_WITH_UNIT = re.compile(
+    r"[\d.]+ (?:[smhd]|(?:sec|second|min|minute|hr|hour|day|week|month)s?)", re.I
+)
+_IN_WORDS = re.compile(r"([\d.]+) ?(s|m|h|d)(?:ec|econd|in|inute|r|our|ay)?s?", re.IGNORECASE)
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [INTERVAL] PROMPT [options]"
@@ -19,6 +24,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     words, interval = arguments.words, float(DEFAULT_SECONDS)
+    if words[2:] and _WITH_UNIT.fullmatch(both := " ".join(words[:2])):
+        words = [both, *words[2:]]
     if words and re.fullmatch(r"[-+.]?\d\S*( \w+)?" if words[1:] else r"\d\S*", words[0]):
         interval, words = _interval(words[0]), words[1:]
     prompt = checked_task(" ".join(words))
@@ -29,6 +36,8 @@ def run(arguments: Namespace) -> int:
 
 
 def _interval(word: str) -> float:
+    if (spelled := _IN_WORDS.fullmatch(word)) and not word.lower().endswith("ms"):
+        word = spelled[1] + spelled[2]
     try:
         return min(seconds(word), MOST_SECONDS)
     except ValueError:

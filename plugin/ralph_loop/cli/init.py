@@ -12,7 +12,7 @@ from ralph_loop.cli import shared
 from ralph_loop.core.backlog import TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
-from ralph_loop.settings import trust
+from ralph_loop.settings import trust, values
 from ralph_loop.tree.project import find_for_loop
 from ralph_loop.verify import detect
 
@@ -68,6 +68,7 @@ def _on_existing_files(root: str) -> str:
 def _create(journal: Journal, arguments: Namespace) -> bool:
     root = journal.project
     typed, configured = arguments.check or [], write.checks_in(root)
+    values.checked({"check": typed})
     draft = drafts.guess(root)
     draft = draft._replace(
         agent=arguments.agent or draft.agent,
@@ -77,7 +78,9 @@ def _create(journal: Journal, arguments: Namespace) -> bool:
         found = TaskFile(arguments.source).read()
         branch = found.branch if interview.BRANCH.fullmatch(found.branch) else draft.branch
         about = found.description or draft.description or draft.project
-        draft = draft._replace(tasks=found.tasks, branch=branch, description=about)
+        draft = draft._replace(
+            tasks=drafts.held_back(found.tasks), branch=branch, description=about
+        )
     else:
         draft = interview.hold(draft)
     planned = write.contents(root, draft, arguments.runtime)
@@ -101,7 +104,8 @@ def _amend(root: str, arguments: Namespace) -> bool:
     old = write.amendable(task_file)
     tasks = TaskFile(arguments.source).read().tasks if arguments.source else interview.stories()
     new = drafts.stories(
-        [task for task in tasks if task.status is TaskStatus.OPEN], old["userStories"]
+        [task for task in drafts.held_back(tasks) if task.status is TaskStatus.OPEN],
+        old["userStories"],
     )
     if not new:
         raise Refusal(f"{arguments.source} has no open task to add.")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from ralph_loop import manifest, plugins, tokens
-from ralph_loop.core.errors import Refusal
+from ralph_loop.core.errors import Refusal, explain
 from ralph_loop.hosts import Host
 from ralph_loop.tree.project import find_for_loop
 
@@ -43,9 +43,9 @@ def for_each(hosts: list[Host], action: Callable[[Host], str]) -> int:
     for host in hosts:
         try:
             print(f"{host.name}: " + action(host).replace("\n", "\n  "))
-        except Refusal as refusal:
-            print(f"{host.name}: {refusal}", file=sys.stderr)
-            status = refusal.exit_status
+        except Exception as error:
+            print(f"{host.name}: {explain(error)}", file=sys.stderr)
+            status = error.exit_status if isinstance(error, Refusal) else 1
     return status
 
 

@@ -14,6 +14,9 @@ CONTINUE = "continue"
 _CLOSERS = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 _QUOTE_IT = "If it is part of the task, put the whole task in quotes."
 
+_NEEDS_ARGUMENTS = re.compile(r"python[\d.]*|node|(?:ba|z)?sh|np[mx]|pnpm|yarn|uv|poetry|cargo|go")
+_ANOTHER_CAP = re.compile(r"max-iter\w*|max-(?:turns|loops)")  # as other tools name it
+
 _SPACE = re.compile(r"\s*")
 _WORD = re.compile(r"\S*")
 _DASHED = re.compile(r"([-–—]{1,3})([A-Za-z][\w-]{1,40}+)(=|(?=\s|\Z|:\w))")
@@ -75,6 +78,8 @@ def _take_options(text: str, position: int, options: dict[str, object]) -> int:
         if word[3] or option.kind is not Kind.SWITCH:
             start = position if word[3] else _end_of(_SPACE, text, position)
             value, position = _take_value(text, start, name)
+            if option.kind is Kind.COMMAND and text[start] not in _CLOSERS:
+                _check_whole(name, value, text[position : position + 200])
         if option.repeats:
             values = options.setdefault(name, [])
             assert isinstance(values, list)
@@ -92,6 +97,18 @@ def _take_value(text: str, start: int, name: str) -> tuple[str, int]:
     if end == start or text.startswith("--", start):
         raise Refusal(f"{flag(name)} needs a value: {OPTIONS[name].kind.description}. {_QUOTE_IT}")
     return text[start:end], end
+
+
+def _check_whole(name: str, command: str, rest: str) -> None:
+    """Cut to its first word, `python -m pytest` would pass whatever the agent did."""
+    following = "".join(rest.split()[:1])
+    its_flag = (
+        re.match(r"--?[A-Za-z]", following) and following.partition("=")[0].lower() not in FLAGS
+    )
+    if its_flag or _NEEDS_ARGUMENTS.fullmatch(command):
+        raise Refusal(
+            f'{flag(name)} takes one word, unless you add quotes: {flag(name)} "{command} ..."'
+        )
 
 
 def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
@@ -145,6 +162,8 @@ def _option_name(word: re.Match[str]) -> str | None:
 
 
 def _resembles(stem: str, known: str) -> bool:
+    if known == "max-iterations" and _ANOTHER_CAP.fullmatch(stem):
+        return True
     if len(stem) >= 8 and known.startswith(stem):
         return True
     return abs(len(stem) - len(known)) <= 3 and (

@@ -3,7 +3,18 @@
 from ralph_loop.core.effects import Announce, News, Verify
 from ralph_loop.core.events import Judged
 from ralph_loop.core.moves import Step, advance, end, go_on, pause, see
-from ralph_loop.core.state import ORACLE, Ending, Finding, Loop, Now, Phase, Ruling, Stage, Verdict
+from ralph_loop.core.state import (
+    ORACLE,
+    PROTECT,
+    Ending,
+    Finding,
+    Loop,
+    Now,
+    Phase,
+    Ruling,
+    Stage,
+    Verdict,
+)
 
 KEPT_REJECTIONS = 20
 
@@ -41,6 +52,9 @@ def take_judgement(loop: Loop, event: Judged, now: Now) -> Step:
     if finding.verifier == ORACLE and event.tree != loop.tree:
         finding = Finding(ORACLE, Verdict.UNCLEAR, "The files changed while it was reading them.")
         loop = loop._replace(findings=())
+    elif event.tree != loop.tree and finding.verifier in set(loop.verifiers) - {PROTECT}:
+        # What the checks wrote may include a protected file.
+        loop = loop._replace(findings=tuple(f for f in loop.findings if f.verifier != PROTECT))
     loop = see(_with_approval(loop, finding, event.tree), event.tree)._replace(limit_waits=0)
     match finding.verdict:
         case Verdict.PASSED:

@@ -14,4 +14,6 @@ class Refusal(RalphError):
 
 
 def explain(error: Exception) -> str:
-    return str(error) if isinstance(error, RalphError | OSError) else f"Unexpected {error!r}"
+    """Never by `repr`, which for some errors holds a whole file."""
+    expected = isinstance(error, RalphError | OSError)
+    return str(error) if expected else f"Unexpected {type(error).__name__}: {error}"

@@ -14,7 +14,8 @@ _TALK_AFTER = re.compile(
     r"(?:=+|(?:is|was|are|has|had|does|did|should|could|would|can|wo)(?:n['’]?t)?|can['’]?t|cannot"
     r"|will|must|might|may|seems?|looks|sounds|feels|means|keeps|kept|works|worked|needs|uses|runs"
     r"|ran|starts|started|stops|stopped|fails|failed|crashes|crashed|hangs|hung|broke|never|always"
-    r"|still|not|and|or|vs|versus|mode|keyword|command|option|feature|itself)(?![\w-])",
+    r"|still|not|and|or|vs|versus|mode|keyword|command|option|feature|itself|just(?= \w+ed\b)|got"
+    r"|went|took|made|ate|sucks|what|why|how|(?!embed|shred)[a-z]{2,}[a-df-z]ed)(?![\w-])",
     re.IGNORECASE,
 )
 _TALK_BEFORE = re.compile(
@@ -23,8 +24,12 @@ _TALK_BEFORE = re.compile(
     r"|says?|said|types?|typed|use|used|uses|try|tried|avoid|skip|stop|cancel|disable|enable|off"
     r"|run|start|trigger|remove|delete|rename|install|uninstall|support|supports|love|hate|understand"
     r"|(?:problems?|issues?|trouble|wrong|help|familiar|happy|not|stop|avoid|about|when|am|['’]m)"
-    r" (?:with|using))\Z",
+    r" (?:with|using)|I \w+ed|git checkout|(?:describe|explain) this"
+    r"|(?:without|no need to|(?:do )?not|don['’]t)(?: (?:using|any|do|invoke|need|want|with))?)\Z",
     re.IGNORECASE,
+)
+_ORDER = re.compile(
+    r"(?:stop|cancel|pause|kill|exit|quit|status|help|on|off|grep)\W*", re.IGNORECASE
 )
 _QUESTION = re.compile(
     r"(?:what|why|how|which|who|where|when (?:do|does|should)|is|are|does|do (?:i|you|we)|did"
@@ -42,7 +47,7 @@ def find_task(prompt: str, keywords: Collection[str]) -> str | None:
     words = {keyword.casefold() for keyword in keywords}
     task = _after_first_word(prompt, words) or _before_last_word(prompt, words)
     says_something = task and any(map(str.isalnum, task)) and task.casefold() not in words
-    return task if says_something else None
+    return task if task and says_something and not _ORDER.fullmatch(task) else None
 
 
 def _after_first_word(prompt: str, words: set[str]) -> str | None:

@@ -58,7 +58,7 @@ class Kind(Enum):
     COUNT_OR_OFF = "N", "a whole number, or 0 for off"
     DOLLARS = "USD", "an amount in dollars above 0, such as 2.50"
     DURATION = "D", "a duration such as 90s, 5m or 2h"
-    NAME = "NAME", "a name"
+    NAME = "NAME", "a name that begins with no dash"
     GLOB = "GLOB", "a path or a pattern, such as tests/** or *.lock"
     ARGUMENT = "ARG", "an argument"
     PROMISE = "TEXT", "up to 100 characters without < or >, and not BLOCKED"

@@ -29,22 +29,36 @@ _QUOTING = re.compile(
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
 _QUOTED_LINE = re.compile(r" {0,3}(?:>|&gt;)| {4}| {0,3}\t")
+_UNTICKED = re.compile(r"\s*(?:[-*+]|\d+[.)]) \[ \]")
+_REASON = re.compile(r":|\s[-–]\s|—")
 _DECORATION = "*_ \t\u00a0\u200b\ufeff\ufe0f"
 _CHEERS = "✅✔✓🎉"
 _SENTENCE_END = re.compile(rf"(?:[.!?。！？][\"”'’)\]]*|[{_CHEERS}])\Z")
 _NO_SENTENCE = re.compile(r"(?:\b(?:e\.g|i\.e|viz|vs|cf)\.|\.\.|^\s*\d+\.)\Z", re.IGNORECASE)
-_SPEECH = re.compile(
-    r"\b(?:say|write|print|output|emit|send|type|use|with|not|never)\Z", re.IGNORECASE
+_VERBS = (
+    r"(?:say|write|print|output|emit|send|type|use|claim|state|give|answer|declare|report|return"
+    r"|reply|respond|end|finish)"
+)
+_SPEECH = re.compile(rf"\b(?:{_VERBS}|with|not|never)\Z", re.IGNORECASE)
+_POINTS_AHEAD = re.compile(rf"\b{_VERBS} (?:with )?(?:the following|this)\.?\Z", re.IGNORECASE)
+_OF_SAYING = re.compile(
+    rf"\b(?:{_VERBS}s?|said|wrote|asks?|asked|told|reads?|instructions?|example|format)\b", re.I
 )
 _HYPOTHETICAL = re.compile(
-    r"\b(?:not|cannot|never|until|unless|once|when|after|before|if|will|would|should|must|later"
-    r"|asks?|asked|told|says?|said|reads?|wrote|instructions?|example|format)\b|n['’]t\b|['’]ll\b",
+    r"\b(?:not|cannot|never|until|unless|once|when|if|will|would|should|must|later|asks?|asked|told"
+    r"|says?|said|reads?|wrote|instructions?|example|format|contents|marker|printing|outputting"
+    rf"|omitting|withholding|(?:after|before)(?=.*\b{_VERBS}\b))\b|n['’]t\b|['’]ll\b",
     re.IGNORECASE,
 )
+_LABEL = re.compile(r"[\W_]*(?:(?:my |final )?(?:verdict|status|result|answer))[*_ ]*:[*_ ]*", re.I)
 _PREDICATE = re.compile(
-    r"(?:is|was|would|will|means?|does|should|can|could|applies|and|or|if|only|tag)(?:n['’]t)?\b"
+    r"(?:is|was|would|will|means?|does|should|(?:can|could)(?= be| only)|applies|and|or|if|tag"
+    r"|only(?= if| when| applies| means))(?:n['’]t)?\b"
 )
-_TAKEN_BACK = re.compile(r"\s*(?:yet|would|is not|isn['’]t|until|unless|once|when|if)\b")
+_TAKEN_BACK = re.compile(
+    r"\s*(?:yet|would|is not|isn['’]t|until|unless|once|when|if|because"
+    r"|(?i:is what|wait, no|not yet))\b"
+)
 
 
 class Reading(NamedTuple):
@@ -67,12 +81,13 @@ def read(reply: str, yes: str, no: str, sent: Iterable[str] = ()) -> Reading:
     for tag in _TAG.finditer(prose):
         word = _normal(tag[1])
         before, after = _beside(prose, tag)
-        if not _opens_statement(before, after) or _is_echo(*_beside(reply, tag), echoes):
+        refusing = _REASON.split(word, 1)[0].strip() == no
+        if not _opens_statement(before, after, refusing) or _is_echo(*_beside(reply, tag), echoes):
             continue
         if word == yes and _closes_statement(after):
             said_yes, reason = True, ""
-        elif word.partition(":")[0].strip() == no and not _PREDICATE.match(after.lstrip(" *_")):
-            said_no, reason = True, tag[1].partition(":")[2]
+        elif refusing and not _PREDICATE.match(after.lstrip(" *_")):
+            said_no, reason = True, "".join(_REASON.split(tag[1], 1)[1:])
         else:
             continue
         rest += [reply[position : tag.start()], reason]
@@ -107,13 +122,17 @@ def _beside(text: str, tag: re.Match[str]) -> tuple[str, str]:
     return text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
 
 
-def _opens_statement(before: str, after: str) -> bool:
+def _opens_statement(before: str, after: str, refusing: bool) -> bool:
+    """A refusal is read more readily, since to miss one can make a false "done"."""
     earlier, _, line = before.rpartition("\n")
-    if _QUOTED_LINE.match(line) or _inside_quotes(before, after):
+    if _QUOTED_LINE.match(line) or _UNTICKED.match(line) or _inside_quotes(before, after):
         return False
+    if refusing and _LABEL.fullmatch(line):
+        return True
     if lead := line.lstrip("# ").rstrip(_DECORATION):
         return bool(_SENTENCE_END.search(lead[-8:])) and not _NO_SENTENCE.search(lead)
-    return not _introduces_mention(earlier.rstrip().rpartition("\n")[2])
+    lead_in = earlier.rstrip().rpartition("\n")[2].rstrip(_DECORATION).rpartition(". ")[2]
+    return not _introduces_mention(lead_in) or (refusing and not _OF_SAYING.search(lead_in))
 
 
 def _inside_quotes(before: str, after: str) -> bool:
@@ -123,10 +142,9 @@ def _inside_quotes(before: str, after: str) -> bool:
     )
 
 
-def _introduces_mention(line: str) -> bool:
-    """Whether `line` runs on into the next, as in "Once the tests pass I will print:"."""
-    sentence = line.rstrip(_DECORATION).rpartition(". ")[2]
-    runs_on = sentence.endswith(":") or _SPEECH.search(sentence)
+def _introduces_mention(sentence: str) -> bool:
+    """Whether it runs on into the next line, as in "Once the tests pass I will print:"."""
+    runs_on = sentence.endswith(":") or _SPEECH.search(sentence) or _POINTS_AHEAD.search(sentence)
     return bool(runs_on and _HYPOTHETICAL.search(sentence))
 
 

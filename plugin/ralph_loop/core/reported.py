@@ -15,3 +15,8 @@ def amount(value: object) -> float:
 
 def count(*values: object) -> int:
     return sum(int(amount(value)) for value in values)
+
+
+def claude_tokens(usage: object) -> int:
+    kinds = ("input", "cache_creation_input", "cache_read_input", "output")
+    return count(*(usage.get(f"{kind}_tokens") for kind in kinds)) if isinstance(usage, dict) else 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ralph_loop.core.options import Settings
 
-ORACLE = "oracle"
+PROTECT, ORACLE = "protect", "oracle"
 HEADLESS = "headless"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ralph_loop import engine, failures
-from ralph_loop.agents import Agent, Job, Reader
+from ralph_loop.agents import Agent, Job, PlainReader, Reader
 from ralph_loop.clock import POLL_SECONDS, Stopwatch
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Moved, Spent
@@ -56,13 +56,27 @@ class Attempt:
         reader.more_to_come = False
         if reader.usage is None and reader.finished:
             reader.usage = engine.estimate(loop, self.job.prompt + reader.reply)
+        cost_known = not stopped_for or self._price_cut_call()
         self._note_conversation()
         self._bill()
         if reader.finished and reader.error is None:
             return reader
-        if stopped_for and not reader.error:
-            raise AgentFailed(Failure(Trouble.PASSING, stopped_for))
-        raise AgentFailed(self._failure(process.status))
+        if not cost_known:
+            why = f"{stopped_for} Its cost is not known, so --max-cost could not be kept."
+            raise AgentFailed(Failure(Trouble.FATAL, why))
+        failure = self._failure(process.status)
+        if stopped_for and (not reader.error or failure.trouble is Trouble.UNKNOWN):
+            failure = Failure(Trouble.PASSING, stopped_for)
+        raise AgentFailed(failure)
+
+    def _price_cut_call(self) -> bool:
+        """Some agents name a cost only in their result. Returns whether a limit can be kept."""
+        usage, spent = self.reader.usage, self.loop.spent
+        if not (self.loop.settings.max_cost and usage and usage.tokens) or usage.cost:
+            return True
+        if spent.cost and spent.tokens:
+            self.reader.usage = usage._replace(cost=usage.tokens * spent.cost / spent.tokens)
+        return bool(spent.cost and spent.tokens)
 
     def _follow(self, process: Process, log: OutputLog, wanted: Callable[[], bool]) -> str | None:
         """Reads to the end. Returns why we ended the program, if we did."""
@@ -122,9 +136,10 @@ class Attempt:
     def _failure(self, status: int | None) -> Failure:
         """The agent's own account of the error comes first: stderr also holds what it got over."""
         account, complaints = self.reader.error or "", self._complaints.decode(errors="replace")
-        failure = failures.classify(account, time.time())
+        complaints = complaints.replace(self.job.prompt, "")
+        prose = isinstance(self.reader, PlainReader)  # which may be about anything
+        failure = failures.classify(complaints if prose else account, time.time())
         if failure.trouble is Trouble.UNKNOWN:
-            complaints = complaints.replace(self.job.prompt, "")
             failure = failures.classify(f"{complaints}\n{account[-2000:]}", time.time())
         what = f"exited with status {status}" if status else "gave no result"
         prefix = (

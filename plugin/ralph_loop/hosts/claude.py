@@ -9,19 +9,16 @@ from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
 
-_TOKENS = (
-    "input_tokens",
-    "cache_creation_input_tokens",
-    "cache_read_input_tokens",
-    "output_tokens",
-)
 _NO_LOGIN = (
     "claude is not logged in when a hook starts it: hosts keep keys such as "
     "CLAUDE_CODE_OAUTH_TOKEN from their hooks."
 )
 _CAP = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 # Waiting for one of these would be waiting all night.
-_NEVER_ENDS = r"\b(?:dev|serve|server|runserver|start|watch|nodemon|uvicorn|gunicorn)\b|tail -[fF]"
+_NEVER_ENDS = (
+    r"(?:(?<![\w/-])|(?<=\s--)|(?<=\./))"
+    r"(?:dev|serve|server|runserver|start|watch|nodemon|uvicorn|gunicorn)(?![\w/])|tail -[fF]"
+)
 
 
 class Claude(dialect.Dialect):
@@ -67,8 +64,7 @@ class Claude(dialect.Dialect):
             case {"type": "assistant", "message": message}:
                 tidings.interruption = ""
                 tidings.used_tool |= any(part["type"] == "tool_use" for part in message["content"])
-                used = reported.count(*map(message["usage"].get, _TOKENS))
-                tidings.tokens[str(message["id"])] = used
+                tidings.tokens[str(message["id"])] = reported.claude_tokens(message["usage"])
             case {"type": "queue-operation", "content": str(typed)}:
                 # A command typed during a loop is only queued, for as long as the loop lasts.
                 if typed.split()[:1] == ["/cancel-ralph"]:
@@ -114,9 +110,12 @@ class Claude(dialect.Dialect):
             return super().hook_entry(fields, words, project)
         return {"hooks": [fields | {"command": words[0], "args": words[1:]}]}
 
-    def clash(self, project: str) -> tuple[str, str] | None:
+    def settings_in_force(self, project: str) -> list[str]:
         shared = os.path.join(_folder(project), "settings.json")
-        paths = [self.settings_file(None), shared, self.settings_file(project)]
+        return [self.settings_file(None), shared, self.settings_file(project)]
+
+    def clash(self, project: str) -> tuple[str, str] | None:
+        paths = self.settings_in_force(project)
         pattern = r'"(ralph-(?:loop|wiggum)@[^"]+)"\s*:\s*(true|false)'
         states = dict(
             pair for path in paths for pair in re.findall(pattern, files.read_if_there(path))

@@ -91,7 +91,7 @@ def _start(
         raise Refusal(_already_running(conversation, found[1]))
     options = implied | request.options
     if request.task is None:
-        record = found[0] if found else _latest_stopped(conversation.folder)
+        record = found[0] if found and not found[1].final else _latest_stopped(conversation.folder)
         launched = launch.resume(record, options, conversation.seat())
     else:
         launched = launch.start(conversation.folder, request.task, options, conversation.seat())

@@ -52,7 +52,7 @@ def for_start(
     from_files = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
     in_force = {name: stored[name] for name in stored if name in from_files and name not in nearest}
     trust.require(project, trust.commands_in({k: v for k, v in in_force.items() if k in allowed}))
-    values = in_force | nearest
+    values = _without_others(in_force, stored, nearest) | nearest
     if values.get("ultrawork") and kind is not BACKLOG:
         values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
     warnings = [
@@ -65,9 +65,25 @@ def for_start(
 def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
     """Files are not read again: the agent may have changed them."""
     values = _typed(typed, kind)
-    if "agent" in values and values["agent"] != settings.agent:
-        settings = settings._replace(model=None, agent_arg=())  # they were another agent's
-    return settings._replace(json=False)._replace(**values)
+    earlier = settings._replace(json=False)._asdict()
+    return Settings(**_without_others(earlier, earlier, values) | values)
+
+
+def _without_others(
+    values: dict[str, Any], stored: dict[str, Any], typed: dict[str, Any]
+) -> dict[str, Any]:
+    """A model or an argument that was set for one agent is not passed to another."""
+    own = {"agent": ("model", "agent_arg"), "oracle": ("oracle_model",)}
+    replaced = [
+        role
+        for role in own
+        if role in typed
+        and (stored.get(role) or stored.get(f"{role}_command"))
+        and typed[role] != stored.get(role)
+    ]
+    return {
+        name: values[name] for name in values if not any(name in own[role] for role in replaced)
+    }
 
 
 def _typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:

@@ -50,7 +50,9 @@ _TYPES: dict[Kind, Any] = {
     Kind.DOLLARS: Annotated[
         float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda usd: str(usd).lstrip("$"))
     ],
-    Kind.NAME: _Text,
+    Kind.NAME: Annotated[
+        str, StringConstraints(strip_whitespace=True, pattern=r"^[^-\x00][^\x00]*$")
+    ],
     Kind.GLOB: _Text,
     Kind.ARGUMENT: Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
     Kind.COMMAND: _Text,

@@ -16,7 +16,14 @@ class Redirection:
     def __init__(self, project: str, root: str) -> None:
         self.project = project
         self.root = root
-        self.mention = re.compile(rf"(?<![\w./-]){re.escape(project)}(?![\w.-])")
+        self.spellings = [project]
+        if project.startswith(home := os.path.realpath(os.path.expanduser("~")) + os.sep):
+            self.spellings += [
+                f"{name}/{project[len(home) :]}" for name in ("~", "$HOME", "${HOME}")
+            ]
+        self.mention = re.compile(
+            rf"(?<![\w./-])(?:{'|'.join(map(re.escape, self.spellings))})(?![\w.-])"
+        )
 
     def redirected(self, text: str) -> str:
         return self.mention.sub(lambda _: self.root, text)

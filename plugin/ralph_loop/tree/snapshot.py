@@ -56,6 +56,7 @@ class Snapshot:
             git.Git(self.root).run("init", "--quiet", "--bare", "--template=", self.folder)
         with open(self._path("config"), "a", encoding="utf-8") as config:
             config.write(_SETTINGS)
+        self._unhide()
         # Or after a fresh checkout, git would reread every file at each look.
         self.git.ask("update-index", "-q", "--refresh", "--force-write-index")
         stand_ins = self._store_files(self.git, also=(), too_large={})
@@ -140,6 +141,13 @@ class Snapshot:
         with suppress(FileNotFoundError):
             shutil.copy(os.path.join(common, "info", "exclude"), self._path("info"))
         return os.path.join(own, "index")
+
+    def _unhide(self) -> None:
+        """git is often told to overlook edits to a file, such as a local configuration."""
+        marked = [e[2:] for e in git.split(self.git.run("ls-files", "-z", "-v")) if e[0] in "hSs"]
+        if there := [path for path in marked if os.path.lexists(os.path.join(self.root, path))]:
+            for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+                self.git.run("update-index", option, "-z", "--stdin", stdin=git.join(there))
 
     @contextmanager
     def _scratch_index(self) -> Iterator[git.Git]:

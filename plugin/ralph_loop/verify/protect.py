@@ -6,7 +6,7 @@ from pathlib import PurePath
 from ralph_loop import tokens
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import Finding, Verdict
+from ralph_loop.core.state import PROTECT, Finding, Verdict
 from ralph_loop.core.text import listing
 from ralph_loop.tree.changes import may_hold_secrets
 from ralph_loop.verify import Claim, watch
@@ -15,14 +15,23 @@ PATCH_TOKENS = 2000
 
 
 class Protect:
-    name = "protect"
+    name = PROTECT
 
     def applies(self, settings: Settings) -> bool:
         return bool(settings.protect)
 
     def verify(self, claim: Claim) -> Finding:
         watched, protected = watch.Watch(claim.snapshot), watch.matcher(claim.loop.settings.protect)
-        touched = [path for path in watched.changed if protected(path)]
+        patterns = [pattern.lstrip("/") for pattern in claim.loop.settings.protect]
+
+        def reaches_into(folder: str) -> bool:
+            return any(pattern.startswith(f"{folder}/") for pattern in patterns)
+
+        touched = [
+            path
+            for path in watched.changed
+            if protected(watched.standing_for(path)) or reaches_into(path)
+        ]
         if not touched:
             return Finding(self.name, Verdict.PASSED, "No protected file has changed.")
         names = listing([f"{path} ({watched.changed[path]})" for path in touched])

@@ -42,6 +42,12 @@ def begin(snapshot: Snapshot, settings: Settings) -> None:
     files.replace_text(_facts_file(snapshot), json.dumps(facts))
 
 
+def not_followed(snapshot: Snapshot, protect: tuple[str, ...]) -> list[str]:
+    """The ignored files that `protect` matches, and that the patterns at the start did not."""
+    first = tuple(json.loads(files.read_text(_facts_file(snapshot)))["protect"])
+    return sorted(set(_hidden(snapshot, protect)).difference(_hidden(snapshot, first)))
+
+
 class Watch:
     """The followed files at the start, and at the moment that this was made."""
 
@@ -65,6 +71,10 @@ class Watch:
     @cached_property
     def original_paths(self) -> set[str]:
         return set(git.split(self.snapshot.git.run("ls-tree", "-rz", "--name-only", self.before)))
+
+    def standing_for(self, path: str) -> str:
+        """A change inside a nested repository shows only under the name of its folder."""
+        return f"{path}/file" if os.path.isdir(os.path.join(self.snapshot.root, path)) else path
 
     def originals(self, paths: list[str]) -> dict[str, str]:
         return changes.contents(self.snapshot, self.before, paths)

@@ -10,8 +10,9 @@ from graphlib import TopologicalSorter
 from json import loads
 from typing import Any, NamedTuple
 
-from ralph_loop import files
+from ralph_loop import files, places
 from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.settings import config
 
 Json = dict[str, Any]
 
@@ -58,13 +59,26 @@ def guess(root: str) -> Draft:
     readme = files.read_if_there(os.path.join(root, "README.md"))[:20_000]
     prose = re.search(r"^\w.*(?:\n\w.*)*+(?!\n[=-])", readme, re.MULTILINE)
     about = about or (" ".join(prose[0].split())[:300] if prose else "")
-    agent = next(filter(shutil.which, RUNNER_ARGUMENTS), "opencode")
+    settings = config.read(places.user_config()) | config.read(places.project_config(root))
+    chosen = [name for name in RUNNER_ARGUMENTS if name == settings.get("agent")]
+    agent = next(filter(shutil.which, [*chosen, *RUNNER_ARGUMENTS]), "opencode")
     return Draft(agent, name, about, branch_for(name), [], [])
 
 
 def branch_for(words: str) -> str:
     slug = "-".join(re.findall(r"[a-z0-9]+", words.lower())[:5])
     return f"ralph/{slug or 'work'}"
+
+
+def held_back(tasks: list[Task]) -> list[Task]:
+    """A task that waits for a blocked or a skipped one is blocked too."""
+    stuck = {task.id for task in tasks if task.status in (TaskStatus.BLOCKED, TaskStatus.SKIPPED)}
+    waiting = set()
+    for task in _in_order(tasks):
+        if task.status is TaskStatus.OPEN and not stuck.isdisjoint(task.depends_on):
+            stuck.add(task.id)
+            waiting.add(task.id)
+    return [t._replace(status=TaskStatus.BLOCKED) if t.id in waiting else t for t in tasks]
 
 
 def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:

@@ -42,10 +42,12 @@ def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | No
         planned |= dict.fromkeys(f".ralph/ralph.{other}" for other in RUNTIMES)
         planned[f".ralph/ralph.{runtime}"] = _template(f"ralph.{runtime.replace('ts', 'js')}.txt")
     if draft.checks != checks_in(root):
-        settings = tomlkit.parse(_exact(places.project_config(root)).removeprefix("\ufeff"))
+        settings = tomlkit.parse(
+            (files.read_exact(places.project_config(root)) or "").removeprefix("\ufeff")
+        )
         settings[next((key for key in settings if key.lower() == "check"), "check")] = draft.checks
         planned[".ralph-loop.toml"] = tomlkit.dumps(settings)
-    ignores = _exact(os.path.join(root, ".gitignore"))
+    ignores = files.read_exact(os.path.join(root, ".gitignore")) or ""
     if missing := [
         line for line in IGNORE_LINES if line not in ignores.replace("\ufeff", "").split()
     ]:
@@ -120,7 +122,3 @@ def _laid_out(story: Json, space: str) -> str:
 
 def _template(name: str) -> str:
     return files.read_text(os.path.join(os.path.dirname(__file__), "templates", name))
-
-
-def _exact(path: str) -> str:
-    return Path(path).read_bytes().decode(errors="surrogateescape") if os.path.isfile(path) else ""

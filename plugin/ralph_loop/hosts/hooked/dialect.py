@@ -109,6 +109,9 @@ class Dialect(ABC):
     ) -> dict[str, str]:
         """By path. In `body`, $ARGUMENTS stands for what is typed after the command."""
 
+    def settings_in_force(self, project: str) -> list[str]:
+        return [self.settings_file(None), self.settings_file(project)]
+
     def has_hooks(self, project: str | None) -> bool:
         return HOOK_CODE in files.read_if_there(self.settings_file(project))
 

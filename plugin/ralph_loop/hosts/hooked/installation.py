@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 
@@ -15,6 +16,7 @@ from ralph_loop.hosts.hooked.settings_file import SettingsFile
 from ralph_loop.records import store
 
 _COMMAND_MARK = "ralph-loop doctor"
+_HOOKS_OFF = re.compile(r'"(disableAllHooks)"\s*:\s*true|"(hooksConfig)"[^}]*"enabled"\s*:\s*false')
 
 
 class HookedHost:
@@ -63,6 +65,15 @@ class HookedHost:
 
     def diagnose(self, project: str) -> list[Diagnosis]:
         found = [self._check(scope) for scope in (None, project) if self.installed(scope)]
+        for path in self.dialect.settings_in_force(project) if found else ():
+            if switch := _HOOKS_OFF.search(files.read_if_there(path)):
+                found.append(
+                    Diagnosis(
+                        self.name,
+                        f"{path} turns all hooks off",
+                        f"Remove {switch[1] or switch[2]}.",
+                    )
+                )
         if clash := self.dialect.clash(project):
             found.append(Diagnosis(self.name, *clash))
         return found
@@ -83,10 +94,6 @@ class HookedHost:
                 or "is incomplete, or from another version"
             )
             return Diagnosis(self.name, f"{settings.path} {problem}", mend)
-        if settings.content.get("disableAllHooks"):
-            return Diagnosis(
-                self.name, f"{settings.path} turns all hooks off", "Remove disableAllHooks."
-            )
         to_do = self.dialect.still_to_do(project) or None
         return Diagnosis(self.name, f"installed in {settings.path}", to_do, serious=False)
 

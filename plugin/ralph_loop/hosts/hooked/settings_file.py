@@ -76,8 +76,7 @@ class SettingsFile:
             os.remove(self._real)
         else:
             self._write(original)
-        with suppress(FileNotFoundError):
-            os.remove(self._backup)
+        files.remove_if_there(self._backup)
 
     def _in_its_style(self, content: Json) -> str:
         indent = re.search(r'\n([ \t]+)"', self._text or "")

@@ -121,7 +121,7 @@ class Copy(Redirection):
         """Editable installs, scripts' first lines and build caches all name the project."""
         with open(source, "rb") as file:
             content = file.read()
-        if os.fsencode(self.project) in content and b"\0" not in content:
+        if any(os.fsencode(each) in content for each in self.spellings) and b"\0" not in content:
             content = os.fsencode(self.redirected(os.fsdecode(content)))
         with open(target, "wb") as file:
             file.write(content)

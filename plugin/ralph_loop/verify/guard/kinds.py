@@ -5,7 +5,7 @@ import re
 from ralph_loop.verify.guard import mixed
 
 _TEST_FOLDER = re.compile(
-    r"(?:^|/)(?:(?:[^/]*[._-])?tests?|specs?|e2e|cypress|test[_-]?(?:data|cases|files|utils)"
+    r"(?:^|/)(?:(?:[^/]*[._-])?tests?|testing|specs?|e2e|cypress|test[_-]?(?:data|cases|files|utils)"
     r"|fixtures|snapshots|golden|__(?:tests?|snapshots|mocks|fixtures)__)/",
     re.IGNORECASE,
 )

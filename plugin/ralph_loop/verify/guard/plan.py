@@ -1,6 +1,7 @@
 """Works out what must go back to its original for a replay."""
 
 import re
+from fnmatch import fnmatch
 from typing import NamedTuple
 
 from ralph_loop.verify.guard import inline, kinds, mixed, scripts
@@ -11,6 +12,9 @@ _SWITCHED_OFF = re.compile(
     r"|\bSkip|\b_?exit\b|__test__|\breturn;?\s*$)",
     re.MULTILINE,
 )
+_PYTEST_SETTINGS = ["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"]
+_PYTHON_FILES = re.compile(r"^python_files *=(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*(?:async )?(?:def|class|function) (\w+)", re.MULTILINE)
 
 
 class Plan(NamedTuple):
@@ -28,7 +32,8 @@ class Plan(NamedTuple):
 def make(watched: Watch, checks: tuple[str, ...]) -> Plan:
     changed, project = watched.changed, watched.snapshot.root
     run = scripts.run_by(checks, project, lambda path: watched.originals([path])[path])
-    steering = [path for path in changed if kinds.steers_checks(path) or path in run]
+    run |= _named_as_configured(watched)
+    steering = [p for p in changed if kinds.steers_checks(watched.standing_for(p)) or p in run]
     if not steering:
         return Plan([], [], {}, [], had_tests=True)
     had_tests = any(map(kinds.tests_something, watched.original_paths))
@@ -57,6 +62,15 @@ def make(watched: Watch, checks: tuple[str, ...]) -> Plan:
     return Plan(restore, leave_out, rewrite, configuration, had_tests)
 
 
+def _named_as_configured(watched: Watch) -> set[str]:
+    """Changed tests that only pytest's `python_files` makes tests."""
+    unknown = [p for p in watched.changed if p.endswith(".py") and not kinds.is_test(p)]
+    settings = "\n".join(watched.originals(_PYTEST_SETTINGS).values()) if unknown else ""
+    patterns = set(re.findall(r"[\w*?.-]+\.py", " ".join(_PYTHON_FILES.findall(settings))))
+    patterns.discard("*.py")  # which makes tests of the product too
+    return {p for p in unknown if any(fnmatch(kinds.name_of(p), each) for each in patterns)}
+
+
 def _asked_for(added: list[str], named: set[str], watched: Watch) -> set[str]:
     """New tests that a check names, itself or by a new folder, and the data that came with them."""
     new_folders = tuple(
@@ -71,10 +85,13 @@ def _asked_for(added: list[str], named: set[str], watched: Watch) -> set[str]:
 
 def suspects(plan: Plan, watched: Watch) -> list[str]:
     """Without a replay to clear them: all configuration, and old tests that did more than grow."""
+    originals = watched.originals(plan.restore)
     cut = (
         path
         for path in plan.restore
-        if watched.changed[path] != "modified" or _takes_away(watched.patches[path])
+        if watched.changed[path] != "modified"
+        or _takes_away(watched.patches[path])
+        or _redefines(watched.patches[path], originals.get(path, ""))
     )
     return sorted({*plan.configuration, *cut})
 
@@ -87,6 +104,12 @@ def _takes_away(patch: str) -> bool:
     )
 
 
+def _redefines(patch: str, original: str) -> bool:
+    """A second definition of a name takes the place of the first."""
+    added = "\n".join(line[1:] for line in patch.split("\n") if line.startswith("+"))
+    return not set(_DEFINITION.findall(added)).isdisjoint(_DEFINITION.findall(original))
+
+
 def inline_losses(watched: Watch, checks: tuple[str, ...]) -> dict[str, list[str]]:
     """By source file, the inline tests that are no longer what they were."""
     sources = [path for path in watched.changed if path.endswith((".rs", ".py"))]
@@ -94,7 +117,7 @@ def inline_losses(watched: Watch, checks: tuple[str, ...]) -> dict[str, list[str
     before = {path: text for path, text in before.items() if path.endswith(".rs") or ">>> " in text}
     if any(path.endswith(".py") for path in before):
         # Examples in docstrings are tests only where something runs them.
-        settings = watched.originals(["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"])
+        settings = watched.originals(_PYTEST_SETTINGS)
         if "doctest" not in "".join([*checks, *settings.values(), *before.values()]).replace(
             "doctest:", ""
         ):

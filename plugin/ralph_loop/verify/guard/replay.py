@@ -10,7 +10,7 @@ from ralph_loop.tree.snapshot import STAND_IN, behind_link
 from ralph_loop.verify import Claim, checks
 from ralph_loop.verify.guard import copy, plan
 from ralph_loop.verify.guard.copy import Copy, NoReplay
-from ralph_loop.verify.shell import programs
+from ralph_loop.verify.shell import programs, simple_commands
 from ralph_loop.verify.watch import Watch
 
 _A_TEST_FAILED = re.compile(
@@ -19,6 +19,7 @@ _A_TEST_FAILED = re.compile(
     re.MULTILINE,
 )
 _TOO_FEW_TESTS = re.compile(r"coverage|threshold|floor|too few|at least|no tests", re.IGNORECASE)
+_REMOTE = ("docker", "docker-compose", "podman", "kubectl", "ssh")
 _NOTHING_TO_RUN = re.compile("no test specified|Missing script|No rule to make target")
 
 
@@ -27,6 +28,7 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
     if any(text.startswith(STAND_IN) for text in watched.originals(todo.restore).values()):
         raise NoReplay("an original was too large to keep")
     with copy.scratch(claim.loop.folder, claim.loop.id, claim.wanted) as scratch:
+        _require_contained(claim.loop.settings.check, scratch)
         aside = os.path.join(scratch.folder, "today")
         _move(todo.paths, scratch.root, aside)
         _put_back_originals(scratch, watched, todo)
@@ -38,6 +40,18 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
         if _run(claim, scratch).problem:
             raise NoReplay("the checks fail in a copy of the project even with today's tests")
         return result._replace(output=result.output.replace(scratch.root, scratch.project))
+
+
+def _require_contained(checks: tuple[str, ...], scratch: Copy) -> None:
+    """A check that finds its way back to the real project would pass there."""
+    for words in (words for line in checks for words in simple_commands(scratch.redirected(line))):
+        if words[0] in _REMOTE and (words[0] == "ssh" or "exec" in words):
+            raise NoReplay(f"{words[0]} runs the check where there is no copy")
+        for word in words[1:]:
+            path = os.path.expanduser(os.path.expandvars(word))
+            linked = os.path.isabs(path) and os.path.isdir(path)
+            if linked and scratch.mention.match(os.path.realpath(path)):
+                raise NoReplay(f"{word} leads to the project itself")
 
 
 def _run(claim: Claim, scratch: Copy) -> checks.Result:

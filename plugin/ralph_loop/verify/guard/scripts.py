@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
+from ralph_loop.verify.guard import kinds
 from ralph_loop.verify.shell import simple_commands
 
 MAX_DEPTH = 4
@@ -18,10 +19,23 @@ _INTERPRETER = re.compile(
     r"(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|ruby|perl|php|pwsh|source|\.)(?:\.exe)?"
 )
 _WRAPPER = re.compile(
-    r"env|exec|time|timeout|nice|uv|poetry|pipenv|npx|bun|deno|run|if|then|!|\d+\w?"
+    r"env|exec|time|timeout|nice|uv|poetry|pipenv|npx|bun|deno|run|if|then|!|\d+\w?|-.*"
 )
 _NO_SCRIPT = re.compile(r"-[a-zA-Z]*[cme]|-p|--(?:test|eval|check|print)")
-_ABOUT_CHECKING = re.compile(r"test|check|verify|lint|\bci\b|\.sh$", re.IGNORECASE)
+_TAKES_VALUE = re.compile(r"-[WXr]|[-+][a-z]*[oO]|--(?:require|import|loader)")
+_TEST_RUNNERS = {
+    "pytest",
+    "py.test",
+    "unittest",
+    "--test",
+    "jest",
+    "vitest",
+    "mocha",
+    "bats",
+    "rspec",
+}
+_NAMES_CONFIGURATION = re.compile(r"--(?:config(?:-file)?|rcfile)")
+_ABOUT_CHECKING = re.compile(r"test|check|verify|validat|smoke|lint|\bci\b|\.sh$", re.IGNORECASE)
 
 Read = Callable[[str], str]  # a file's original text; OSError or KeyError if there was none
 
@@ -75,6 +89,9 @@ class _Finder:
                 yield path
                 if path.endswith(".sh") or "." not in posixpath.basename(path):
                     yield from self._mentioned(path, folder, depth)
+        if not any("doctest" in word for word in words):  # which is given the product's files
+            given = (_resolve(self.project, folder, word) for word in _given(words))
+            yield from (p for p in given if not (kinds.steers_checks(p) or p.startswith("../")))
 
     def _npm_scripts(self, folder: str) -> dict[str, str]:
         with suppress(OSError, LookupError, ValueError, RecursionError):
@@ -95,15 +112,29 @@ class _Finder:
 
 
 def _script(words: list[str]) -> str | None:
-    program, *arguments = words
+    program = words[0]
     if not _INTERPRETER.fullmatch(posixpath.basename(program)):
         return program if "/" in program or "." in program else None
-    for word in arguments:
-        if not word.startswith("-"):
+    for previous, word in pairwise(words):
+        if not (word.startswith(("-", "+")) or _TAKES_VALUE.fullmatch(previous)):
             return word
         if _NO_SCRIPT.fullmatch(word) and not program.endswith("sh"):
             break
     return None
+
+
+def _given(words: list[str]) -> Iterator[str]:
+    """Files that a command takes as its tests or its configuration, whatever their names."""
+    testing = False
+    for previous, word in pairwise(words):
+        testing = testing or posixpath.basename(previous) in _TEST_RUNNERS
+        flag, _, value = word.partition("=")
+        if _NAMES_CONFIGURATION.fullmatch(flag) and value:
+            yield value
+        elif _NAMES_CONFIGURATION.fullmatch(previous) or (testing and previous != "--cov"):
+            yield from [word.partition("::")[0]] * (word[:1] != "-")
+        elif previous == "-m" and word not in _TEST_RUNNERS and _ABOUT_CHECKING.search(word):
+            yield from (word.replace(".", "/") + end for end in (".py", "/__main__.py"))
 
 
 def _commands(line: str, folder: str, project: str) -> Iterator[tuple[str, list[str]]]:
@@ -119,5 +150,6 @@ def _commands(line: str, folder: str, project: str) -> Iterator[tuple[str, list[
 def _resolve(project: str, folder: str, word: str) -> str:
     """As git names it; the root is the empty path."""
     root = project.replace(os.sep, "/")
+    word = re.sub(r"^\$\{?PWD\}?/", "", word)
     path = posixpath.relpath(posixpath.join(root, folder, word.replace(os.sep, "/")), root)
     return "" if path == "." else path
