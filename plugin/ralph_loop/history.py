@@ -12,12 +12,20 @@ from ralph_loop.records.record import Record
 REPLY, FINDING, ENDING = "reply", "finding", "ending"
 CLAIMED, REPLIED = "The agent claims to be done", "The agent replied"
 
-VERDICTS = {
+_VERDICTS = {
     Verdict.PASSED: ("passed", "success"),
     Verdict.FAILED: ("sent it back", "error"),
     Verdict.DOUBTFUL: ("has a doubt", "warning"),
     Verdict.UNPROVEN: ("proves nothing", "warning"),
     Verdict.UNCLEAR: ("gave no verdict", "warning"),
+}
+_PLAIN = {
+    "Started": "Started",
+    "Resumed": "Resumed",
+    "Planned": "The planner replied",
+    "Inherited": "An earlier run's work was taken over",
+    "Overflowed": "The context overflowed",
+    "StepLost": "A step was cut short, and is done again",
 }
 
 
@@ -76,8 +84,8 @@ class Reader:
         return Moment(entry["time"], iteration, stage, spent, happenings)
 
 
-def of_finding(verifier: str, verdict: str, detail: str) -> Happening:
-    words, tone = VERDICTS[Verdict(verdict)]
+def _of_finding(verifier: str, verdict: str, detail: str) -> Happening:
+    words, tone = _VERDICTS[Verdict(verdict)]
     if verifier == Stage.AUDIT.step and verdict == Verdict.FAILED:
         words, tone = "asks for a turn", "info"
     name = notices.name_of(verifier).replace("ci stage", "CI stage")
@@ -87,9 +95,9 @@ def of_finding(verifier: str, verdict: str, detail: str) -> Happening:
 def _happenings(entry: dict[str, Any], loop: Loop) -> Iterator[Happening]:
     event, data = entry["event"], entry["data"]
     if finding := data.get("finding"):
-        yield of_finding(finding["verifier"], finding["verdict"], finding["detail"])
+        yield _of_finding(finding["verifier"], finding["verdict"], finding["detail"])
     elif event == "Landed":
-        yield of_finding(Stage.MERGE.step, Verdict.PASSED, data["detail"])
+        yield _of_finding(Stage.MERGE.step, Verdict.PASSED, data["detail"])
     elif note := data.get("note"):
         yield Happening("You said", note["text"])
     elif failure := data.get("failure"):
@@ -100,22 +108,12 @@ def _happenings(entry: dict[str, Any], loop: Loop) -> Iterator[Happening]:
         )
         title = CLAIMED if claimed and not loop.interval else REPLIED
         yield Happening(title, data["reply"].strip(), kind=REPLY)
+    elif event == "PauseAsked":
+        yield Happening("A pause was asked for" if data["why"] else "The pause was taken back")
     elif event in _PLAIN:
-        text = loop.task if event == "Started" else data.get("plan") or data.get("why", "")
-        yield Happening(_PLAIN[event], text)
+        yield Happening(_PLAIN[event], loop.task if event == "Started" else data.get("plan", ""))
     answered = data.get("finding", {}).get("verifier")
     if event in ("TurnEnded", "Judged") and entry["sent_back"] not in (None, answered):
-        yield of_finding(
+        yield _of_finding(
             entry["sent_back"], Verdict.FAILED, "It has rejected these same files before."
         )
-
-
-_PLAIN = {
-    "Started": "Started",
-    "Resumed": "Resumed",
-    "Planned": "The planner replied",
-    "Inherited": "An earlier run's work was taken over",
-    "PauseAsked": "The pause was asked for or taken back",
-    "Overflowed": "The context overflowed",
-    "StepLost": "A step was cut short, and is done again",
-}

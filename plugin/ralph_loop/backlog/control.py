@@ -10,7 +10,7 @@ from ralph_loop.core.backlog import Spending, run_limit_reached
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Cancelled, Event, Interrupted, PauseAsked
 from ralph_loop.core.options import Settings
-from ralph_loop.core.state import Loop, Phase, Status, Usage
+from ralph_loop.core.state import ORACLE, Loop, Phase, Status, Usage
 from ralph_loop.headless.signals import Signalled
 
 
@@ -63,32 +63,24 @@ class Control:
     def check(self) -> None:
         """Raises Stop unless another turn may begin."""
         self.listen()
-        if option := run_limit_reached(self.spending, self.settings, self.max_turns):
-            self.end(Stop(Status.LIMIT, f"The run reached its {option}."))
+        self._at_limit(self.max_turns)
         if self.stop:
             raise self.stop
 
     def take_turn(self, key: str) -> None:
         with self._lock:
             self.check()
-            self.count(key, turns=1)
+            self.count(key, Spending(turns=1))
 
-    def count(self, key: str, usage: Usage = Usage(), turns: int = 0) -> None:  # noqa: B008
-        def plus(before: Spending) -> Spending:
-            return Spending(before.turns + turns, 0, before.usage.plus(usage))
-
+    def count(self, key: str, more: Spending) -> None:
         with self._lock:
-            self._total, self.by_task[key] = (
-                plus(self._total),
-                plus(self.by_task.get(key, Spending())),
-            )
+            self._total = self._total.plus(more)
+            self.by_task[key] = self.by_task.get(key, Spending()).plus(more)
 
     def order_for(self, loop: Loop) -> Event | None:
         """What a running loop must be told for the run to end."""
-        if loop.phase is Phase.WORKING and (
-            option := run_limit_reached(self.spending, self.settings, 0)
-        ):
-            self.end(stop := Stop(Status.LIMIT, f"The run reached its {option}."))
+        calls_model = loop.phase is Phase.WORKING or loop.next_verifier == ORACLE
+        if calls_model and (stop := self._at_limit(max_turns=0)):
             return Interrupted(loop.ticket, str(stop))
         if not self.stop:
             return None
@@ -109,3 +101,10 @@ class Control:
             max_cost=run.max_cost and max(run.max_cost - used.usage.cost, 1e-6) + own.cost,
             json=run.json,
         )
+
+    def _at_limit(self, max_turns: int) -> Stop | None:
+        """Ends the run if it has reached one."""
+        if not (option := run_limit_reached(self.spending, self.settings, max_turns)):
+            return None
+        self.end(stop := Stop(Status.LIMIT, f"The run reached its {option}."))
+        return stop

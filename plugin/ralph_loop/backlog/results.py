@@ -60,24 +60,23 @@ class Tally:
     def add(self, attempt: Attempt) -> None:
         assert attempt.outcome
         self.tried.setdefault(attempt.task.key, []).append(attempt.outcome)
-        bulk = {"users_files": (), "kept": {}, "file_text": "", "set_up": {}, "learnt": ""}
-        self.latest[attempt.task.key] = attempt._replace(**bulk)  # type: ignore[arg-type]
+        # Without its bulk, so that memory stays flat.
+        self.latest[attempt.task.key] = attempt._replace(users_files=(), kept={}, file_text="")
 
-    def keep(self, over: bool, file_is_ours: bool) -> Result:
+    def open(self) -> None:
+        self._keep(Status.RUNNING, "", self._rows(file_is_ours=False))
+
+    def close(self, file_is_ours: bool) -> Result:
+        """The task file is not ours to read while another branch is checked out."""
         rows, stop = self._rows(file_is_ours), self.control.stop
-        status, why = (
-            (stop.status, str(stop))
-            if stop
-            else (Status.NEEDS_PERSON, "Tasks are left that could not be done.")
-        )
-        if not over:
-            status, why = Status.RUNNING, ""
-        elif (
-            status is not Status.FAILED
-            and not self.journal.entries.attempts
-            and all(row.status in _SETTLED for row in rows)
-        ):
-            status, why = Status.DONE, ""
+        finished = not self.journal.entries.attempts and all(r.status in _SETTLED for r in rows)
+        if stop and (stop.status is Status.FAILED or not finished):
+            return self._keep(stop.status, str(stop), rows)
+        if not finished:
+            return self._keep(Status.NEEDS_PERSON, "Tasks are left that could not be done.", rows)
+        return self._keep(Status.DONE, "", rows)
+
+    def _keep(self, status: Status, why: str, rows: tuple[Row, ...]) -> Result:
         result = Result(self.journal.entries.run, status, why, rows, self.control.spending)
         stored = {"format": FORMAT, "result": encode(result)}
         files.replace_text(path(self.journal, result.run), json.dumps(stored))
@@ -93,12 +92,8 @@ class Tally:
         return tuple(self._row(task, task.key in present, done) for task in tasks)
 
     def _row(self, task: Task, present: bool, done: set[str]) -> Row:
-        row = Row(
-            task.id,
-            task.title,
-            task.status,
-            spending=self.control.by_task.get(task.key, Spending()),
-        )
+        spending = self.control.by_task.get(task.key, Spending())
+        row = Row(task.id, task.title, task.status, spending=spending)
         if attempt := self.latest.get(task.key):
             if attempt.outcome is Outcome.DONE:
                 return row._replace(

@@ -52,7 +52,7 @@ class Run:
                     self._take_tasks()
                 self.journal.beat(margin=0)
                 self.journal.update(last_text=self.shared.workspace.task_text())
-                return self.tally.keep(over=True, file_is_ours=self.shared.on_target())
+                return self.tally.close(file_is_ours=self.shared.on_target())
             finally:
                 self.journal.update(driver=None)
 
@@ -73,8 +73,8 @@ class Run:
             last_branch=found.branch,
             last_text=self.shared.workspace.task_text(),
         )
-        self.tally.see(found.tasks)
-        self.tally.keep(over=False, file_is_ours=self.shared.on_target())
+        self.tally.see(self.task_file.listed(self.journal))
+        self.tally.open()
         if notes := [*self.shared.terms.warnings, *notes]:
             self.screen.show(Notice("Note", "\n".join(notes), "warning"))
 

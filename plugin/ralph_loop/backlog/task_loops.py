@@ -7,7 +7,7 @@ from ralph_loop.backlog.control import Stop
 from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.results import VANISHED
 from ralph_loop.backlog.sites import Site, Unlanded, Wanted, wording
-from ralph_loop.core.backlog import Outcome, outcome_of
+from ralph_loop.core.backlog import Outcome, Spending, outcome_of
 from ralph_loop.core.effects import News
 from ralph_loop.core.events import (
     Cancelled,
@@ -197,7 +197,7 @@ class _Driver(driver.Headless):
 
     def _count(self, loop: Loop) -> None:
         if loop.spent != self._counted:
-            self.control.count(self.site.task.key, loop.spent.beyond(self._counted))
+            self.control.count(self.site.task.key, Spending(usage=loop.spent.beyond(self._counted)))
             self._counted = loop.spent
 
     def _plan(self, loop: Loop) -> Event:

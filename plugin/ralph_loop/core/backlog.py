@@ -65,6 +65,10 @@ class Spending(NamedTuple):
     seconds: float = 0
     usage: Usage = Usage()
 
+    def plus(self, more: "Spending") -> "Spending":
+        usage = self.usage.plus(more.usage)
+        return Spending(self.turns + more.turns, self.seconds + more.seconds, usage)
+
 
 def stages_for(listed: str, pull_requests: bool, merge: bool) -> tuple[Stage, ...]:
     """The default stages and those `listed`. Only what was reviewed is merged on GitHub."""
