@@ -28,7 +28,7 @@ def test_cancel_wins_and_takes_no_model_call(host, model, project, cancel, in_fl
     held.release.set()
     cancel(host, session)
     host.command(session, "ralph-loop", "continue")
-    assert host.toast("nothing to resume")
+    assert host.toast("no stopped loop to continue")
     assert project.ended()["status"] == "cancelled"
     assert len(model.worker + model.oracle) == calls
 
