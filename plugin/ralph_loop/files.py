@@ -48,6 +48,14 @@ def replace_text(path: str, text: str, durable: bool = True, mode: int = 0o666) 
         remove_if_there(draft)
 
 
+def remove_drafts(path: str) -> None:
+    """Those that `replace_text` left when it was killed."""
+    import glob
+
+    for draft in glob.glob(f"{glob.escape(os.path.realpath(path))}.{'[0-9a-f]' * 8}.tmp"):
+        remove_if_there(draft)
+
+
 def remove_if_there(path: str) -> bool:
     try:
         os.remove(path)

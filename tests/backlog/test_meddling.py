@@ -158,3 +158,11 @@ def test_learnings_are_added_once_where_git_converts_line_ends(sandbox):
     learn = "print('One\\nTwo', file=open('.ralph/progress.txt', 'a'), flush=True)\n"
     assert run(project, Puppet(sandbox, learn + WORK), "--parallel=1").returncode == 0
     assert (project / ".ralph/progress.txt").read_text() == "Old\nOne\nTwo\n"
+
+
+@anywhere
+def test_the_draft_of_a_tick_that_was_killed_is_cleared_away(sandbox, where):
+    project = sandbox.project(prd("A"))
+    project.write("prd.json.0123abcd.tmp", "{")
+    assert run(project, Puppet(sandbox, WORK), *where).returncode == 0
+    assert sorted(path.name for path in project.path.glob("[!.]*")) == ["A.txt", "prd.json"]

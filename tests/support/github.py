@@ -197,6 +197,8 @@ class _Handler(BaseHTTPRequestHandler):
             github.requests.append(f"{self.command} {url.path}")
             try:
                 self.send(*self.answer(github, url.path, dict(parse_qsl(url.query)), body))
+            except ConnectionError:  # gh was killed
+                pass
             except Exception as error:
                 github.faults.append(f"{self.command} {self.path}: {error!r}")
                 self.send(400, {"message": repr(error)})

@@ -86,7 +86,7 @@ class Apart(Site):
         if attempt.aside:
             leftovers.put_back(attempt.worktree, attempt.aside)
         if attempt.detached and self.worktree.exists():
-            self.worktree.return_to_branch()
+            self.worktree.return_to_branch(Paths(attempt.users_files))
         self.note(detached=False, aside=())
 
     def commit_all(self, loop: Loop, wanted: Wanted) -> Event:

@@ -58,6 +58,7 @@ class Run:
 
     def _begin(self) -> None:
         """Refuses what it must, and gets on the target branch."""
+        self.shared.workspace.remove_drafts()
         for site in map(self._site_of, self.journal.entries.attempts):
             if why := site.reason_to_drop():
                 task_loops.drop(site, why)

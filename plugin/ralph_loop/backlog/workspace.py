@@ -57,6 +57,11 @@ class Workspace:
     def exact_text(self, name: str) -> str | None:
         return files.read_exact(self.path(name))
 
+    def remove_drafts(self) -> None:
+        kept = (name for attempt in self.journal.entries.attempts for name in attempt.kept)
+        for name in {*self.bookkeeping, *kept}:
+            files.remove_drafts(self.path(name))
+
     def task_text(self) -> str:
         return self.exact_text(self.file) or ""
 

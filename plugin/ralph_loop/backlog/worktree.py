@@ -73,9 +73,13 @@ class Worktree(Repository):
     def detach(self) -> None:
         self.git.run("update-ref", "--no-deref", "HEAD", "HEAD")
 
-    def return_to_branch(self) -> None:
+    def return_to_branch(self, leave: Paths) -> None:
+        """The branch holds all of the work, so any other new file is left from the landing."""
         self._become(f"refs/heads/{self.name}")
         self._attach()
+        for path in self.changes()[1]:
+            if path not in leave and not path.endswith("/"):
+                os.remove(os.path.join(self.root, path))
 
     def has_nested_work(self, base: str, leave: Paths) -> bool:
         """A submodule keeps its commits inside the worktree, and they would go with it."""
