@@ -80,8 +80,7 @@ def place(request, sandbox):
         project.path = sandbox.folder / "linked"
     elif request.param == "a submodule":
         outer = sandbox.project()
-        for program in ("basename", "dirname", "sed", "uname"):  # `git submodule` is a script
-            sandbox.allow(program)
+        sandbox.allow_submodules()
         outer.git("-c", "protocol.file.allow=always", "submodule", "add", project.path, "inner")
         project.path = outer / "inner"
     project.kind = request.param

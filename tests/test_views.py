@@ -10,12 +10,11 @@ import pytest
 from ralph_loop.cli import COMMANDS
 from tests.support import records
 from tests.support.backlogs import CHECK, COMMIT, TASK, WORK, prd
-from tests.support.puppet import Puppet
+from tests.support.puppet import HELD, Puppet
 from tests.support.sandbox import wait_for, which
 from tests.support.terminal import Terminal
 
 NASTY = '"><img src=//x onerror=alert(1)></pre><script>alert(1)</script>{{7*7}}\x1b[2J[bold]'
-HELD = "while not (home / 'go').exists(): time.sleep(0.02)\n"
 
 
 class Page(HTMLParser):

@@ -12,10 +12,9 @@ from tests.support.backlogs import (
     statuses,
     subjects,
 )
-from tests.support.puppet import Puppet
+from tests.support.puppet import HELD, Puppet
 from tests.support.sandbox import wait_for
 
-HELD = "while not (home / 'go').exists(): time.sleep(0.02)\n"
 anywhere = pytest.mark.parametrize("where", [[], ["--parallel=1"]], ids=["in place", "apart"])
 
 

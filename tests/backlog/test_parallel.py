@@ -175,8 +175,7 @@ def test_learnings_are_gathered_without_a_conflict(sandbox, ignore):
 
 def test_a_worktree_with_work_in_a_submodule_is_kept(sandbox):
     library, project = sandbox.project(), sandbox.project(prd("A"))
-    for program in ("basename", "dirname", "sed", "uname"):  # `git submodule` is a script
-        sandbox.allow(program)
+    sandbox.allow_submodules()
     allow = ["-c", "protocol.file.allow=always"]
     project.git(*allow, "submodule", "add", library.path, "lib")
     project.commit()

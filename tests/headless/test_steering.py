@@ -5,10 +5,9 @@ import json
 import pytest
 
 from tests.support.backlogs import CHECK, WORK, prd
-from tests.support.puppet import Puppet
+from tests.support.puppet import HELD, Puppet
 from tests.support.sandbox import wait_for
 
-HELD = "while not (home / 'go').exists(): time.sleep(0.02)\n"
 LIMITED = "sys.exit(f'Claude AI usage limit reached|{int(time.time()) + 3600}')"
 
 

@@ -8,6 +8,9 @@ import psutil
 
 from tests.support.sandbox import wait_for, write
 
+# Begins a step that waits until the test creates the file `go` in the puppet's home.
+HELD = "while not (home / 'go').exists(): time.sleep(0.02)\n"
+
 PROGRAM = '''
 import json, os, signal, subprocess, sys, time
 from pathlib import Path

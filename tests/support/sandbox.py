@@ -57,6 +57,10 @@ class Sandbox:
             which(program) or pytest.skip(f"{program} is not installed")
         )
 
+    def allow_submodules(self):
+        for program in ("basename", "dirname", "sed", "uname"):  # `git submodule` is a script
+            self.allow(program)
+
     def add_host(self, name):
         program = TOOLS / "node_modules" / ".bin" / name
         assert program.exists(), "python3 tests/run.py installs the pinned hosts"

@@ -212,7 +212,7 @@ class Apart(Site):
             return
         self.rest()
         leave = self._leave()
-        changed = [path for paths in worktree.changes() for path in paths if path not in leave]
+        changed = worktree.changed_but(leave)
         if changed or worktree.head() != attempt.base:
             message = f"{self.task.id}: unfinished work\n\n{attempt.why}\n"
             name = f"{self.task.id}-{attempt.loop}"

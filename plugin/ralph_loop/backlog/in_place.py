@@ -8,7 +8,7 @@ from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.repository import Paths
 from ralph_loop.backlog.sites import Site, Wanted
 from ralph_loop.backlog.workspace import SENTINELS
-from ralph_loop.core.backlog import Outcome
+from ralph_loop.core.backlog import Outcome, with_key
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Event, Judged, Landed
 from ralph_loop.core.state import Loop, Stage, Status
@@ -37,8 +37,8 @@ class InPlace(Site):
             self._undo_ticks()
 
     def take_stage(self, loop: Loop, wanted: Wanted) -> Event:
-        self.shared.check_target()
         if loop.stage is Stage.COMMIT:
+            self.shared.check_target()  # before any mark is undone
             self._undo_ticks()
         self.require_task()
         return (
@@ -48,7 +48,7 @@ class InPlace(Site):
     def rest(self) -> None:
         if self.attempt.outcome is not Outcome.DONE:  # no tick of the agent's stands
             self._undo_ticks()
-            left = next((t for t in self.task_file.read().tasks if t.key == self.task.key), None)
+            left = with_key(self.task_file.read().tasks, self.task.key)
             self.note(at_rest=self.attempt.outcome is None, as_left=left)
 
     def finish(self) -> None:
@@ -126,9 +126,7 @@ class InPlace(Site):
                 if name not in leave
             }
             kept = attempt.kept | {name: text for name, text in lasting.items() if text is not None}
-            changed = {
-                path for paths in repository.changes() for path in paths if path not in leave
-            }
+            changed = repository.changed_but(leave)
             if repository.head() == attempt.base and all(
                 workspace.exact_text(n) == kept.get(n, 0) for n in changed
             ):

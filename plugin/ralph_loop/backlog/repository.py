@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ralph_loop import files
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.state import Loop
+from ralph_loop.core.state import Loop, reflog_tag
 from ralph_loop.processes import Process, errand
 from ralph_loop.tree import git
 from ralph_loop.tree.git import Git, GitError
@@ -64,6 +64,9 @@ class Repository:
         entries = self._status()
         untracked = [entry[3:] for entry in entries if entry[:2] == "??"]
         return [entry[3:] for entry in entries if entry[:2] != "??"], untracked
+
+    def changed_but(self, leave: Paths) -> list[str]:
+        return [path for paths in self.changes() for path in paths if path not in leave]
 
     def ignored(self) -> list[str]:
         return [entry[3:] for entry in self._status("--ignored=matching") if entry[:2] == "!!"]
@@ -163,9 +166,7 @@ class Repository:
         log = self.git.ask("reflog", "--format=%H %gs", "--max-count=5000", "HEAD") or ""
         # Since HEAD was last at the base, the oldest entry for a commit is the one that made it.
         makers = dict(line.partition(" ")[::2] for line in log.partition(base)[0].split("\n"))
-        own = [
-            commit for commit in since if makers.get(commit, "").startswith(f"ralph-loop {loop}")
-        ]
+        own = [commit for commit in since if makers.get(commit, "").startswith(reflog_tag(loop))]
         return own, self.contains("HEAD", base) and own == since == unpushed
 
     def committed_any(self, base: str, paths: Paths) -> bool:
@@ -228,4 +229,4 @@ class Repository:
 
 
 def _tag(loop: str) -> dict[str, str]:
-    return {"GIT_REFLOG_ACTION": f"ralph-loop {loop}"}
+    return {"GIT_REFLOG_ACTION": reflog_tag(loop)}

@@ -16,7 +16,7 @@ from ralph_loop.backlog.repository import Paths, Repository
 from ralph_loop.backlog.results import VANISHED
 from ralph_loop.backlog.task_file import GITHUB
 from ralph_loop.backlog.workspace import Workspace
-from ralph_loop.core.backlog import Shape, Task, TaskStatus
+from ralph_loop.core.backlog import Shape, Task, TaskStatus, with_key
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Altered, Event, FollowUp, Judged, Said
 from ralph_loop.core.options import Settings
@@ -132,20 +132,18 @@ class Site(ABC):
             return "It was cancelled."
         if attempt.file == GITHUB or attempt.target != self.repository.branch():
             return ""
-        status = next(
-            (t.status for t in self.task_file.listed(self.journal) if t.key == self.task.key), None
-        )
-        our_tick = status is TaskStatus.DONE and attempt.commit
-        return (
-            "" if status in (None, TaskStatus.OPEN) or our_tick else f"It is now marked {status}."
-        )
+        task = with_key(self.task_file.listed(self.journal), self.task.key)
+        if task is None or task.status is TaskStatus.OPEN:
+            return ""
+        our_tick = task.status is TaskStatus.DONE and attempt.commit
+        return "" if our_tick else f"It is now marked {task.status}."
 
     def record(self) -> Record:
         return store.of_id(self.repository.root, self.attempt.loop)
 
     def as_listed(self) -> Task | None:
         """The task as its file has it now."""
-        return next((task for task in self.shared.tasks() if task.key == self.task.key), None)
+        return with_key(self.shared.tasks(), self.task.key)
 
     def require_task(self) -> Task:
         if (task := self.as_listed()) is None:

@@ -117,6 +117,10 @@ def outcome_of(loop: Loop) -> Outcome | None:
     return _OUTCOMES.get(loop.ending) if loop.ending else None
 
 
+def with_key(tasks: Sequence[Task], key: str) -> Task | None:
+    return next((task for task in tasks if task.key == key), None)
+
+
 def next_task(
     tasks: Sequence[Task],
     tried: Mapping[str, Sequence[Outcome]],

@@ -158,6 +158,11 @@ class Ruling(NamedTuple):
     reasons: str
 
 
+def reflog_tag(loop: str) -> str:
+    """Tells a task's own commits from anyone else's."""
+    return f"ralph-loop {loop}"
+
+
 class Loop(NamedTuple):
     """A `tree` is the fingerprint of one state of the work tree."""
 
@@ -233,11 +238,7 @@ class Loop(NamedTuple):
         """What its agents and checks find in their environment."""
         found = {"RALPH_LOOP_ID": self.id, "RALPH_LOOP_ITERATION": str(self.iteration)}
         if self.task_id:
-            # The reflog then tells the task's own commits from anyone else's.
-            found |= {
-                "RALPH_LOOP_TASK_ID": self.task_id,
-                "GIT_REFLOG_ACTION": f"ralph-loop {self.id}",
-            }
+            found |= {"RALPH_LOOP_TASK_ID": self.task_id, "GIT_REFLOG_ACTION": reflog_tag(self.id)}
         return found | self.environment
 
     @property
