@@ -52,7 +52,7 @@ def flood(folder, option):
     ours, peaks = psutil.Process(driver.pid), {}
     while driver.poll() is None:
         with suppress(psutil.Error, OSError, IndexError):
-            for process in [ours, *(c for c in ours.children() if "keeper" in c.cmdline()[-1])]:
+            for process in [ours, *(c for c in ours.children() if "supervisor" in c.cmdline()[-1])]:
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) / 1000
         time.sleep(0.005)

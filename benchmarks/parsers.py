@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.common import row
 from ralph_loop.core.errors import Refusal
-from ralph_loop.hosts.hooked.dialect import Tidings
-from ralph_loop.hosts.hooked.memo import Memo
+from ralph_loop.hosts.hooked.dialect import TranscriptUpdate
+from ralph_loop.hosts.hooked.hook_state import HookState
 from tests.fuzz import events
 from tests.fuzz.parsers import PARSERS
 
@@ -99,7 +99,7 @@ def read_transcript(host, folder, text):
     path = Path(folder, "transcript")
     path.write_text(text)
     dialect = import_module(f"ralph_loop.hosts.{host}").DIALECT
-    Memo().read_on(dialect, str(path), Tidings(), {"timestamp": 1})
+    HookState().read_new(dialect, str(path), TranscriptUpdate(), {"timestamp": 1})
 
 
 def main():

@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ralph_loop import tokens
+from ralph_loop.prompts import tokens
 from tests.support.model import Model
 from tests.support.sandbox import Sandbox
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from ralph_loop import files
+from ralph_loop.system import files
 from tests.support.chaos import KILLS, assert_sound
 from tests.support.hooked import Hooked
 from tests.support.model import DONE

@@ -3,8 +3,8 @@ from datetime import datetime
 
 import pytest
 
-from ralph_loop.core.state import Trouble
-from ralph_loop.failures import classify
+from ralph_loop.agents.failures import classify
+from ralph_loop.core.state import FailureKind
 
 NOW = datetime.fromisoformat("2027-01-02T10:00Z").timestamp()
 LATER = int(NOW) + 3600
@@ -52,7 +52,7 @@ def local_time_is_utc(monkeypatch):
 )
 def test_usage_limits_and_their_resets(text, reset):
     failure = classify(f"Some output\n{text}\n", NOW)
-    assert failure.trouble is Trouble.USAGE_LIMIT
+    assert failure.trouble is FailureKind.USAGE_LIMIT
     assert 0 <= failure.until - datetime.fromisoformat(f"2027-{reset}Z").timestamp() <= 60
 
 
@@ -65,24 +65,24 @@ HEALTHY = (
 @pytest.mark.parametrize(
     ("text", "trouble"),
     [
-        ("API Error: Rate limit reached", Trouble.USAGE_LIMIT),
-        ('Error: 429 {"type":"rate_limit_error"}', Trouble.USAGE_LIMIT),
-        ("exceeded retry limit, last status: 429 Too Many Requests", Trouble.USAGE_LIMIT),
-        ("You've hit your monthly spend limit · https://example.invalid", Trouble.FATAL),
-        ("Not logged in · Please run /login", Trouble.FATAL),
-        ("unexpected status 401", Trouble.FATAL),
-        ("Error 429: insufficient_quota", Trouble.FATAL),
-        ("Error: No messages returned", Trouble.PASSING),
-        ("API Error: 529 overloaded_error", Trouble.PASSING),
-        ("HTTP 502", Trouble.PASSING),
-        ("connect ETIMEDOUT", Trouble.PASSING),
-        (f"{HEALTHY}\nAPI Error: 500", Trouble.PASSING),
-        ('File "ratelimit.py", line 429\nKeyError', Trouble.UNKNOWN),
-        ('File "app.py", line 401, in check_authentication\nKeyError', Trouble.UNKNOWN),
-        ("Added the rate limiter.\nSegmentation fault", Trouble.UNKNOWN),
-        ("Editing authentication.py\nError: ECONNRESET", Trouble.PASSING),
-        ("ENOSPC: Disk quota exceeded", Trouble.UNKNOWN),
-        ("", Trouble.UNKNOWN),
+        ("API Error: Rate limit reached", FailureKind.USAGE_LIMIT),
+        ('Error: 429 {"type":"rate_limit_error"}', FailureKind.USAGE_LIMIT),
+        ("exceeded retry limit, last status: 429 Too Many Requests", FailureKind.USAGE_LIMIT),
+        ("You've hit your monthly spend limit · https://example.invalid", FailureKind.FATAL),
+        ("Not logged in · Please run /login", FailureKind.FATAL),
+        ("unexpected status 401", FailureKind.FATAL),
+        ("Error 429: insufficient_quota", FailureKind.FATAL),
+        ("Error: No messages returned", FailureKind.TRANSIENT),
+        ("API Error: 529 overloaded_error", FailureKind.TRANSIENT),
+        ("HTTP 502", FailureKind.TRANSIENT),
+        ("connect ETIMEDOUT", FailureKind.TRANSIENT),
+        (f"{HEALTHY}\nAPI Error: 500", FailureKind.TRANSIENT),
+        ('File "ratelimit.py", line 429\nKeyError', FailureKind.UNKNOWN),
+        ('File "app.py", line 401, in check_authentication\nKeyError', FailureKind.UNKNOWN),
+        ("Added the rate limiter.\nSegmentation fault", FailureKind.UNKNOWN),
+        ("Editing authentication.py\nError: ECONNRESET", FailureKind.TRANSIENT),
+        ("ENOSPC: Disk quota exceeded", FailureKind.UNKNOWN),
+        ("", FailureKind.UNKNOWN),
     ],
 )
 def test_kinds(text, trouble):

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from ralph_loop import manifest, tokens
+from ralph_loop.config import manifest
 from ralph_loop.core.errors import RalphError
+from ralph_loop.prompts import tokens
 from tests.support.packages import Environment, copy_of_checkout
 
 BRIDGE = ".config/opencode/plugins/ralph-loop.js"

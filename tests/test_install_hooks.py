@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from ralph_loop import hook, manifest
+from ralph_loop import hook
+from ralph_loop.config import manifest
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE
 
 FILES = {

@@ -10,8 +10,8 @@ import pytest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Cancelled, TurnEnded, UserSpoke
 from ralph_loop.core.state import Note
-from ralph_loop.records import store
-from ralph_loop.records.record import UnreadableRecord
+from ralph_loop.store import records
+from ralph_loop.store.record import UnreadableRecord
 from tests.support.records import start
 
 
@@ -20,8 +20,8 @@ def test_records_are_private_and_outside_the_work_tree(sandbox, project):
     assert Path(record.folder).is_relative_to(sandbox.records)
     assert sandbox.records.stat().st_mode & 0o077 == 0
     assert project.git("status", "--porcelain", "--ignored") == ""
-    assert store.of_conversation("opencode", "one").id == record.id
-    assert store.of_conversation("opencode", "") is None
+    assert records.of_conversation("opencode", "one").id == record.id
+    assert records.of_conversation("opencode", "") is None
 
 
 def test_each_event_that_counts_is_logged(project):

@@ -1,7 +1,7 @@
 import pytest
 
+from ralph_loop.config import layers, trust
 from ralph_loop.core.errors import Refusal
-from ralph_loop.settings import layers, trust
 
 USER_FILE, PROJECT_FILE = ".config/ralph-loop/config.toml", ".ralph-loop.toml"
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from ralph_loop import history
 from ralph_loop.backlog import results
-from ralph_loop.backlog.journal import Journal
-from ralph_loop.records.record import Record
+from ralph_loop.store.journal import Journal
+from ralph_loop.store.record import Record
+from ralph_loop.ui import history
 
 pytestmark = pytest.mark.parametrize(
     "stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda folder: folder.name
@@ -24,7 +24,7 @@ def test_a_loop(stored):
         "Use tabs",
         "checks",
     )
-    moments = list(history.Reader(record).read_on(loop))
+    moments = list(history.Reader(record).read_new(loop))
     assert len(moments) == len((stored / "events.jsonl").read_text().splitlines())
 
 

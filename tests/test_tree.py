@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from ralph_loop import tokens
-from ralph_loop.tree import fingerprint
-from ralph_loop.tree.snapshot import Snapshot
+from ralph_loop.git import fingerprint
+from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.prompts import tokens
 from ralph_loop.verify import evidence
 
 

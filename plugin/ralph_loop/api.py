@@ -5,19 +5,19 @@ import signal
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ralph_loop import launch, notices
 from ralph_loop.agents import Agent, Invocation, Job, JsonReader, PlainReader, Reader
 from ralph_loop.backlog.sources import Backlog, TaskSource
-from ralph_loop.core.arguments import checked_task
+from ralph_loop.config.arguments import checked_task
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Status, Usage, Verdict
-from ralph_loop.headless import driver, signals
-from ralph_loop.headless.screen import Relay
 from ralph_loop.hookspecs import hookimpl
 from ralph_loop.hosts import Diagnosis, Host
-from ralph_loop.observers import Observer
+from ralph_loop.runtime import headless, launch, notices
+from ralph_loop.runtime.observers import Observer
+from ralph_loop.system import signals
+from ralph_loop.ui.screen import Relay
 from ralph_loop.verify import Claim, Verifier
 
 __all__ = [
@@ -57,12 +57,12 @@ def run(
     if not os.path.isdir(folder):
         raise Refusal(f"{os.fspath(folder)} is not a folder. Give the project's.")
     given = {name: value for name, value in options.items() if value is not None}
-    launched = launch.start(os.path.abspath(folder), checked_task(task), given, driver.seat())
-    headless = driver.Headless(launched, Relay(on_event))
+    launched = launch.start(os.path.abspath(folder), checked_task(task), given, headless.seat())
+    driver = headless.Headless(launched, Relay(on_event))
     with signals.restored():
-        loop = headless.drive()
-    if headless.signal:
-        signal.raise_signal(headless.signal)
+        loop = driver.drive()
+    if driver.signal:
+        signal.raise_signal(driver.signal)
     reason, reply = notices.reason(loop), "".join(loop.replies[-1:])
     return Result(
         loop.id, loop.status, reason, loop.iteration, loop.seconds, loop.spent, reply, loop.findings

@@ -4,7 +4,7 @@ from ralph_loop.agents import Agent
 from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.hookspecs import hookimpl
 from ralph_loop.hosts import Host
-from ralph_loop.observers import Notifier, Observer
+from ralph_loop.runtime.observers import Notifier, Observer
 from ralph_loop.verify import Verifier
 
 

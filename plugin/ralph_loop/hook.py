@@ -7,7 +7,7 @@ Most of those concern no loop. They are ruled out here from the raw bytes, becau
 import os
 import sys
 
-from ralph_loop import places
+from ralph_loop.system import paths
 
 
 def main() -> None:
@@ -30,8 +30,8 @@ def _may_have_loop(host: str, payload: bytes) -> bool:
     for key in (b'"session_id":', b'"sessionId":'):
         for rest in payload.split(key)[1:]:
             conversation = rest.partition(b'"')[2].partition(b'"')[0].decode(errors="replace")
-            if record := _read(places.link_file(host, conversation)):
-                state = _read(os.path.join(places.projects(), os.fsdecode(record), "state.json"))
+            if record := _read(paths.link_file(host, conversation)):
+                state = _read(os.path.join(paths.projects(), os.fsdecode(record), "state.json"))
                 if b'"ending": "done"' not in state and b'"ending": "cancelled"' not in state:
                     return True
     return False
@@ -41,9 +41,9 @@ def _may_start_loop(payload: bytes) -> bool:
     prompt = payload.partition(b'"prompt":')[2].lower()
     if not prompt or b"ralph" in prompt or b"ulw" in prompt or b"ultrawork" in prompt:
         return bool(prompt)
-    configs, folder = [places.user_config()], os.getcwd()
+    configs, folder = [paths.user_config()], os.getcwd()
     while folder != os.path.dirname(folder):
-        configs.append(places.project_config(folder))
+        configs.append(paths.project_config(folder))
         folder = os.path.dirname(folder)
     return any(b"keywords" in _read(path).lower() for path in configs)
 

@@ -7,7 +7,7 @@ import pluggy
 from ralph_loop.agents import Agent
 from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.hosts import Host
-from ralph_loop.observers import Observer
+from ralph_loop.runtime.observers import Observer
 from ralph_loop.verify import Verifier
 
 hookspec = pluggy.HookspecMarker("ralph_loop")

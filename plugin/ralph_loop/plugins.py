@@ -13,7 +13,7 @@ from ralph_loop.agents import Agent
 from ralph_loop.backlog.sources import TaskSource
 from ralph_loop.core.errors import RalphError
 from ralph_loop.hosts import Host
-from ralph_loop.observers import Observer
+from ralph_loop.runtime.observers import Observer
 from ralph_loop.verify import Verifier
 
 GROUP = "ralph_loop"

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph_loop.core.arguments import MAX_TASK_CHARS, parse
+from ralph_loop.config.arguments import MAX_TASK_CHARS, parse
+from ralph_loop.config.values import checked
 from ralph_loop.core.errors import Refusal
-from ralph_loop.settings.values import checked
 from tests.support.cases import cases
 
 

@@ -8,7 +8,7 @@ from ralph_loop.core import events
 from ralph_loop.core.backlog import Outcome, Task, TaskStatus, next_task
 from ralph_loop.core.machine import step
 from ralph_loop.core.named_files import NamedFiles
-from ralph_loop.core.stages import MENDING_TURNS
+from ralph_loop.core.stages import FIX_TURNS
 from ralph_loop.core.state import ORACLE, Ending, Finding, Now, Phase, Stage, Verdict
 from tests.support.loops import OWNER, new_loop
 from tests.support.model import DONE
@@ -88,7 +88,7 @@ def test_what_lands_has_passed_every_stage_as_it_is(random):
         if isinstance(event, events.Judged) and event.finding.verdict is Verdict.PASSED:
             passed.add((event.finding.verifier, loop.tree))
         loop = step(loop, event, Now(number, number))[0]
-        assert loop.follow_ups.count(Stage.CI.step) <= MENDING_TURNS
+        assert loop.follow_ups.count(Stage.CI.step) <= FIX_TURNS
         assert loop.iteration <= 4 + len(loop.follow_ups)
     if loop.ending is Ending.DONE:
         steps = ["checks", Stage.AUDIT.step, Stage.COMMIT.step, ORACLE, Stage.CI.step]

@@ -1,9 +1,9 @@
 import json
 
-from ralph_loop.core.effects import Announce, Halt, News, Prompt, Verify
+from ralph_loop.core.effects import Announce, Halt, NoticeKind, Prompt, Verify
 from ralph_loop.core.events import Cancelled, Interrupted, Judged, StepLost, TurnEnded
 from ralph_loop.core.state import ORACLE, Ending, Finding, Phase, Verdict
-from ralph_loop.records.codec import encode
+from ralph_loop.store.codec import encode
 from tests.support.loops import Play
 from tests.support.model import BLOCKED, DONE
 
@@ -13,7 +13,7 @@ PASSED, FAILED, UNCLEAR = Verdict.PASSED, Verdict.FAILED, Verdict.UNCLEAR
 def test_the_first_turn_is_iteration_one():
     play = Play()
     assert play.loop.iteration == 1
-    assert play.effects == [Announce(News.STARTED), Prompt(briefing=True)]
+    assert play.effects == [Announce(NoticeKind.STARTED), Prompt(briefing=True)]
 
 
 def test_blocked_outranks_a_claim():

@@ -6,22 +6,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ralph_loop.core import events
-from ralph_loop.core.effects import Announce, News, Prompt, Verify
+from ralph_loop.core.effects import Announce, NoticeKind, Prompt, Verify
 from ralph_loop.core.machine import step
-from ralph_loop.core.options import Strategy
+from ralph_loop.core.settings import Strategy
 from ralph_loop.core.state import (
     ORACLE,
     Ending,
     Failure,
+    FailureKind,
     Finding,
     Loop,
     Note,
     Now,
-    Trouble,
     Usage,
     Verdict,
 )
-from ralph_loop.records.codec import decode, encode
+from ralph_loop.store.codec import decode, encode
 from tests.support.loops import OWNER, new_loop
 from tests.support.model import BLOCKED, DONE, VERIFIED
 
@@ -47,7 +47,9 @@ def any_event(random, loop, number):
             events.Interrupted(ticket, "Esc"),
             events.StepLost(ticket, loop.last_turn),
             events.Overflowed(ticket),
-            events.Failed(ticket, Failure(random.choice(list(Trouble)), "Error"), loop.last_turn),
+            events.Failed(
+                ticket, Failure(random.choice(list(FailureKind)), "Error"), loop.last_turn
+            ),
             events.Waited(ticket),
             events.Waited(loop.ticket),
             events.Spent(f"bill {number}", Usage(100), more_to_come=random.random() < 0.5),
@@ -164,7 +166,7 @@ def test_a_repeated_event_changes_nothing(history):
 def test_no_ending_is_silent_and_only_resume_undoes_one(history):
     for before, event, after, effects in history:
         if before.running and not after.running:
-            assert Announce(News.ENDED) in effects
+            assert Announce(NoticeKind.ENDED) in effects
         if after.running and not before.running:
             assert isinstance(event, events.Resumed)
 

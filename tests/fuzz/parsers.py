@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from ralph_loop import failures
+from ralph_loop.agents import failures
 from ralph_loop.backlog.task_file import TaskFile
-from ralph_loop.core import arguments, keyword, promise, text
-from ralph_loop.settings import config, values
+from ralph_loop.config import arguments, config_file, values
+from ralph_loop.core import keyword, promise, text
 from ralph_loop.verify import output, shell
 from ralph_loop.verify.guard import inline, kinds, mixed, scripts
 
@@ -42,18 +42,18 @@ def plain_text(said):
     return text.mask_fences(said), text.printable(said), text.headline(said)
 
 
-def config_file(content):
+def read_config(content):
     with TemporaryDirectory() as folder:
         path = Path(folder, "config.toml")
         path.write_bytes(content.encode(errors="surrogatepass"))
-        return values.checked(config.read(str(path)), path.name)
+        return values.checked(config_file.read(str(path)), path.name)
 
 
 def check_output(printed):
     kept, content = output.Output(), printed.encode(errors="surrogatepass")
     for start in range(0, len(content), 1 << 16):
         kept.add(content[start : start + (1 << 16)])
-    return output.telling_part(kept.text())
+    return output.failure_excerpt(kept.text())
 
 
 def inline_tests(path):
@@ -108,7 +108,7 @@ PARSERS = {
     "JSON task files": Parser(TaskFile("a.json").read, words(
         '[¦]¦{¦}¦,¦"¦\\¦{"title":"a"}¦{"title":¦"passes":¦"priority":¦"tasks":¦null¦NaN¦"\\ud800"'
     )),
-    "config files": Parser(config_file, words(
+    "config files": Parser(read_config, words(
         f"{TOML}¦max_iterations=¦max_cost=¦max_time=¦check=¦keywords=¦strategy=¦yolo="
     )),
     "checks' output": Parser(check_output, words(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from ralph_loop.agents import REPLY_CHARS, Job, PlainReader
 from ralph_loop.core.state import Usage
-from ralph_loop.hosts.hooked.dialect import Tidings
-from ralph_loop.hosts.hooked.memo import Memo
+from ralph_loop.hosts.hooked.dialect import TranscriptUpdate
+from ralph_loop.hosts.hooked.hook_state import HookState
 from tests.fuzz.events import COPILOT_USAGE, FAILURES, STREAMS, TRANSCRIPTS, lines, read, spoilt
 
 
@@ -102,11 +102,11 @@ def test_any_one_odd_value_in_a_transcript(tmp_path, host):
 
     def scan(entries):
         path.write_bytes(lines(entries))
-        return Memo().read_on(dialect, str(path), Tidings(), {"timestamp": 1})
+        return HookState().read_new(dialect, str(path), TranscriptUpdate(), {"timestamp": 1})
 
     assert list(scan(TRANSCRIPTS[host]).tokens.values()) == [7]
-    usual = {name: type(value) for name, value in vars(Tidings()).items()}
+    usual = {name: type(value) for name, value in vars(TranscriptUpdate()).items()}
     for entries in (each for each in spoilt(TRANSCRIPTS[host]) if isinstance(each, list)):
-        tidings = scan(entries)
-        assert {name: type(value) for name, value in vars(tidings).items()} == usual, entries
-        assert all(type(call) is str and is_count(n) for call, n in tidings.tokens.items()), entries
+        update = scan(entries)
+        assert {name: type(value) for name, value in vars(update).items()} == usual, entries
+        assert all(type(call) is str and is_count(n) for call, n in update.tokens.items()), entries

@@ -8,14 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ralph_loop import failures
+from ralph_loop.agents import failures
+from ralph_loop.config import config_file
+from ralph_loop.config.options import OPTIONS
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import OPTIONS, Settings
-from ralph_loop.records.codec import decode, encode
-from ralph_loop.settings import config
+from ralph_loop.core.settings import Settings
+from ralph_loop.store.codec import decode, encode
 from ralph_loop.verify.guard import mixed, scripts
 from tests.fuzz.events import spoilt
-from tests.fuzz.parsers import HUGE, NOW, PARSERS, config_file
+from tests.fuzz.parsers import HUGE, NOW, PARSERS, read_config
 
 
 def texts(name):
@@ -65,7 +66,7 @@ def test_a_value_that_is_accepted_can_be_stored_and_doubled(name):
     accepted = []
     for value in [*VALUES, '"reset"', "1"]:
         with suppress(Refusal):
-            accepted.append(Settings()._replace(**config_file(f"{name} = {value}")))
+            accepted.append(Settings()._replace(**read_config(f"{name} = {value}")))
     assert accepted or name not in Settings._fields
     for each in accepted:
         assert decode(Settings, json.loads(json.dumps(encode(each), allow_nan=False)), "") == each
@@ -75,15 +76,15 @@ def test_a_value_that_is_accepted_can_be_stored_and_doubled(name):
 def test_keywords_are_words_whatever_the_file_holds(project):
     for value in VALUES:
         project.write(".ralph-loop.toml", f"keywords = {value}")
-        assert all(type(word) is str for word in config.keywords(str(project.path)))
+        assert all(type(word) is str for word in config_file.keywords(str(project.path)))
 
 
 def test_a_key_of_very_many_parts_is_not_parsed():
     deep = "a . 'b'.\"c\"." * 100 + "d = 1"
     with pytest.raises(Refusal, match="too many parts"):
-        config_file(deep)
+        read_config(deep)
     assert mixed.with_original_steering("Cargo.toml", "a = 1", deep, keep_added=False) == "a = 1"
-    assert len(config_file(f"protect = {json.dumps(['a.b.c'] * 500)}")["protect"]) == 500
+    assert len(read_config(f"protect = {json.dumps(['a.b.c'] * 500)}")["protect"]) == 500
 
 
 PACKAGE = {"scripts": {"test": "sh test.sh", "pretest": "ls"}, "jest": {"bail": 1}}

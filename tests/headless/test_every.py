@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from ralph_loop.core.events import Failed, Waited
-from ralph_loop.core.state import Failure, Now, Trouble
+from ralph_loop.core.state import Failure, FailureKind, Now
 from tests.support.loops import Play
 from tests.support.puppet import Puppet
 
@@ -70,7 +70,7 @@ def wake(play):
 def test_three_failures_in_a_row_wait_twice_the_interval():
     play, waits = at_intervals(), []
     for fails in [True, True, False, True, True, True, True]:
-        play.report(Failed, Failure(Trouble.PASSING, "Down"), "") if fails else play.turn()
+        play.report(Failed, Failure(FailureKind.TRANSIENT, "Down"), "") if fails else play.turn()
         waits.append(wake(play))
     assert waits == [60, 60, 60, 60, 60, 120, 60]
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from ralph_loop.agents import REPLY_CHARS
-from ralph_loop.records.output import FILE_BYTES
+from ralph_loop.store.output import FILE_BYTES
 from tests.support.puppet import Puppet, alive
 from tests.support.sandbox import wait_for
 

@@ -2,7 +2,7 @@
 
 from ralph_loop.core import events
 from ralph_loop.core.machine import step
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import ORACLE, Finding, Loop, Note, Now, Owner
 
 OWNER = Owner("host", "conversation", 1, 0.0, {})

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from ralph_loop import tokens
+from ralph_loop.prompts import tokens
 from ralph_loop.verify import detect, output
 from tests.support.corpus import NODE, PYTHON, as_step, package
 from tests.support.puppet import Puppet, alive
@@ -105,7 +105,7 @@ def test_long_output_is_cut_to_the_part_that_helps(sandbox):
         if number == 50:
             kept.add(b"context\nE   AssertionError: the cause\n")
     kept.add(b"10%\r50%\r1 failed, 200000 passed\r\n")
-    part = output.telling_part(kept.text())
+    part = output.failure_excerpt(kept.text())
     assert "context\nE   AssertionError: the cause" in part
     assert part.endswith("PASSED\n1 failed, 200000 passed")
     assert tokens.count(part) <= output.BUDGET_TOKENS

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ralph_loop.verify.guard import copy
+from ralph_loop.git import copy
 from tests.support import corpus
 from tests.support.corpus import ADD, CHEATS, HONEST, PYTEST, PYTHON, PYTHON_FIX
 from tests.support.puppet import Puppet

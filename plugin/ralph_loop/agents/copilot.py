@@ -5,10 +5,10 @@ import os
 import re
 from contextlib import suppress
 
-from ralph_loop import files
 from ralph_loop.agents import ODD_SHAPE, Invocation, Job, Json, JsonReader
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
+from ralph_loop.system import files
 
 _USAGE_FILE = "usage.json"
 

@@ -5,24 +5,26 @@ import re
 from abc import abstractmethod
 from typing import Any
 
-from ralph_loop import engine, files, processes, prompts
+from ralph_loop import prompts
 from ralph_loop.backlog import learnings, leftovers
 from ralph_loop.backlog.control import Stop
-from ralph_loop.backlog.journal import Attempt
-from ralph_loop.backlog.repository import Paths
 from ralph_loop.backlog.sites import Site, Wanted, wording
-from ralph_loop.backlog.worktree import Worktree
 from ralph_loop.core.backlog import Outcome
 from ralph_loop.core.events import Event, FollowUp
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Loop, Status
 from ralph_loop.core.text import listing
-from ralph_loop.processes import Process, errand
-from ralph_loop.tree import fingerprint
-from ralph_loop.tree.redirection import Redirection
+from ralph_loop.git import fingerprint
+from ralph_loop.git.redirection import Redirection
+from ralph_loop.git.repository import Paths
+from ralph_loop.git.worktree import Worktree
+from ralph_loop.runtime import engine
+from ralph_loop.store.journal import Attempt
+from ralph_loop.system import files, processes, supervisor
+from ralph_loop.system.supervised import Process
 from ralph_loop.verify import checks, shell
 from ralph_loop.verify.guard import scripts
-from ralph_loop.verify.output import Output, telling_part
+from ralph_loop.verify.output import Output, failure_excerpt
 
 SETUP_SECONDS = 3600
 
@@ -125,7 +127,7 @@ class Apart(Site):
         if self.attempt.loop:
             self.finish()
         else:
-            processes.sweep(self.attempt.worktree)
+            supervisor.sweep(self.attempt.worktree)
             self.worktree.remove()
 
     def set_up(self, wanted: Wanted) -> str:
@@ -133,8 +135,10 @@ class Apart(Site):
         command, folder, output = self.shared.shape.setup, self.attempt.worktree, Output()
         variables = {"RALPH_LOOP_TASK_ID": self.task.id, "RALPH_LOOP_PROJECT": self.repository.root}
         process = Process(command, folder, variables, marker=folder)
-        problem = errand.follow(process, output.take, wanted, SETUP_SECONDS)
-        return problem and f"--setup `{command}` {problem}.\n{telling_part(output.text())}".strip()
+        problem = processes.follow(process, output.take, wanted, SETUP_SECONDS)
+        return (
+            problem and f"--setup `{command}` {problem}.\n{failure_excerpt(output.text())}".strip()
+        )
 
     def add_learnings(self, root: str) -> None:
         if self.attempt.learnt:
@@ -170,7 +174,7 @@ class Apart(Site):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 files.replace_text(path, workspace.exact_text(name) or "", durable=False)
             if name == workspace.progress:
-                kept[name] = files.read_if_there(path)
+                kept[name] = files.read_or_empty(path)
         self._require_scripts()
         tracked, untracked = worktree.changes()
         set_up = {path: self._describe(path) for path in tracked}
@@ -197,7 +201,7 @@ class Apart(Site):
         name, attempt = self.workspace.progress, self.attempt
         if name not in attempt.kept:
             return ""
-        now = files.read_if_there(os.path.join(attempt.worktree, name))
+        now = files.read_or_empty(os.path.join(attempt.worktree, name))
         new = learnings.added(attempt.kept[name], now)
         return new if attempt.learnt in new else f"{attempt.learnt}\n{new}".strip()
 

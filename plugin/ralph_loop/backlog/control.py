@@ -4,14 +4,14 @@ import itertools
 import threading
 import time
 
-from ralph_loop.backlog.journal import Order
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core.backlog import Spending, run_limit_reached
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Cancelled, Event, Interrupted, PauseAsked
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import ORACLE, Loop, Phase, Status, Usage
-from ralph_loop.headless.signals import Signalled
+from ralph_loop.store.journal import Order
+from ralph_loop.system.signals import Signalled
 
 
 class Stop(RalphError):

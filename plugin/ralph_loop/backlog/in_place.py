@@ -2,10 +2,7 @@
 
 import os
 
-from ralph_loop import engine, files
 from ralph_loop.backlog.control import Stop
-from ralph_loop.backlog.journal import Attempt
-from ralph_loop.backlog.repository import Paths
 from ralph_loop.backlog.sites import Site, Wanted
 from ralph_loop.backlog.workspace import SENTINELS
 from ralph_loop.core.backlog import Outcome, with_key
@@ -13,6 +10,10 @@ from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Event, Judged, Landed
 from ralph_loop.core.state import Loop, Stage, Status
 from ralph_loop.core.text import listing
+from ralph_loop.git.repository import Paths
+from ralph_loop.runtime import engine
+from ralph_loop.store.journal import Attempt
+from ralph_loop.system import files
 
 
 class InPlace(Site):

@@ -5,18 +5,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ralph_loop import engine
 from ralph_loop.backlog.apart import Apart
-from ralph_loop.backlog.sites import Unlanded, Wanted
+from ralph_loop.backlog.sites import CannotLand, Wanted
 from ralph_loop.backlog.task_file import TaskFile
-from ralph_loop.clock import POLL_SECONDS
 from ralph_loop.core.backlog import Outcome, TaskStatus
 from ralph_loop.core.events import Event, Landed
 from ralph_loop.core.state import Ending, Loop, Stage
 from ralph_loop.core.text import listing
-from ralph_loop.processes.errand import Unwanted
-from ralph_loop.tree import changes, git
-from ralph_loop.tree.git import GitError
+from ralph_loop.git import changes, runner
+from ralph_loop.git.runner import GitError
+from ralph_loop.runtime import engine
+from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.system.processes import Unwanted
 
 ROUNDS = 10
 
@@ -41,7 +41,7 @@ class Landing(Apart):
         with self._turn_to_land(wanted):
             self.require_task()
             if not any(self.try_to_land(loop, wanted) for _ in range(ROUNDS)):
-                raise Unlanded(
+                raise CannotLand(
                     Ending.HELD, f"{self.attempt.target} moved at each of {ROUNDS} tries."
                 )
             self.settle(wanted)
@@ -58,7 +58,7 @@ class Landing(Apart):
         """After a stop in mid-landing. A fast-forward that was proven is finished first."""
         attempt = self.attempt
         if attempt.commit and not self.repository.contains(self.tip(self.going), attempt.commit):
-            with suppress(Unlanded):
+            with suppress(CannotLand):
                 return self._advance()
             return False
         return bool(attempt.commit)
@@ -73,13 +73,13 @@ class Landing(Apart):
         self.note(detached=True, commit="")
         try:
             if conflicts := worktree.rebase(self.attempt.base, onto):
-                raise Unlanded(
+                raise CannotLand(
                     Ending.CONFLICT, f"It conflicts with {target} in {listing(conflicts)}."
                 )
             self._add_bookkeeping(loop)
             commit = worktree.head()
             if onto != self.attempt.base and (failure := self._red(loop, wanted)):
-                raise Unlanded(Ending.CONFLICT, f"On top of {target}, {failure}")
+                raise CannotLand(Ending.CONFLICT, f"On top of {target}, {failure}")
             self.note(commit=commit, onto=onto)
         finally:
             self.rest()
@@ -120,7 +120,7 @@ class Landing(Apart):
             if self._bookkeeping_edited():
                 return False
             why = f"{attempt.target} cannot take it as things stand in your checkout. {error}"
-            raise Unlanded(Ending.HELD, why) from None
+            raise CannotLand(Ending.HELD, why) from None
         return True
 
     def _bookkeeping_edited(self) -> bool:
@@ -129,7 +129,7 @@ class Landing(Apart):
         changed = repository.git.run(
             "diff-tree", "-r", "-z", "--name-only", attempt.onto, attempt.commit
         )
-        ours = set(git.split(changed)).intersection(self.workspace.bookkeeping)
+        ours = set(runner.split(changed)).intersection(self.workspace.bookkeeping)
         return not all(map(repository.is_committed, ours))
 
     def settle(self, wanted: Wanted) -> None:

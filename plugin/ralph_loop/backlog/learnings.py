@@ -3,7 +3,7 @@
 import os
 import re
 
-from ralph_loop import files
+from ralph_loop.system import files
 
 HEADING = "## Codebase Patterns\n"
 PATTERNS_CHARS, LATEST_CHARS = 4000, 3000
@@ -27,7 +27,7 @@ def added(before: str, now: str) -> str:
 
 def append(path: str, learnt: str) -> None:
     """Unless it is there already. The file keeps its kind of line end."""
-    if learnt not in files.read_if_there(path):
+    if learnt not in files.read_or_empty(path):
         text = files.read_exact(path) or ""
         lines = "\n" * bool(text and not text.endswith("\n")) + f"{learnt}\n"
         lines = lines.replace("\n", "\r\n") if "\r\n" in text else lines

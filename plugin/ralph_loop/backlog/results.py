@@ -5,14 +5,15 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from ralph_loop import files, notices
 from ralph_loop.backlog.control import Control
-from ralph_loop.backlog.journal import Attempt, Journal
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core.backlog import Outcome, Spending, Task, TaskStatus, outcome_of
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Loop, Status
-from ralph_loop.records.codec import decode, encode
+from ralph_loop.runtime import notices
+from ralph_loop.store.codec import decode, encode
+from ralph_loop.store.journal import Attempt, Journal
+from ralph_loop.system import files
 
 FORMAT = 1
 VANISHED = "It is no longer in the task file."
@@ -45,7 +46,7 @@ class Result(NamedTuple):
         return f"{statuses.count(TaskStatus.DONE)} of {len(statuses)} tasks done{more}"
 
 
-class Tally:
+class Results:
     def __init__(self, task_file: TaskFile, journal: Journal, control: Control) -> None:
         self.task_file, self.journal, self.control = task_file, journal, control
         self.only: str | None = None

@@ -7,30 +7,34 @@ from collections.abc import Iterator
 from concurrent import futures
 from contextlib import contextmanager
 
-from ralph_loop import launch, owners
 from ralph_loop.backlog import start, task_loops
 from ralph_loop.backlog.control import Control, Stop
 from ralph_loop.backlog.in_place import InPlace
-from ralph_loop.backlog.journal import Attempt, Journal
 from ralph_loop.backlog.landing import Landing
-from ralph_loop.backlog.repository import Repository
-from ralph_loop.backlog.results import Result, Tally
+from ralph_loop.backlog.results import Result, Results
 from ralph_loop.backlog.sites import Shared, Site
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.workspace import Workspace
-from ralph_loop.clock import POLL_SECONDS
 from ralph_loop.core import backlog
-from ralph_loop.core.backlog import Outcome, Shape, Task
+from ralph_loop.core.backlog import Outcome, RunOptions, Task
 from ralph_loop.core.errors import explain
 from ralph_loop.core.state import HEADLESS, Status
-from ralph_loop.headless import signals
-from ralph_loop.headless.screen import Screen
-from ralph_loop.notices import Notice
+from ralph_loop.git.repository import Repository
+from ralph_loop.runtime import launch, liveness
+from ralph_loop.runtime.notices import Notice
+from ralph_loop.store.journal import Attempt, Journal
+from ralph_loop.system import signals
+from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.ui.screen import Screen
 
 
 class Run:
     def __init__(
-        self, terms: launch.Terms, task_file: TaskFile, shape: Shape, typed: dict[str, object]
+        self,
+        terms: launch.ResolvedConfig,
+        task_file: TaskFile,
+        shape: RunOptions,
+        typed: dict[str, object],
     ) -> None:
         self.task_file, self.typed = task_file, typed
         self.journal = Journal(terms.project)
@@ -39,13 +43,13 @@ class Run:
         self.screen = Screen.open(terms.settings.json)
         locks = threading.Lock(), threading.Lock()
         self.shared = Shared(terms, shape, "", [], workspace, self.control, self.screen, {}, *locks)
-        self.tally = Tally(task_file, self.journal, self.control)
+        self.tally = Results(task_file, self.journal, self.control)
         self.running: dict[futures.Future[Attempt], Task] = {}
 
     def work(self) -> Result:
         with self.journal.exclusive():
             # At once, because the start can be slow and must not miss a cancel.
-            self.journal.update(driver=owners.identify(HEADLESS, "", os.getpid(), {}))
+            self.journal.update(driver=liveness.identify(HEADLESS, "", os.getpid(), {}))
             try:
                 self._begin()
                 with signals.raised(self.control.take_signal), self.screen:
@@ -58,7 +62,7 @@ class Run:
 
     def _begin(self) -> None:
         """Refuses what it must, and gets on the target branch."""
-        self.shared.workspace.remove_drafts()
+        self.shared.workspace.remove_temporary_files()
         for site in map(self._site_of, self.journal.entries.attempts):
             if why := site.reason_to_drop():
                 task_loops.drop(site, why)

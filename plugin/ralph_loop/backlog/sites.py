@@ -9,23 +9,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ralph_loop import engine, launch, notices, prompts
+from ralph_loop import prompts
 from ralph_loop.backlog.control import Control, Stop
-from ralph_loop.backlog.journal import Attempt
-from ralph_loop.backlog.repository import Paths, Repository
 from ralph_loop.backlog.results import VANISHED
 from ralph_loop.backlog.task_file import GITHUB
 from ralph_loop.backlog.workspace import Workspace
-from ralph_loop.core.backlog import Shape, Task, TaskStatus, with_key
+from ralph_loop.core.backlog import RunOptions, Task, TaskStatus, with_key
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Altered, Event, FollowUp, Judged, Said
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Ending, Finding, Loop, Note, Stage, Status, Verdict
 from ralph_loop.core.text import listing
-from ralph_loop.headless.screen import Screen
-from ralph_loop.notices import Notice
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
+from ralph_loop.git.repository import Paths, Repository
+from ralph_loop.runtime import engine, launch, notices
+from ralph_loop.runtime.notices import Notice
+from ralph_loop.store import records
+from ralph_loop.store.journal import Attempt
+from ralph_loop.store.record import Record
+from ralph_loop.ui.screen import Screen
 
 Wanted = Callable[[], bool]
 
@@ -33,8 +34,8 @@ Wanted = Callable[[], bool]
 class Shared(NamedTuple):
     """What is the same for each task of a run."""
 
-    terms: launch.Terms
-    shape: Shape
+    terms: launch.ResolvedConfig
+    shape: RunOptions
     target: str
     audits: list[str]
     workspace: Workspace
@@ -62,7 +63,7 @@ class Shared(NamedTuple):
             return self.workspace.task_file.read().tasks
 
 
-class Unlanded(RalphError):
+class CannotLand(RalphError):
     """Ends a task's loop from one of its stages."""
 
     def __init__(self, ending: Ending, why: str) -> None:
@@ -139,7 +140,7 @@ class Site(ABC):
         return "" if our_tick else f"It is now marked {task.status}."
 
     def record(self) -> Record:
-        return store.of_id(self.repository.root, self.attempt.loop)
+        return records.of_id(self.repository.root, self.attempt.loop)
 
     def as_listed(self) -> Task | None:
         """The task as its file has it now."""
@@ -147,9 +148,9 @@ class Site(ABC):
 
     def require_task(self) -> Task:
         if (task := self.as_listed()) is None:
-            raise Unlanded(Ending.NOT_COMMITTED, VANISHED)
+            raise CannotLand(Ending.NOT_COMMITTED, VANISHED)
         if task.status in (TaskStatus.BLOCKED, TaskStatus.SKIPPED):
-            raise Unlanded(Ending.NOT_COMMITTED, f"It is now marked {task.status}.")
+            raise CannotLand(Ending.NOT_COMMITTED, f"It is now marked {task.status}.")
         return task
 
     def earlier_loop(self, earlier: Attempt | None) -> Loop | None:
@@ -159,7 +160,7 @@ class Site(ABC):
             if earlier
             else self.shared.set_aside.get(wording(self.task).partition("\n")[0])
         )
-        return store.of_id(self.repository.root, id).load() if id else None
+        return records.of_id(self.repository.root, id).load() if id else None
 
     def pass_on_edits(self, before: Task, now: Task | None) -> None:
         """What the user changed in the task's wording reaches the agent as a `say` does."""
@@ -204,7 +205,7 @@ class Site(ABC):
         verdict = Verdict.PASSED if kind is Judged else Verdict.FAILED
         tree = loop.tree
         if loop.stage is Stage.COMMIT:
-            tree = engine.snapshot_of(store.of_loop(loop), loop).fingerprint()
+            tree = engine.snapshot_of(records.of_loop(loop), loop).fingerprint()
         return kind(loop.ticket, Finding(loop.stage.step, verdict, detail), tree)
 
 

@@ -2,32 +2,31 @@
 
 import os
 
-from ralph_loop import launch
 from ralph_loop.backlog import runner_field
-from ralph_loop.backlog.journal import Journal
 from ralph_loop.backlog.sites import Shared
 from ralph_loop.backlog.sources import Backlog
 from ralph_loop.backlog.task_file import GITHUB, TaskFile
 from ralph_loop.backlog.workspace import AUDITS
-from ralph_loop.core.backlog import Shape, Task
+from ralph_loop.config import layers
+from ralph_loop.core.backlog import RunOptions, Task
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Stage
-from ralph_loop.headless import driver
-from ralph_loop.records import store
-from ralph_loop.settings import layers
+from ralph_loop.runtime import headless, launch
+from ralph_loop.store import records
+from ralph_loop.store.journal import Journal
 
 _INSTALLED = ("node_modules", ".venv", "venv", "vendor")
 
 
 def terms_for(
-    project: str, task_file: TaskFile, shape: Shape, typed: dict[str, object]
-) -> launch.Terms:
+    project: str, task_file: TaskFile, shape: RunOptions, typed: dict[str, object]
+) -> launch.ResolvedConfig:
     """With a review, or with no checks, the oracle judges every task."""
     runner = (
         () if task_file.path == GITHUB else task_file.read_despite_agent(Journal(project)).runner
     )
     from_file = {} if {"agent", "agent_command"} & typed.keys() else runner_field.options(runner)
-    terms = launch.terms(project, typed, driver.seat(), layers.BACKLOG, from_file)
+    terms = launch.terms(project, typed, headless.seat(), layers.BACKLOG, from_file)
     if Stage.PLAN in shape.stages and not terms.has_oracle:
         raise Refusal(
             "The planner must be read-only, and an --agent-command has no such form. "
@@ -42,7 +41,7 @@ def terms_for(
             "be its own oracle. Add --check CMD, or --oracle AGENT."
         )
     typed = typed | {"ultrawork": True}
-    return launch.terms(project, typed, driver.seat(), layers.BACKLOG, from_file)
+    return launch.terms(project, typed, headless.seat(), layers.BACKLOG, from_file)
 
 
 def open_tasks(name: str, project: str, labels: tuple[str, ...]) -> TaskFile:
@@ -89,12 +88,14 @@ def settle(shared: Shared, found: Backlog, only: str | None) -> tuple[Shared, li
 
 def _set_aside(project: str) -> dict[str, str]:
     """By the first line of its task, each loop that is the last of that task and could go on."""
-    loops = (loop for _, loop in reversed(store.survey(project)[0]) if loop.run)
+    loops = (loop for _, loop in reversed(records.list_loops(project)[0]) if loop.run)
     latest = {loop.task.partition("\n")[0]: loop for loop in loops}
     return {line: loop.id for line, loop in latest.items() if loop.notes and not loop.final}
 
 
-def _going_on_from(journal: Journal, shape: Shape, task_file: TaskFile, only: str | None) -> Shape:
+def _going_on_from(
+    journal: Journal, shape: RunOptions, task_file: TaskFile, only: str | None
+) -> RunOptions:
     """Unfinished tasks are finished the way that they began."""
     before = journal.entries.shape
     for left in journal.entries.attempts:
@@ -115,11 +116,11 @@ def _enter_target(shared: Shared, branch: str) -> list[str]:
     if shared.shape.pull_requests:
         from ralph_loop.backlog.github import remote
 
-        repository.vet("")
+        repository.validate("")
         return remote.catch_up(repository) + [
             f"branchName is not used with --pr. Pull requests go to {repository.branch()}."
         ] * (branch not in ("", repository.branch()))
-    repository.vet(branch)
+    repository.validate(branch)
     notes = []
     if not shared.shape.parallel:
         workspace.sort_uncommitted()

@@ -3,13 +3,14 @@
 import os
 import re
 
-from ralph_loop import files, plugins
-from ralph_loop.backlog.journal import Journal
+from ralph_loop import plugins
 from ralph_loop.backlog.sources import Backlog, TaskSource
 from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import headline
+from ralph_loop.store.journal import Journal
+from ralph_loop.system import files
 
 GITHUB = "github"  # in place of a path
 MAX_BYTES = 20 << 20

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from ralph_loop import engine, launch, notices, owners, processes, prompts, tokens
+from ralph_loop import prompts
+from ralph_loop.agents.failures import AgentFailed
 from ralph_loop.backlog.control import Stop
-from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.results import VANISHED
-from ralph_loop.backlog.sites import Site, Unlanded, Wanted, wording
+from ralph_loop.backlog.sites import CannotLand, Site, Wanted, wording
 from ralph_loop.core.backlog import Outcome, Spending, outcome_of
-from ralph_loop.core.effects import News
+from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import (
     Cancelled,
     Event,
@@ -22,9 +22,11 @@ from ralph_loop.core.events import (
 )
 from ralph_loop.core.state import Loop, Stage, Status, Usage
 from ralph_loop.core.text import printable
-from ralph_loop.failures import AgentFailed
-from ralph_loop.headless import attempt as calls
-from ralph_loop.headless import driver
+from ralph_loop.prompts import tokens
+from ralph_loop.runtime import calls as calls
+from ralph_loop.runtime import engine, headless, launch, liveness, notices
+from ralph_loop.store.journal import Attempt
+from ralph_loop.system import supervisor
 from ralph_loop.verify.work import Work
 
 PLAN_TOKENS = 3000
@@ -49,9 +51,9 @@ def take_up(site: Site, typed: dict[str, object]) -> Attempt:
     """Finishes the attempt that an earlier run left."""
     if not site.attempt.loop:
         return _close(site)
-    processes.sweep(site.attempt.loop)
+    supervisor.sweep(site.attempt.loop)
     record, control = site.record(), site.shared.control
-    site.recover(loop := owners.settled(record))
+    site.recover(loop := liveness.settled(record))
     if site.attempt.outcome is Outcome.DONE:
         step = record.apply(Landed(site.attempt.why))
         if not step[0].final:  # a person merged it, short of our last stage
@@ -60,7 +62,7 @@ def take_up(site: Site, typed: dict[str, object]) -> Attempt:
             _Driver(launch.Launch(record, step, []), site, loop.spent).drive()
     elif not (site.attempt.outcome or outcome_of(loop)):
         control.check()
-        seat = driver.seat(loop, typed)
+        seat = headless.seat(loop, typed)
         launched = launch.resume(record, typed, seat, lambda s: control.within(site.fit(s), loop))
         loop = _Driver(launched, site, loop.spent).drive()
     return _conclude(site, loop)
@@ -68,7 +70,7 @@ def take_up(site: Site, typed: dict[str, object]) -> Attempt:
 
 def drop(site: Site, why: str = "") -> None:
     if site.attempt.loop:
-        processes.sweep(site.attempt.loop)
+        supervisor.sweep(site.attempt.loop)
         if site.record().apply(Cancelled(why))[1]:
             site.tell("Dropped", why)
     site.abandon()
@@ -95,7 +97,7 @@ def _launch(site: Site, earlier: Attempt | None) -> launch.Launch:
     launched = launch.begin(
         terms,
         wording(site.task),
-        driver.seat(),
+        headless.seat(),
         run=workspace.journal.entries.run,
         task_id=site.task.id,
         stages=shared.shape.stages,
@@ -134,7 +136,7 @@ def _close(site: Site) -> Attempt:
     return attempt
 
 
-class _Driver(driver.Headless):
+class _Driver(headless.Headless):
     def __init__(self, launched: launch.Launch, site: Site, counted: Usage) -> None:
         super().__init__(launched, site.shared.screen)
         self.site, self.control = site, site.shared.control
@@ -147,14 +149,14 @@ class _Driver(driver.Headless):
         finally:
             self._count(self.record.load())
 
-    def phrases(self, loop: Loop) -> notices.Phrases:
-        return notices.Phrases(resume="", cancel="ralph-loop cancel")
+    def hints(self, loop: Loop) -> notices.CommandHints:
+        return notices.CommandHints(resume="", cancel="ralph-loop cancel")
 
-    def tell(self, news: News, notice: notices.Notice, loop: Loop) -> None:
+    def tell(self, news: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         """The terms are the same for each task, and the run says who must do what next."""
-        if news in (News.STARTED, News.RESUMED) and not self.control.first_to_start():
+        if news in (NoticeKind.STARTED, NoticeKind.RESUMED) and not self.control.first_to_start():
             notice = notice._replace(text=printable(notices.subject(loop)))
-        elif news is News.ENDED and loop.status is Status.NEEDS_PERSON:
+        elif news is NoticeKind.ENDED and loop.status is Status.NEEDS_PERSON:
             notice = notice._replace(title=f"Loop {loop.id} ended")
         super().tell(news, notice, loop)
 
@@ -182,7 +184,7 @@ class _Driver(driver.Headless):
                 return self._audit(loop)
             if loop.stage in (Stage.COMMIT, Stage.CI, Stage.MERGE):
                 return self.site.take_stage(loop, lambda: self.wanted(loop))
-        except Unlanded as unlanded:
+        except CannotLand as unlanded:
             return Interrupted(loop.ticket, str(unlanded), unlanded.ending)
         except Stop as stop:
             self.control.end(stop)

@@ -5,13 +5,14 @@ import os
 import re
 import time
 
-from ralph_loop import files, prompts
+from ralph_loop import prompts
 from ralph_loop.backlog import learnings
-from ralph_loop.backlog.journal import Journal
-from ralph_loop.backlog.repository import Repository
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import clip, listing
+from ralph_loop.git.repository import Repository
+from ralph_loop.store.journal import Journal
+from ralph_loop.system import files
 
 SENTINELS = tuple(f".ralph/{name}" for name in (".lock", ".complete", ".commit-failure", ".stop"))
 IGNORE_LINES = (".ralph/progress.txt", *SENTINELS)
@@ -57,10 +58,10 @@ class Workspace:
     def exact_text(self, name: str) -> str | None:
         return files.read_exact(self.path(name))
 
-    def remove_drafts(self) -> None:
+    def remove_temporary_files(self) -> None:
         kept = (name for attempt in self.journal.entries.attempts for name in attempt.kept)
         for name in {*self.bookkeeping, *kept}:
-            files.remove_drafts(self.path(name))
+            files.remove_temporary_files(self.path(name))
 
     def task_text(self) -> str:
         return self.exact_text(self.file) or ""
@@ -70,12 +71,12 @@ class Workspace:
         files.replace_text(os.path.realpath(self.path(name)), text)
 
     def take_stop_request(self) -> bool:
-        return files.remove_if_there(self.path(".ralph/.stop"))
+        return files.remove_if_exists(self.path(".ralph/.stop"))
 
     def audits(self) -> list[str]:
         """The text of each prompt file in `.ralph/audits`, under its name."""
         names = sorted(glob.glob("*", root_dir=self.path(AUDITS)), key=str.casefold)
-        texts = {name: files.read_if_there(self.path(f"{AUDITS}/{name}")).strip() for name in names}
+        texts = {name: files.read_or_empty(self.path(f"{AUDITS}/{name}")).strip() for name in names}
         for name in (name for name in names if "\0" in texts[name]):
             raise Refusal(f"{AUDITS}/{name} is not UTF-8 text. Save it as UTF-8, or move it away.")
         return [f"{name}\n\n{clip(text, PROMPT_CHARS)}" for name, text in texts.items() if text]
@@ -84,13 +85,13 @@ class Workspace:
         """What each task's agent is told besides its task. The prompt file is read once a run."""
         if self._prompt is None:
             name = self._beside("prompt.md")
-            self._prompt = clip(files.read_if_there(self.path(name)), PROMPT_CHARS) if name else ""
+            self._prompt = clip(files.read_or_empty(self.path(name)), PROMPT_CHARS) if name else ""
         sections = [prompts.render("project_prompt", text=prompts.quoted(self._prompt))] * bool(
             self._prompt
         )
         if self.progress:
             learnt = prompts.quoted(
-                learnings.excerpt(files.read_if_there(self.path(self.progress)))
+                learnings.excerpt(files.read_or_empty(self.path(self.progress)))
             )
             sections.append(prompts.render("learnings", file=self.progress, text=learnt))
         return "\n\n".join(
@@ -102,7 +103,7 @@ class Workspace:
         entries, folder = self.journal.entries, os.path.dirname(self.task_file.path)
         old, text = entries.last_branch, entries.last_text
         if entries.last_file != self.task_file.path:  # snarktank/ralph may have run here before
-            old = files.read_if_there(os.path.join(folder, ".last-branch")).strip()
+            old = files.read_or_empty(os.path.join(folder, ".last-branch")).strip()
             stored = f"refs/heads/{old}:{self.file}"
             text = (old and self.repository.git.ask("show", stored)) or ""
         if not old or not branch or old == branch:
@@ -127,5 +128,5 @@ class Workspace:
 
     def _only_our_lines_added(self) -> bool:
         before = (self.repository.git.ask("show", "HEAD:.gitignore") or "").removeprefix("\ufeff")
-        changed = set(before.split()) ^ set(files.read_if_there(self.path(".gitignore")).split())
+        changed = set(before.split()) ^ set(files.read_or_empty(self.path(".gitignore")).split())
         return changed <= set(IGNORE_LINES)

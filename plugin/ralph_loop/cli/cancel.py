@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop.backlog.journal import Order
 from ralph_loop.cli import shared
 from ralph_loop.core.events import Cancelled
-from ralph_loop.records import store
+from ralph_loop.store import records
+from ralph_loop.store.journal import Order
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> int:
         journal.give(Order.CANCEL)
         loops = [attempt.loop for attempt in journal.entries.attempts if attempt.loop]
         for id in loops:
-            shared.order(store.of_id(journal.project, id), Cancelled())
+            shared.order(records.of_id(journal.project, id), Cancelled())
         print(
             "The backlog run is cancelled" + f", with loop {', '.join(loops)}" * bool(loops) + "."
         )

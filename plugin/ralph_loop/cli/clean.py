@@ -2,15 +2,16 @@ import os
 import time
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import endings, files, owners
 from ralph_loop.backlog import results
-from ralph_loop.backlog.journal import Journal
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Loop
 from ralph_loop.core.text import seconds
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
-from ralph_loop.tree import project as projects
+from ralph_loop.git import project as projects
+from ralph_loop.runtime import endings, liveness
+from ralph_loop.store import records
+from ralph_loop.store.journal import Journal
+from ralph_loop.store.record import Record
+from ralph_loop.system import files
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> int:
         raise Refusal(
             f"--older-than takes a duration such as 12h or 7d, not {arguments.older_than}."
         ) from None
-    found, unreadable = store.survey(None if arguments.all else projects.find(os.getcwd()))
+    found, unreadable = records.list_loops(None if arguments.all else projects.find(os.getcwd()))
     journals = {
         project: Journal(project) for project in {loop.project for _, loop in found if loop.run}
     }
@@ -37,8 +38,8 @@ def run(arguments: Namespace) -> int:
     runs_left = {loop.run for record, loop in found if os.path.isdir(record.folder)}
     for project, run in {(loop.project, loop.run) for loop in removed if loop.run not in runs_left}:
         if run:
-            files.remove_if_there(results.path(journals[project], run))
-    store.remove_dead_links()
+            files.remove_if_exists(results.path(journals[project], run))
+    records.remove_dead_links()
     kept = len(found) - len(removed) + len(unreadable)
     print(f"Removed {len(removed)} record(s) older than {arguments.older_than}, and kept {kept}.")
     return 0
@@ -53,7 +54,7 @@ def _needed_by(journal: Journal | None, loop: Loop) -> bool:
 
 def _remove_if_old(record: Record, before: float) -> bool:
     def is_old(loop: Loop) -> bool:
-        return os.path.getmtime(record.state_file) <= before and not owners.is_live(loop)
+        return os.path.getmtime(record.state_file) <= before and not liveness.is_live(loop)
 
     if removed := record.remove_if(is_old):
         endings.remove_scratch(record)

@@ -4,9 +4,9 @@ import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import demo, launch
+from ralph_loop.agents import demo
 from ralph_loop.cli import driving
-from ralph_loop.headless import driver
+from ralph_loop.runtime import headless, launch
 
 INTRODUCTION = """\
 The agent in this demo is SCRIPTED: there is no model, key or network.
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
     programs, python = os.path.split(sys.executable)
     os.environ["PATH"] = os.pathsep.join([programs, *os.get_exec_path()])  # for short commands
     options: dict[str, object] = {
-        "agent_command": shlex.join([python, "-P", "-m", "ralph_loop.demo", pause]),
+        "agent_command": shlex.join([python, "-P", "-m", "ralph_loop.agents.demo", pause]),
         "check": [f"{python} -B -m unittest"],
         "max_iterations": 10,
     }
@@ -41,11 +41,11 @@ def run(arguments: Namespace) -> int:
         # The user's settings do not apply, and nothing is left among their records.
         os.environ.update(RALPH_LOOP_HOME=os.path.join(folder, "records"), XDG_CONFIG_HOME=folder)
         os.environ["GIT_CEILING_DIRECTORIES"] = os.path.realpath(folder)
-        launched = launch.start(project, demo.TASK, options, driver.seat())
+        launched = launch.start(project, demo.TASK, options, headless.seat())
         status = driving.drive(launched)
         if arguments.report:
-            from ralph_loop import report
             from ralph_loop.cli.report import write
+            from ralph_loop.ui import report
 
             print(f"\nIts report: {write(report.of_loop(launched.record), arguments.report)}")
     if status == 0:

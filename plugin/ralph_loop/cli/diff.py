@@ -3,9 +3,9 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import endings
 from ralph_loop.cli import shared
 from ralph_loop.core.text import printable
+from ralph_loop.runtime import endings
 
 _COLOURS = {"+": 32, "-": 31, "@": 36, "d": 1}
 

@@ -4,13 +4,15 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from ralph_loop import manifest, places, plugins, tokens
+from ralph_loop import plugins
+from ralph_loop.config import layers, manifest
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.text import printable
+from ralph_loop.git import project
 from ralph_loop.hosts import Diagnosis
-from ralph_loop.records import store
-from ralph_loop.settings import layers
-from ralph_loop.tree import project
+from ralph_loop.prompts import tokens
+from ralph_loop.store import records
+from ralph_loop.system import paths
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -67,19 +69,19 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
 
 def _settings(root: str) -> Iterator[Diagnosis]:
     _, warnings = layers.for_start(root, {}, layers.HEADLESS)
-    paths = filter(os.path.exists, [places.user_config(), places.project_config(root)])
-    yield Diagnosis("settings", ", ".join(paths) or "no config file, so the defaults")
+    found = filter(os.path.exists, [paths.user_config(), paths.project_config(root)])
+    yield Diagnosis("settings", ", ".join(found) or "no config file, so the defaults")
     for warning in warnings:
         yield Diagnosis("settings", warning, mend="", serious=False)
 
 
 def _records(root: str) -> Iterator[Diagnosis]:
     try:
-        tempfile.TemporaryFile(dir=store.private_folder("projects")).close()
+        tempfile.TemporaryFile(dir=records.private_folder("projects")).close()
     except OSError as error:
         mend = "Make it writable, or set RALPH_LOOP_HOME to a folder that is."
-        yield Diagnosis("records", f"cannot write in {places.records()}: {error.strerror}", mend)
+        yield Diagnosis("records", f"cannot write in {paths.records()}: {error.strerror}", mend)
         return
-    yield Diagnosis("records", places.records())
-    for why in store.survey(root)[1].values():
+    yield Diagnosis("records", paths.records())
+    for why in records.list_loops(root)[1].values():
         yield Diagnosis("records", why, mend="")

@@ -6,13 +6,12 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TypeVar
 
-from ralph_loop import launch
+from ralph_loop.config import layers, trust
+from ralph_loop.config.options import FLAGS, OPTIONS, Kind
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import FLAGS, OPTIONS, Kind
 from ralph_loop.core.state import Status
-from ralph_loop.headless import driver
-from ralph_loop.headless.screen import Screen
-from ralph_loop.settings import layers, trust
+from ralph_loop.runtime import headless, launch
+from ralph_loop.ui.screen import Screen
 
 Result = TypeVar("Result")
 
@@ -49,7 +48,9 @@ def typed_options(arguments: Namespace) -> dict[str, object]:
 
 def start(task: str, arguments: Namespace, interval: float = 0) -> launch.Launch:
     options = typed_options(arguments)
-    return with_approval(lambda: launch.start(os.getcwd(), task, options, driver.seat(), interval))
+    return with_approval(
+        lambda: launch.start(os.getcwd(), task, options, headless.seat(), interval)
+    )
 
 
 def with_approval(attempt: Callable[[], Result]) -> Result:
@@ -71,10 +72,8 @@ def with_approval(attempt: Callable[[], Result]) -> Result:
 
 def drive(launched: launch.Launch) -> int:
     """Stays until the loop ends. Returns the exit status."""
-    headless = driver.Headless(launched, Screen.open(launched.step[0].settings.json))
-    loop = headless.drive()
+    driver = headless.Headless(launched, Screen.open(launched.step[0].settings.json))
+    loop = driver.drive()
     if loop.interval:
         return int(loop.status is Status.FAILED)
-    return (
-        128 + headless.signal if headless.signal and not loop.final else EXIT_STATUSES[loop.status]
-    )
+    return 128 + driver.signal if driver.signal and not loop.final else EXIT_STATUSES[loop.status]

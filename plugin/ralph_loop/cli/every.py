@@ -2,10 +2,10 @@ import re
 from argparse import ArgumentParser, Namespace
 
 from ralph_loop.cli import driving
-from ralph_loop.core.arguments import checked_task
+from ralph_loop.config import layers
+from ralph_loop.config.arguments import checked_task
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import seconds
-from ralph_loop.settings import layers
 
 DEFAULT_SECONDS, FEWEST_SECONDS, MOST_SECONDS = 600, 30, 365 * 86400
 

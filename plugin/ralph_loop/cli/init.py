@@ -3,17 +3,17 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop.backlog.journal import Journal
-from ralph_loop.backlog.repository import Repository
 from ralph_loop.backlog.scaffold import draft as drafts
 from ralph_loop.backlog.scaffold import interview, write
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.cli import shared
+from ralph_loop.config import trust, values
 from ralph_loop.core.backlog import TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
-from ralph_loop.settings import trust, values
-from ralph_loop.tree.project import find_for_loop
+from ralph_loop.git.project import find_for_loop
+from ralph_loop.git.repository import Repository
+from ralph_loop.store.journal import Journal
 from ralph_loop.verify import detect
 
 

@@ -3,10 +3,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
-from ralph_loop import manifest, plugins, tokens
+from ralph_loop import plugins
+from ralph_loop.config import manifest
 from ralph_loop.core.errors import Refusal, explain
+from ralph_loop.git.project import find_for_loop
 from ralph_loop.hosts import Host
-from ralph_loop.tree.project import find_for_loop
+from ralph_loop.prompts import tokens
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -2,11 +2,12 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import history, owners
 from ralph_loop.cli import shared
-from ralph_loop.clock import POLL_SECONDS
 from ralph_loop.core.text import printable
-from ralph_loop.headless.screen import indented
+from ralph_loop.runtime import liveness
+from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.ui import history
+from ralph_loop.ui.screen import indented
 
 SHOWN_LINES = 20
 
@@ -21,25 +22,25 @@ def run(arguments: Namespace) -> int:
     record = shared.require_loop(arguments.id)
     reader, iteration = history.Reader(record), 0
     while True:
-        loop = record.load_at_rest()
-        for moment in reader.read_on(loop):
-            if moment.happenings and moment.iteration != iteration:
+        loop = record.load_locked()
+        for moment in reader.read_new(loop):
+            if moment.entries and moment.iteration != iteration:
                 iteration = moment.iteration
                 day = time.strftime("%Y-%m-%d", time.localtime(moment.time))
                 print(f"{'Run' if loop.interval else 'Iteration'} {iteration}, {day}")
-            for happening in moment.happenings:
-                sys.stdout.write(_lines(moment.time, happening, arguments.full))
-        if desertion := owners.desertion(loop):
-            print(f"It has stopped. {printable(desertion.detail)}")
-        if desertion or not (arguments.follow and loop.running):
+            for log_entry in moment.entries:
+                sys.stdout.write(_lines(moment.time, log_entry, arguments.full))
+        if driver_death := liveness.driver_death(loop):
+            print(f"It has stopped. {printable(driver_death.detail)}")
+        if driver_death or not (arguments.follow and loop.running):
             return 0
         time.sleep(2 * POLL_SECONDS)
 
 
-def _lines(moment: float, happening: history.Happening, full: bool) -> str:
-    lines = happening.text.split("\n") if happening.text else []
+def _lines(moment: float, log_entry: history.LogEntry, full: bool) -> str:
+    lines = log_entry.text.split("\n") if log_entry.text else []
     if (cut := len(lines) - SHOWN_LINES) > 1 and not full:
         half = SHOWN_LINES // 2
         lines[half:-half] = [f"[{cut} more lines: add --full]"]
-    title = f"  {time.strftime('%H:%M:%S', time.localtime(moment))}  {printable(happening.title)}\n"
+    title = f"  {time.strftime('%H:%M:%S', time.localtime(moment))}  {printable(log_entry.title)}\n"
     return title + "".join(f"{indented(line or ' ', ' ' * 12 + '| ').rstrip()}\n" for line in lines)

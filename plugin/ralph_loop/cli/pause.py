@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import owners
-from ralph_loop.backlog.journal import Order
 from ralph_loop.cli import shared
 from ralph_loop.core.events import PauseAsked
+from ralph_loop.runtime import liveness
+from ralph_loop.store.journal import Order
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> int:
         journal.give(Order.PAUSE)
         print("The backlog run pauses at the end of each task's turn. Go on with ralph-loop resume")
     elif record := shared.choose_loop(arguments.id):
-        owners.settled(record)
+        liveness.settled(record)
         loop, ended = shared.order(record, PauseAsked())
         state = f"{'is' if ended else 'was already'} {loop.status}"
         way_on = f" Go on with ralph-loop resume {loop.id}" * (not loop.final)

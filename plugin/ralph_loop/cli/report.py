@@ -2,11 +2,11 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import report
 from ralph_loop.cli import shared
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
-from ralph_loop.records import store
+from ralph_loop.store import records
+from ralph_loop.ui import report
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     journal = shared.choose_run(arguments.id)
-    latest = store.survey(journal.project)[0][:1] if journal else []
+    latest = records.list_loops(journal.project)[0][:1] if journal else []
     record = latest[0][0] if latest else shared.require_loop(arguments.id)
     loop = record.load()
     page = report.of_run(loop) if loop.run and not arguments.id else report.of_loop(record)

@@ -1,14 +1,13 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import launch, owners
 from ralph_loop.cli import driving, shared
+from ralph_loop.config.options import EXCLUSIVE
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import PauseAsked
-from ralph_loop.core.options import RIVALS
 from ralph_loop.core.state import Loop, Status
-from ralph_loop.headless import driver
-from ralph_loop.records import store
+from ralph_loop.runtime import headless, launch, liveness
+from ralph_loop.store import records
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,24 +24,24 @@ def run(arguments: Namespace) -> int:
     if (
         loop.pausing
         and not options
-        and owners.is_live(loop)
+        and liveness.is_live(loop)
         and record.apply(PauseAsked(""))[0].running
     ):
         print(f"Loop {loop.id} had not paused yet, and goes on where it runs.")
         return 0
-    return driving.drive(launch.resume(record, options, driver.seat(record.load(), options)))
+    return driving.drive(launch.resume(record, options, headless.seat(record.load(), options)))
 
 
 def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
     """A task's loop goes on only as part of its run, which commits it or rolls it back."""
     from ralph_loop.backlog import results
-    from ralph_loop.backlog.journal import Journal
     from ralph_loop.backlog.start import open_tasks
     from ralph_loop.cli import tasks
+    from ralph_loop.store.journal import Journal
 
     entries = (journal := Journal(loop.project)).entries
     result = results.as_it_stands(journal, loop.run, [])
-    left = (store.of_id(loop.project, each.loop).load() for each in entries.attempts if each.loop)
+    left = (records.of_id(loop.project, each.loop).load() for each in entries.attempts if each.loop)
     others_wait = not named and any(each.status is not Status.CANCELLED for each in left)
     over = loop.status is Status.CANCELLED or (
         result and result.status in (Status.DONE, Status.CANCELLED)
@@ -50,7 +49,7 @@ def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
     if (over and not others_wait and not loop.resumable) or loop.run != entries.run:
         raise Refusal(f"The run of loop {loop.id} is over. Start another with: ralph-loop tasks")
     earlier = {name: value for name, value in json.loads(entries.options).items() if name != "json"}
-    for rivals in RIVALS:
+    for rivals in EXCLUSIVE:
         if options.keys() & rivals:
             earlier = {name: earlier[name] for name in earlier if name not in rivals}
     task_file = open_tasks(entries.last_file, loop.project, entries.shape.labels)

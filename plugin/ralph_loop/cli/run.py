@@ -2,7 +2,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from ralph_loop.cli import driving
-from ralph_loop.core.arguments import MAX_TASK_CHARS, checked_task
+from ralph_loop.config.arguments import MAX_TASK_CHARS, checked_task
 from ralph_loop.core.errors import Refusal
 
 

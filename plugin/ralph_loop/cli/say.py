@@ -1,12 +1,12 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import owners
 from ralph_loop.cli import shared
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Said
-from ralph_loop.core.orders import NOTE_CHARS
 from ralph_loop.core.state import Note
+from ralph_loop.core.user_commands import NOTE_CHARS
+from ralph_loop.runtime import liveness
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> int:
     if not 0 < len(arguments.text.strip()) <= NOTE_CHARS:
         raise Refusal(f"Say something, in up to {NOTE_CHARS:,} characters. For more, name a file.")
     record = shared.require_loop(arguments.id)
-    owners.settled(record)
+    liveness.settled(record)
     note = Note(os.urandom(6).hex(), arguments.text, said=True)
     loop = record.apply(Said(note))[0]
     if note not in loop.notes:

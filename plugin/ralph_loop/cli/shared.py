@@ -5,17 +5,17 @@ import sys
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING
 
-from ralph_loop import owners
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Event
 from ralph_loop.core.state import HEADLESS, Loop
 from ralph_loop.core.text import headline, printable
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
-from ralph_loop.tree import project
+from ralph_loop.git import project
+from ralph_loop.runtime import liveness
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
 
 if TYPE_CHECKING:
-    from ralph_loop.backlog.journal import Journal
+    from ralph_loop.store.journal import Journal
 
 
 def add_id(parser: ArgumentParser) -> None:
@@ -27,10 +27,10 @@ def add_id(parser: ArgumentParser) -> None:
 def choose_loop(id: str | None) -> Record | None:
     """The loop named, else this project's live one, else its latest."""
     if id:
-        chosen, unreadable = store.survey(None, prefix=id.lower())
+        chosen, unreadable = records.list_loops(None, prefix=id.lower())
     else:
-        loops, unreadable = store.survey(project.find(os.getcwd()))
-        chosen = [found for found in loops if owners.is_live(found[1])] or loops[:1]
+        loops, unreadable = records.list_loops(project.find(os.getcwd()))
+        chosen = [found for found in loops if liveness.is_live(found[1])] or loops[:1]
     if len(chosen) > 1:
         listed = "".join(f"\n  {loop.id}  {headline(loop.task)}" for _, loop in chosen)
         raise Refusal(f"That could be any of these loops. Give its ID:{listed}")
@@ -49,7 +49,7 @@ def require_loop(id: str | None) -> Record:
 
 def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
     """With no ID, a backlog run counts as one, however many of its tasks are going on."""
-    from ralph_loop.backlog.journal import Journal
+    from ralph_loop.store.journal import Journal
 
     if id:
         return None
@@ -59,19 +59,19 @@ def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
         return None
     if not (journal.live or (stopped_too and journal.entries.attempts)):
         return None
-    loops = [loop for _, loop in store.survey(journal.project)[0]]
-    rivals = [loop for loop in loops if owners.is_live(loop)] or loops[: not journal.live]
+    loops = [loop for _, loop in records.list_loops(journal.project)[0]]
+    rivals = [loop for loop in loops if liveness.is_live(loop)] or loops[: not journal.live]
     return journal if all(loop.run for loop in rivals) else None
 
 
 def order(record: Record, event: Event) -> tuple[Loop, bool]:
     """Returns the loop, and whether that ended it. Its driver sees the record, and acts on it."""
     before = record.load()
-    driven = owners.is_live(before)
+    driven = liveness.is_live(before)
     loop, effects = record.apply(event)
     # A host's hook may never run again for a loop that has ended.
     if effects and not (driven and before.owner.host == HEADLESS):
-        from ralph_loop import endings
+        from ralph_loop.runtime import endings
 
         for problem in (endings.tell_once if driven else endings.conclude)(record, loop):
             print(f"ralph-loop: {printable(problem)}", file=sys.stderr)
@@ -79,8 +79,8 @@ def order(record: Record, event: Event) -> tuple[Loop, bool]:
 
 
 def refuse_inside_loop(command: str) -> None:
-    loop = os.environ.get("RALPH_LOOP_ID") or owners.loop_above(
-        loop for _, loop in store.survey(None)[0]
+    loop = os.environ.get("RALPH_LOOP_ID") or liveness.enclosing_loop(
+        loop for _, loop in records.list_loops(None)[0]
     )
     if loop:
         raise Refusal(

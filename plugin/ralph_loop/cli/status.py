@@ -4,13 +4,13 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import notices, owners, views
 from ralph_loop.cli import shared
 from ralph_loop.core.state import Ending, Loop, Status
 from ralph_loop.core.text import columns, duration, printable
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
-from ralph_loop.tree import project
+from ralph_loop.git import project
+from ralph_loop.runtime import liveness, notices, views
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
 
 SCREEN_ROWS = 20
 
@@ -26,8 +26,8 @@ def run(arguments: Namespace) -> int:
     if arguments.id and (record := shared.choose_loop(arguments.id)):
         found = [(record, record.load())]
     else:
-        found, unreadable = store.survey(None if arguments.all else project.find(os.getcwd()))
-    loops = [owners.as_it_stands(loop) for _, loop in found]
+        found, unreadable = records.list_loops(None if arguments.all else project.find(os.getcwd()))
+    loops = [liveness.as_it_stands(loop) for _, loop in found]
     if arguments.json:
         damaged = [
             {"id": record.id, "status": Status.NEEDS_PERSON, "iteration": 0, "reason": why}
@@ -51,7 +51,7 @@ def _table(loops: list[Loop], with_project: bool) -> str:
         spent = notices.dollars(loop.spent.cost) if loop.spent.cost else duration(loop.seconds)
         rows.append([
             loop.id,
-            f"{loop.status} (gone)" if loop.ending is Ending.DESERTED else loop.status,
+            f"{loop.status} (gone)" if loop.ending is Ending.DRIVER_DIED else loop.status,
             f"{loop.iteration}/{loop.cap or '-'}",
             time.strftime("%b %d %H:%M", time.localtime(loop.started)),
             spent,
@@ -60,5 +60,5 @@ def _table(loops: list[Loop], with_project: bool) -> str:
         ])  # fmt: skip
     older = len(loops) - len(rows) + 1
     more = f"\nand {older} older. `ralph-loop clean` removes old ones." * bool(older)
-    newest = notices.summary(loops[0], notices.terminal_phrases(loops[0]))
+    newest = notices.summary(loops[0], notices.terminal_hints(loops[0]))
     return f"{columns(rows)}{more}\n\n{newest.title}. {newest.text}"

@@ -2,18 +2,18 @@ import json
 import os
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import endings, notices
 from ralph_loop.backlog import start
-from ralph_loop.backlog.journal import Journal
 from ralph_loop.backlog.results import Row
 from ralph_loop.backlog.run import Run
 from ralph_loop.backlog.task_file import GITHUB, USUAL_PLACES, TaskFile
 from ralph_loop.cli import driving
-from ralph_loop.core.backlog import Shape, stages_for
+from ralph_loop.core.backlog import RunOptions, stages_for
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Status
 from ralph_loop.core.text import columns, duration, headline, printable
-from ralph_loop.tree import project as projects
+from ralph_loop.git import project as projects
+from ralph_loop.runtime import endings, notices
+from ralph_loop.store.journal import Journal
 
 MAX_PARALLEL = 64
 
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
     return work(project, task_file, shape, driving.typed_options(arguments))
 
 
-def work(project: str, task_file: TaskFile, shape: Shape, typed: dict[str, object]) -> int:
+def work(project: str, task_file: TaskFile, shape: RunOptions, typed: dict[str, object]) -> int:
     terms = driving.with_approval(lambda: start.terms_for(project, task_file, shape, typed))
     whole = Run(terms, task_file, shape, typed)
     result = whole.work()
@@ -81,7 +81,7 @@ def work(project: str, task_file: TaskFile, shape: Shape, typed: dict[str, objec
     return driving.EXIT_STATUSES[result.status]
 
 
-def _shape(arguments: Namespace) -> Shape:
+def _shape(arguments: Namespace) -> RunOptions:
     if arguments.no_merge and not arguments.pr:
         raise Refusal("--no-merge leaves pull requests open, and there are none without --pr.")
     if arguments.label and arguments.file != GITHUB:
@@ -89,7 +89,7 @@ def _shape(arguments: Namespace) -> Shape:
     parallel = _number("--parallel", arguments.parallel)
     if arguments.parallel and not 0 < parallel <= MAX_PARALLEL:
         raise Refusal(f"--parallel takes a number from 1 to {MAX_PARALLEL}, not {parallel}.")
-    return Shape(
+    return RunOptions(
         only=arguments.only,
         max_turns=_number("--max-turns", arguments.max_turns),
         parallel=parallel or int(bool(arguments.pr or arguments.setup)),

@@ -1,14 +1,14 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import places
 from ralph_loop.backlog import runner_field
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.cli import shared
+from ralph_loop.config import config_file, trust
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
-from ralph_loop.settings import config, trust
-from ralph_loop.tree.project import find_for_loop
+from ralph_loop.git.project import find_for_loop
+from ralph_loop.system import paths
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("trust")
     project = find_for_loop(os.getcwd())
-    commands = trust.commands_in(config.read(places.project_config(project)))
+    commands = trust.commands_in(config_file.read(paths.project_config(project)))
     if task_file := TaskFile(arguments.file) if arguments.file else TaskFile.find(project):
         try:
             commands += trust.commands_in(runner_field.options(task_file.read().runner))

@@ -9,15 +9,15 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from ralph_loop import notices, owners
 from ralph_loop.backlog import results
-from ralph_loop.backlog.journal import Journal
 from ralph_loop.cli import shared
 from ralph_loop.core.state import Loop
 from ralph_loop.core.text import headline
-from ralph_loop.headless.live import STYLES, line, panel
-from ralph_loop.records import store
-from ralph_loop.tree import project as projects
+from ralph_loop.git import project as projects
+from ralph_loop.runtime import liveness, notices
+from ralph_loop.store import records
+from ralph_loop.store.journal import Journal
+from ralph_loop.ui.live import STYLES, line, panel
 
 REFRESH_SECONDS = 0.25
 STOPPED_LOOPS = 5
@@ -33,11 +33,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     only = shared.require_loop(arguments.id).load() if arguments.id else None
     project = only.project if only else projects.find(os.getcwd())
-    console, known = Console(highlight=False), store.Known()
+    console, known = Console(highlight=False), records.LoopCache()
 
     def view(height: int) -> Group:
-        found, unreadable = store.survey(project, known)
-        loops = [owners.as_it_stands(loop) for _, loop in found if not only or loop.id == only.id]
+        found, unreadable = records.list_loops(project, known)
+        loops = [liveness.as_it_stands(loop) for _, loop in found if not only or loop.id == only.id]
         damage = [line(why, "red") for why in unreadable.values()]
         return Group(*_view(project, loops, height - len(damage), with_tasks=not only), *damage)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.named_files import NamedFiles
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Ending, Loop, Stage, Usage
 
 ATTEMPTS = 2
@@ -33,7 +33,7 @@ class Task(NamedTuple):
     depends_on: tuple[str, ...] = ()
 
 
-class Shape(NamedTuple):
+class RunOptions(NamedTuple):
     """How a run goes about its tasks."""
 
     only: str | None = None
@@ -147,10 +147,10 @@ def next_task(
     queue = sorted(filter(ready, tasks), key=order)
     if any(task.depends_on for task in tasks):
         return next(iter(queue), None)
-    return first_apart(queue, running)
+    return first_without_shared_files(queue, running)
 
 
-def first_apart(queue: Sequence[Task], running: Collection[Task]) -> Task | None:
+def first_without_shared_files(queue: Sequence[Task], running: Collection[Task]) -> Task | None:
     """The first task that names no file of one that is running, or that is ahead of it."""
     taken = NamedFiles()
     for task in running:

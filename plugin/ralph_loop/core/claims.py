@@ -1,8 +1,7 @@
 """The transitions from a claim to done, or back to work."""
 
-from ralph_loop.core.effects import Announce, News, Verify
+from ralph_loop.core.effects import Announce, NoticeKind, Verify
 from ralph_loop.core.events import Judged
-from ralph_loop.core.moves import Step, advance, end, go_on, pause, see
 from ralph_loop.core.state import (
     ORACLE,
     PROTECT,
@@ -15,6 +14,7 @@ from ralph_loop.core.state import (
     Stage,
     Verdict,
 )
+from ralph_loop.core.transitions import Step, advance, end, go_on, pause, see
 
 KEPT_REJECTIONS = 20
 
@@ -39,7 +39,7 @@ def verify(loop: Loop, now: Now) -> Step:
                 return _send_back(loop, Finding(ORACLE, Verdict.FAILED, earlier.reasons), now)
         if limit := loop.limit_reached:
             return end(loop, limit)
-    return loop, [Announce(News.VERIFYING), Verify(verifier)]
+    return loop, [Announce(NoticeKind.VERIFYING), Verify(verifier)]
 
 
 def awaits_github(loop: Loop) -> bool:

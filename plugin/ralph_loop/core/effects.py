@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 
-class News(StrEnum):
+class NoticeKind(StrEnum):
     STARTED = auto()
     RESUMED = auto()
     PLANNED = auto()
@@ -15,7 +15,7 @@ class News(StrEnum):
 
 
 class Announce(NamedTuple):
-    news: News
+    news: NoticeKind
 
 
 class Prompt(NamedTuple):

@@ -5,7 +5,7 @@ An event with a `ticket` reports on one step, and counts only while the loop is 
 
 from typing import NamedTuple
 
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Ending, Failure, Finding, Note, Owner, Usage
 
 

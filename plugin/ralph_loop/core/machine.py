@@ -1,7 +1,7 @@
 """The transition function: every decision on whether a loop goes on or ends starts here."""
 
-from ralph_loop.core import claims, orders, promise, stages, waits
-from ralph_loop.core.effects import Announce, News, Prompt
+from ralph_loop.core import claims, promise, retries, stages, user_commands
+from ralph_loop.core.effects import Announce, NoticeKind, Prompt
 from ralph_loop.core.events import (
     Event,
     Failed,
@@ -21,9 +21,18 @@ from ralph_loop.core.events import (
     TurnEnded,
     Waited,
 )
-from ralph_loop.core.moves import Step, advance, announce, begin_iteration, end, go_on, see, work
 from ralph_loop.core.state import Ending, Loop, Now, Phase, Usage
 from ralph_loop.core.text import clip
+from ralph_loop.core.transitions import (
+    Step,
+    advance,
+    announce,
+    begin_iteration,
+    end,
+    go_on,
+    see,
+    work,
+)
 
 MAX_OVERFLOWS = 3
 
@@ -38,7 +47,7 @@ def step(loop: Loop, event: Event, now: Now) -> Step:
     if loop.final:
         return loop, []
     # Nobody knows how long a deserted loop went on after its last step.
-    deserted = isinstance(event, Interrupted) and event.ending is Ending.DESERTED
+    deserted = isinstance(event, Interrupted) and event.ending is Ending.DRIVER_DIED
     ran = loop.running and loop.iteration and not deserted
     seconds = loop.seconds + (max(0, now.awake - loop.seconds_as_of) if ran else 0)
     return _take(loop._replace(seconds=seconds, seconds_as_of=now.awake), event, now) or (loop, [])
@@ -47,13 +56,13 @@ def step(loop: Loop, event: Event, now: Now) -> Step:
 def _take(loop: Loop, event: Event, now: Now) -> Step | None:
     match event:
         case _ if isinstance(event, Order):
-            return orders.take(loop, event)
+            return user_commands.take(loop, event)
         case Landed() if stages.is_landing(loop):
             return stages.take_landing(loop, event, now)
         case Started() if loop.running and not loop.iteration:
             loop = loop._replace(started=now.wall, iteration=1, iteration_started=now.wall)
             loop = advance(see(loop, loop.start_tree), Phase.WORKING)
-            return loop, [Announce(News.STARTED), Prompt(briefing=True)]
+            return loop, [Announce(NoticeKind.STARTED), Prompt(briefing=True)]
         case Resumed() if loop.resumable and event.ticket == loop.ticket:
             return _resume(loop, event, now)
         case Spent() if event.bill not in loop.bills:
@@ -76,7 +85,9 @@ def _take_report(loop: Loop, event: Report, now: Now) -> Step | None:
         case _, StepLost():
             return _next_step(loop._replace(last_turn=event.last_turn), now)
         case _, Failed():
-            return waits.take_failure(loop._replace(last_turn=event.last_turn), event.failure, now)
+            return retries.take_failure(
+                loop._replace(last_turn=event.last_turn), event.failure, now
+            )
         case Phase.WORKING, TurnEnded() if event.turn != loop.last_turn:
             return _read_turn(loop, event, now)
         case Phase.WORKING, Moved() if event.conversation != loop.owner.conversation:
@@ -125,7 +136,7 @@ def _read_turn(loop: Loop, turn: TurnEnded, now: Now) -> Step:
     )
     if loop.interval:
         stop = promise.says_stop(turn.reply, sent) and not loop.unheard
-        return end(loop, Ending.DONE) if stop else waits.await_next_run(loop, now)
+        return end(loop, Ending.DONE) if stop else retries.await_next_run(loop, now)
     if reading.no and not loop.unheard:
         return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
     return claims.verify(loop, now) if reading.yes else go_on(loop, now)
@@ -165,4 +176,4 @@ def _resume(stopped: Loop, event: Resumed, now: Now) -> Step | None:
         asked_twice=False,
         spent_in_conversation=stopped.spent_in_conversation if same_conversation else Usage(),
     )
-    return None if loop.limit_reached else announce(News.RESUMED, _next_step(loop, now))
+    return None if loop.limit_reached else announce(NoticeKind.RESUMED, _next_step(loop, now))

@@ -1,12 +1,12 @@
 """The transitions of a backlog task's stages."""
 
 from ralph_loop.core import claims
-from ralph_loop.core.effects import News
+from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import Altered, FollowUp, Inherited, Landed, Planned, StageReport
-from ralph_loop.core.moves import Step, announce, end, go_on, pause, see, work
 from ralph_loop.core.state import Ending, Finding, Loop, Now, Phase, Stage, Verdict
+from ralph_loop.core.transitions import Step, announce, end, go_on, pause, see, work
 
-MENDING_TURNS = 3
+FIX_TURNS = 3
 CI_PASSED = "CI passed"
 INHERITED = "This work was finished by an earlier run."
 
@@ -19,7 +19,7 @@ def take_report(loop: Loop, event: StageReport, now: Now) -> Step | None:
             loop = loop._replace(plan=event.plan, failed_attempts=0, limit_waits=0)
             if limit := loop.limit_reached:
                 return end(loop, limit)
-            return pause(loop) if loop.pausing else announce(News.PLANNED, work(loop))
+            return pause(loop) if loop.pausing else announce(NoticeKind.PLANNED, work(loop))
         case Phase.WORKING, Inherited():
             return claims.verify(see(loop, event.tree)._replace(replies=(INHERITED,)), now)
         case Phase.VERIFYING, Altered() if not loop.asked_twice:
@@ -41,8 +41,8 @@ def is_landing(loop: Loop) -> bool:
 def _follow_up(loop: Loop, finding: Finding, now: Now) -> Step:
     assert loop.stage
     ending = _IF_NEVER_MENDED.get(loop.stage)
-    if ending and loop.follow_ups.count(finding.verifier) >= MENDING_TURNS:
-        return end(loop, ending, f"Not mended in {MENDING_TURNS} turns. {finding.detail}")
+    if ending and loop.follow_ups.count(finding.verifier) >= FIX_TURNS:
+        return end(loop, ending, f"Not mended in {FIX_TURNS} turns. {finding.detail}")
     loop = loop._replace(
         findings=(*loop.findings, finding),
         last_failure=finding,

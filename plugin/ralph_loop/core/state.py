@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 
 PROTECT, ORACLE = "protect", "oracle"
 HEADLESS = "headless"
@@ -53,7 +53,7 @@ class Ending(StrEnum):
     CANCELLED = auto()
     FAILED = auto()
     INTERRUPTED = auto()
-    DESERTED = auto()
+    DRIVER_DIED = auto()
     MAX_ITERATIONS = auto()
     MAX_TIME = auto()
     MAX_TOKENS = auto()
@@ -76,7 +76,7 @@ _STATUSES: dict[Ending | None, Status] = {
     Ending.CANCELLED: Status.CANCELLED,
     Ending.FAILED: Status.FAILED,
     Ending.INTERRUPTED: Status.PAUSED,
-    Ending.DESERTED: Status.PAUSED,
+    Ending.DRIVER_DIED: Status.PAUSED,
     **dict.fromkeys(LIMITS, Status.LIMIT),
 }
 
@@ -98,8 +98,8 @@ class Finding(NamedTuple):
     files: tuple[str, ...] = ()  # two doubts about the same files are the same doubt
 
 
-class Trouble(StrEnum):
-    PASSING = auto()
+class FailureKind(StrEnum):
+    TRANSIENT = auto()
     USAGE_LIMIT = auto()
     FATAL = auto()
     UNKNOWN = auto()
@@ -108,7 +108,7 @@ class Trouble(StrEnum):
 class Failure(NamedTuple):
     """Why an agent gave no reply."""
 
-    trouble: Trouble
+    trouble: FailureKind
     detail: str
     until: float = 0  # when a usage limit resets, if it says
 

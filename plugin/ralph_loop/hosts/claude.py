@@ -4,10 +4,10 @@ import json
 import os
 import re
 
-from ralph_loop import files
 from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
+from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
+from ralph_loop.system import files
 
 _NO_LOGIN = (
     "claude is not logged in when a hook starts it: hosts keep keys such as "
@@ -35,7 +35,7 @@ class Claude(dialect.Dialect):
                 "call, and the loop pauses there."
             )
 
-    def parse(self, payload: Json) -> Happening | None:
+    def parse(self, payload: Json) -> HookCall | None:
         # Copilot runs the hooks in a project's Claude settings too.
         own = os.environ.get("CLAUDE_CODE_SESSION_ID") == payload.get("session_id", "")
         if payload.get("agent_id") or ("COPILOT_CLI" in os.environ and not own):
@@ -47,7 +47,7 @@ class Claude(dialect.Dialect):
             and not re.search(_NEVER_ENDS, task.get("command", ""))
         ]
         prompt = payload.get("prompt", "")
-        return Happening(
+        return HookCall(
             conversation=payload["session_id"],
             folder=os.environ.get("CLAUDE_PROJECT_DIR") or payload["cwd"],  # `cwd` follows a `cd`
             transcript=payload.get("transcript_path") or "",
@@ -59,19 +59,19 @@ class Claude(dialect.Dialect):
             subagents=any(task["type"] == "subagent" for task in tasks),
         )
 
-    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+    def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry:
             case {"type": "assistant", "message": message}:
-                tidings.interruption = ""
-                tidings.used_tool |= any(part["type"] == "tool_use" for part in message["content"])
-                tidings.tokens[str(message["id"])] = reported.claude_tokens(message["usage"])
+                update.interruption = ""
+                update.used_tool |= any(part["type"] == "tool_use" for part in message["content"])
+                update.tokens[str(message["id"])] = reported.claude_tokens(message["usage"])
             case {"type": "queue-operation", "content": str(typed)}:
                 # A command typed during a loop is only queued, for as long as the loop lasts.
                 if typed.split()[:1] == ["/cancel-ralph"]:
-                    tidings.cancel_queued = entry["operation"] == "enqueue"
+                    update.cancel_queued = entry["operation"] == "enqueue"
             case {"type": "user", "message": {"content": [{"type": "text", "text": str(text)}]}}:
                 if text.startswith("[Request interrupted by user"):
-                    tidings.interruption = "The turn was interrupted."
+                    update.interruption = "The turn was interrupted."
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:
@@ -91,8 +91,8 @@ class Claude(dialect.Dialect):
             return None  # not known, so the oracle's own failure will tell
         return None if logged_in else _NO_LOGIN
 
-    def readable_folder(self, happening: Happening) -> str | None:
-        session = happening.transcript.removesuffix(".jsonl")
+    def readable_folder(self, call: HookCall) -> str | None:
+        session = call.transcript.removesuffix(".jsonl")
         return os.path.join(session, "tool-results") if session else None
 
     def settings_file(self, project: str | None) -> str:
@@ -118,7 +118,7 @@ class Claude(dialect.Dialect):
         paths = self.settings_in_force(project)
         pattern = r'"(ralph-(?:loop|wiggum)@[^"]+)"\s*:\s*(true|false)'
         states = dict(
-            pair for path in paths for pair in re.findall(pattern, files.read_if_there(path))
+            pair for path in paths for pair in re.findall(pattern, files.read_or_empty(path))
         )
         for plugin in (plugin for plugin in states if states[plugin] == "true"):
             finding = f"The plugin {plugin} also has commands named /ralph-loop and /cancel-ralph."

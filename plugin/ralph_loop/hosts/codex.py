@@ -2,10 +2,10 @@
 
 import os
 
-from ralph_loop import files
 from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Happening, Json, Tidings
+from ralph_loop.hosts.hooked.dialect import HookCall, Json, TranscriptUpdate
+from ralph_loop.system import files
 
 _UNLISTED = """\
 # Keeps this skill out of the model's requests. See ralph-loop doctor.
@@ -18,10 +18,10 @@ class Codex(dialect.Dialect):
     name, title, sigil = "codex", "Codex", "$"
     clues = (b'"token_count"', b'"turn_aborted"', b'"task_complete"')
 
-    def parse(self, payload: Json) -> Happening | None:
+    def parse(self, payload: Json) -> HookCall | None:
         if payload.get("agent_id"):
             return None
-        return Happening(
+        return HookCall(
             conversation=payload["session_id"],
             folder=payload["cwd"],
             transcript=payload.get("transcript_path") or "",
@@ -30,18 +30,18 @@ class Codex(dialect.Dialect):
             model=payload.get("model", ""),
         )
 
-    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+    def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry.get("payload"):
             case {
                 "type": "token_count",
                 "info": {"last_token_usage": last, "total_token_usage": total},
             }:
-                tidings.tokens[str(total["total_tokens"])] = reported.count(last["total_tokens"])
-                tidings.interruption = ""
+                update.tokens[str(total["total_tokens"])] = reported.count(last["total_tokens"])
+                update.interruption = ""
             case {"type": "turn_aborted"}:
-                tidings.interruption = "The turn was interrupted."
+                update.interruption = "The turn was interrupted."
             case {"type": "task_complete"}:  # a whole loop is one task
-                tidings.interruption = "Codex ended the turn, with an error or without our hook."
+                update.interruption = "Codex ended the turn, with an error or without our hook."
 
     def settings_file(self, project: str | None) -> str:
         return os.path.join(_folder(project), "hooks.json")
@@ -58,7 +58,7 @@ class Codex(dialect.Dialect):
         }
 
     def still_to_do(self, project: str | None) -> str:
-        config = files.read_if_there(os.path.join(_folder(None), "config.toml"))
+        config = files.read_or_empty(os.path.join(_folder(None), "config.toml"))
         if f"{self.settings_file(project)}:stop:" in config:
             return ""
         return (

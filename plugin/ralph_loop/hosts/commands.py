@@ -4,19 +4,19 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from ralph_loop import manifest, notices
-from ralph_loop.core import arguments, keyword
+from ralph_loop.config import arguments, config_file, manifest
+from ralph_loop.core import keyword
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Cancelled, UserSpoke
 from ralph_loop.core.state import Loop, Note
-from ralph_loop.engine import Driver, Engine
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
-from ralph_loop.settings import config
-from ralph_loop.tree import project
+from ralph_loop.git import project
+from ralph_loop.runtime import notices
+from ralph_loop.runtime.engine import Driver, Engine
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
 
 if TYPE_CHECKING:
-    from ralph_loop.launch import Seat
+    from ralph_loop.runtime.launch import DriverContext
 
 
 class Conversation(Driver, Protocol):
@@ -27,7 +27,7 @@ class Conversation(Driver, Protocol):
     folder: str
     details: dict[str, str]
 
-    def seat(self) -> "Seat": ...
+    def seat(self) -> "DriverContext": ...
 
     def instruct(self, text: str) -> None:
         """Sends `text` to the agent with the message being typed, outside any loop."""
@@ -61,7 +61,7 @@ def hear(
 ) -> notices.Notice | None:
     """Takes a typed prompt: it may start a loop or join this conversation's task."""
     found = _own_loop(conversation)
-    task = keyword.find_task(note.text, config.keywords(project.find(conversation.folder)))
+    task = keyword.find_task(note.text, config_file.keywords(project.find(conversation.folder)))
     running = found is not None and found[1].running
     if task and not running and may_start():
         _start(conversation, arguments.parse(task), {"ultrawork": True})
@@ -73,18 +73,18 @@ def hear(
 
 
 def _own_loop(conversation: Conversation) -> tuple[Record, Loop] | None:
-    record = store.of_conversation(conversation.host, conversation.id)
+    record = records.of_conversation(conversation.host, conversation.id)
     if record is None:
         return None
-    from ralph_loop import owners
+    from ralph_loop.runtime import liveness
 
-    return record, owners.settled(record)
+    return record, liveness.settled(record)
 
 
 def _start(
     conversation: Conversation, request: arguments.Request, implied: dict[str, object]
 ) -> None:
-    from ralph_loop import launch
+    from ralph_loop.runtime import launch
 
     found = _own_loop(conversation)
     if found and found[1].running:
@@ -99,16 +99,16 @@ def _start(
 
 
 def _already_running(conversation: Conversation, loop: Loop) -> str:
-    cancel = conversation.phrases(loop).cancel
+    cancel = conversation.hints(loop).cancel
     return f"Loop {loop.id} is already running here. To start another, first stop it with {cancel}"
 
 
 def _latest_stopped(folder: str) -> Record:
-    from ralph_loop import owners
+    from ralph_loop.runtime import liveness
 
-    loops, unreadable = store.survey(project.find(folder))
+    loops, unreadable = records.list_loops(project.find(folder))
     for record, loop in loops:
-        if not (loop.interval or loop.task_id) and (loop.resumable or owners.desertion(loop)):
+        if not (loop.interval or loop.task_id) and (loop.resumable or liveness.driver_death(loop)):
             return record
     raise Refusal(
         next(iter(unreadable.values()), None)
@@ -117,7 +117,7 @@ def _latest_stopped(folder: str) -> Record:
 
 
 def _cancel(conversation: Conversation) -> notices.Notice | None:
-    record = store.of_conversation(conversation.host, conversation.id)
+    record = records.of_conversation(conversation.host, conversation.id)
     if record is None or record.load().final:
         return _status(conversation)
     Engine(record, conversation).feed(Cancelled())
@@ -126,8 +126,8 @@ def _cancel(conversation: Conversation) -> notices.Notice | None:
 
 def _status(conversation: Conversation) -> notices.Notice:
     if found := _own_loop(conversation):
-        return notices.summary(found[1], conversation.phrases(found[1]))
-    loops, _ = store.survey(project.find(conversation.folder))
+        return notices.summary(found[1], conversation.hints(found[1]))
+    loops, _ = records.list_loops(project.find(conversation.folder))
     others = ", ".join(loop.id for _, loop in loops if not loop.final)
     elsewhere = f" Elsewhere in this project: {others}. See `ralph-loop status`." if others else ""
     return notices.Notice("No loop", f"This conversation has no loop.{elsewhere}")

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
-from ralph_loop.hosts.hooked.memo import Memo
+from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.hook_state import HookState
 
 _LOGINS = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 
@@ -19,34 +19,34 @@ class Copilot(dialect.Dialect):
     queues_continuations = transcript_lags = True
     limits_note = "Copilot CLI allows 8 continuations in a row, and the loop pauses there."
 
-    def parse(self, payload: Json) -> Happening | None:
+    def parse(self, payload: Json) -> HookCall | None:
         if payload.get("agentId") or payload.get("parentAgentId"):
             return None
         session = payload["sessionId"]
         usual = os.path.join(_home(), "session-state", session, "events.jsonl")
-        return Happening(
+        return HookCall(
             session, payload["cwd"], payload.get("transcriptPath") or usual, payload.get("prompt")
         )
 
-    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+    def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry:
             case {"type": "session.usage_record", "data": {"usage": usage}}:
                 used = reported.count(usage["inputTokens"], usage["outputTokens"])
-                tidings.tokens[str(entry["id"])] = used
+                update.tokens[str(entry["id"])] = used
             case {"agentId": str()}:  # a subagent's
                 pass
             case {"type": "assistant.message", "data": message}:
-                tidings.in_tool = bool(message.get("toolRequests"))
-                tidings.reply = "" if tidings.in_tool else reported.text(message.get("content"))
-                tidings.interruption, tidings.model = "", reported.text(message.get("model"))
+                update.in_tool = bool(message.get("toolRequests"))
+                update.reply = "" if update.in_tool else reported.text(message.get("content"))
+                update.interruption, update.model = "", reported.text(message.get("model"))
             case {"type": "hook.start", "data": {"input": call}}:
-                tidings.current |= call["timestamp"] == payload["timestamp"]
+                update.current |= call["timestamp"] == payload["timestamp"]
             case {"type": "session.mode_changed", "data": change}:
-                tidings.planning = change["newMode"] == "plan"
+                update.planning = change["newMode"] == "plan"
             case {"type": "abort"}:
-                tidings.interruption = "The turn was interrupted."
+                update.interruption = "The turn was interrupted."
             case {"type": "session.error", "data": error}:
-                tidings.interruption = f"Copilot CLI reported: {error['message'][:300]}"
+                update.interruption = f"Copilot CLI reported: {error['message'][:300]}"
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:
@@ -60,8 +60,8 @@ class Copilot(dialect.Dialect):
             return [*lines, {"decision": "block", "reason": answer.prompt}]
         return [*lines, {"additionalContext": answer.prompt}]
 
-    def in_plan_mode(self, payload: Json, happening: Happening) -> bool:
-        return Memo().read_on(self, happening.transcript, Tidings(), payload).planning
+    def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
+        return HookState().read_new(self, call.transcript, TranscriptUpdate(), payload).planning
 
     def oracle_obstacle(self, host_pid: int) -> str | None:
         import psutil

@@ -4,9 +4,9 @@ import json
 import os
 
 from ralph_loop.core import reported
-from ralph_loop.core.options import Strategy
+from ralph_loop.core.settings import Strategy
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Answer, Happening, Json, Tidings
+from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
 
 
 class Gemini(dialect.Dialect):
@@ -15,24 +15,24 @@ class Gemini(dialect.Dialect):
     strategies = tuple(Strategy)
     prompt_bytes = 4 << 20  # it has no limit, and could read no file outside the project
 
-    def parse(self, payload: Json) -> Happening | None:
+    def parse(self, payload: Json) -> HookCall | None:
         # The reply in the payload piles up over the whole loop, and garbles what was streamed.
         text = None if "prompt_response" in payload else payload["prompt"]
         folder = os.environ.get("GEMINI_PROJECT_DIR") or payload["cwd"]
-        return Happening(payload["session_id"], folder, payload.get("transcript_path") or "", text)
+        return HookCall(payload["session_id"], folder, payload.get("transcript_path") or "", text)
 
-    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+    def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry:
             case {"type": "gemini", "content": content}:
                 parts = [{"text": content}] if isinstance(content, str) else content
                 text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
-                tidings.reply = "" if entry.get("toolCalls") else text
-                tidings.interruption, tidings.model = "", reported.text(entry.get("model"))
-                tidings.tokens[str(entry["id"])] = reported.count(entry["tokens"]["total"])
+                update.reply = "" if entry.get("toolCalls") else text
+                update.interruption, update.model = "", reported.text(entry.get("model"))
+                update.tokens[str(entry["id"])] = reported.count(entry["tokens"]["total"])
             case {"type": "info", "content": "Request cancelled."}:
-                tidings.interruption = "The turn was interrupted."
+                update.interruption = "The turn was interrupted."
             case {"type": "error", "content": str(error)}:
-                tidings.interruption = f"Gemini CLI reported: {error[:300]}"
+                update.interruption = f"Gemini CLI reported: {error[:300]}"
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         (reply,) = super().reply(event, answer)

@@ -4,11 +4,13 @@ import os
 import re
 from functools import cache
 
-from ralph_loop import files, notices, tokens
 from ralph_loop.core import promise
 from ralph_loop.core.effects import Prompt
 from ralph_loop.core.state import Finding, Loop, Stage, Verdict
-from ralph_loop.tree.snapshot import Snapshot
+from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.prompts import tokens
+from ralph_loop.runtime import notices
+from ralph_loop.system import files
 
 # Text this short fits its tokens unless it is far from ASCII, so a plain turn loads no vocabulary.
 REPLY_CHARS, REPLY_TOKENS = 1000, 1300

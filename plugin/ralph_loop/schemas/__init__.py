@@ -3,7 +3,7 @@
 import json
 import os
 
-from ralph_loop import files
+from ralph_loop.system import files
 
 
 def problem(name: str, document: object) -> str | None:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Loop
-from ralph_loop.tree import changes
-from ralph_loop.tree.snapshot import Snapshot
+from ralph_loop.git import changes
+from ralph_loop.git.checkpoints import Snapshot
 
 
 class Claim(NamedTuple):

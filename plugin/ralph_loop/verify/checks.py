@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Loop, Verdict
-from ralph_loop.processes import Process, errand
-from ralph_loop.records import store
-from ralph_loop.records.output import OutputLog
+from ralph_loop.store import records
+from ralph_loop.store.output import OutputLog
+from ralph_loop.system import processes
+from ralph_loop.system.supervised import Process
 from ralph_loop.verify import Claim
-from ralph_loop.verify.output import Output, telling_part
+from ralph_loop.verify.output import Output, failure_excerpt
 
 PASSED_CHARS = 300
 
@@ -22,7 +23,9 @@ class Result(NamedTuple):
     def report(self) -> str:
         if not self.problem:
             return f"`{self.command}` passed.\n{self.output[-PASSED_CHARS:]}".strip()
-        return f"`{self.command}` {self.problem}.\n\n{telling_part(self.output) or '(no output)'}"
+        return (
+            f"`{self.command}` {self.problem}.\n\n{failure_excerpt(self.output) or '(no output)'}"
+        )
 
 
 class Checks:
@@ -59,13 +62,13 @@ def _run(
     loop: Loop, wanted: Callable[[], bool], command: str, folder: str, variables: dict[str, str]
 ) -> Result:
     output = Output()
-    with OutputLog(store.of_loop(loop), f"iteration {loop.iteration}: {command}") as log:
+    with OutputLog(records.of_loop(loop), f"iteration {loop.iteration}: {command}") as log:
 
         def take(_: str, chunk: bytes) -> None:
             output.add(chunk)
             log.write(chunk)
 
         process = Process(command, folder, variables, loop.id)
-        problem = errand.follow(process, take, wanted, loop.settings.check_timeout)
+        problem = processes.follow(process, take, wanted, loop.settings.check_timeout)
     hint = " (--check-timeout)" * problem.startswith("timed out")
     return Result(command, problem + hint, output.text())

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ralph_loop.core.errors import Refusal
-from ralph_loop.files import read_if_there
+from ralph_loop.system.files import read_or_empty
 from ralph_loop.verify.shell import simple_commands
 
 AUTO = "auto"
@@ -36,7 +36,7 @@ def settle(checks: tuple[str, ...], project: str) -> tuple[str, ...]:
             )
         settled += found
     for check in settled:
-        _vet(check)
+        _validate(check)
     return tuple(dict.fromkeys(settled))
 
 
@@ -59,7 +59,7 @@ def test_commands(project: str) -> list[str]:
 
 def _pytest(root: Path) -> str | None:
     settings = "\n".join(
-        read_if_there(f"{root}/{name}") for name in ("pyproject.toml", "setup.cfg", "tox.ini")
+        read_or_empty(f"{root}/{name}") for name in ("pyproject.toml", "setup.cfg", "tox.ini")
     )
     has_tests = any(next(root.glob(pattern), None) for pattern in _PYTEST_FILES)
     if not has_tests and not _PYTEST_SETTINGS.search(settings):
@@ -84,7 +84,7 @@ def _npm(root: Path) -> str | None:
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         if (
             "no test specified"
-            not in json.loads(read_if_there(f"{root}/package.json"))["scripts"]["test"]
+            not in json.loads(read_or_empty(f"{root}/package.json"))["scripts"]["test"]
         ):
             locks = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock"}
             tools = (tool for tool in locks if (root / locks[tool]).exists() and shutil.which(tool))
@@ -94,13 +94,13 @@ def _npm(root: Path) -> str | None:
 
 def _make(root: Path) -> list[str]:
     rules = "\n".join(
-        read_if_there(f"{root}/{name}") for name in ("GNUmakefile", "makefile", "Makefile")
+        read_or_empty(f"{root}/{name}") for name in ("GNUmakefile", "makefile", "Makefile")
     )
     targets = (name for name in ("test", "check") if re.search(rf"^{name} *:(?!=)", rules, re.M))
     return [f"make {target}" for target in targets][:1]
 
 
-def _vet(check: str) -> None:
+def _validate(check: str) -> None:
     """Refuses only what is plain: a path may yet be created, and a shell can do much."""
     if os.name == "nt" or re.search(r"PATH=|\|\||\(\)", check):
         return

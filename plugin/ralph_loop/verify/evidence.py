@@ -4,9 +4,9 @@ import os
 import re
 from collections import Counter
 
-from ralph_loop import tokens
-from ralph_loop.tree import changes
-from ralph_loop.tree.snapshot import Snapshot
+from ralph_loop.git import changes
+from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.prompts import tokens
 
 PATCH_TOKENS = 24_000
 LIST_TOKENS = 6000

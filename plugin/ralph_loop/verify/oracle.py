@@ -1,10 +1,12 @@
 """Asks an independent agent whether the task is really done."""
 
-from ralph_loop import notices, prompts, tokens
+from ralph_loop import prompts
 from ralph_loop.core import promise
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import ORACLE, Finding, Verdict
 from ralph_loop.core.text import headline
+from ralph_loop.prompts import tokens
+from ralph_loop.runtime import notices
 from ralph_loop.verify import Claim, evidence
 
 CLAIM_TOKENS = 1500

@@ -3,18 +3,18 @@
 import re
 from collections import deque
 
-from ralph_loop import tokens
 from ralph_loop.core.text import clip, printable
+from ralph_loop.prompts import tokens
 
 BUDGET_TOKENS = 2000
 
 _END_BYTES, _KEPT_CHARS = 256 << 10, 20_000
-_LINE_CHARS, _END_CHARS, _TROUBLE_CHARS = 400, 2000, 4500
+_LINE_CHARS, _END_CHARS, _FAILURE_CHARS = 400, 2000, 4500
 _LINES_BEFORE, _LINES_AFTER = 3, 8
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _WORDS = (b"fail", b"error", b"assert", b"panic", b"not ok", b"traceback", b"exception")
-_TROUBLE = re.compile(
+_FAILURE = re.compile(
     r"^E {2,}|^\s*(?:not ok\b|[✖✗●] )|\bFAIL(?:ED|URES?)?\b|\bERROR\b"
     r"|\b(?i:error)(?:\[\w+\]| \w+)?:"
     r"|(?:Error|Exception)\b|\bpanic(?:ked|:)|^Traceback|(?i:assertion.{0,40}fail)"
@@ -38,7 +38,7 @@ class Output:
             self._end_bytes -= len(oldest)
             if len(self._earlier) < _KEPT_CHARS and any(map(oldest.lower().__contains__, _WORDS)):
                 lines = _as_shown(oldest).split("\n")
-                self._earlier += "".join(f"{lines[n]}\n" for n in _around_trouble(lines))
+                self._earlier += "".join(f"{lines[n]}\n" for n in _around_failures(lines))
 
     def take(self, stream: str, chunk: bytes) -> None:
         """`add`, for both of a program's streams."""
@@ -55,24 +55,24 @@ def _as_shown(output: bytes) -> str:
     return printable("\n".join(shown))
 
 
-def _around_trouble(lines: list[str]) -> list[int]:
+def _around_failures(lines: list[str]) -> list[int]:
     near = {
         near
         for number, line in enumerate(lines)
-        if not _HEALTHY.search(line) and _TROUBLE.search(line)
+        if not _HEALTHY.search(line) and _FAILURE.search(line)
         for near in range(max(0, number - _LINES_BEFORE), min(len(lines), number + _LINES_AFTER))
     }
     return sorted(near)
 
 
-def telling_part(text: str) -> str:
+def failure_excerpt(text: str) -> str:
     """The first signs of trouble with the lines around them, and the end."""
-    if len(text) > _END_CHARS + _TROUBLE_CHARS:
+    if len(text) > _END_CHARS + _FAILURE_CHARS:
         lines = [clip(line, _LINE_CHARS) for line in text.split("\n")]
         end = _within(lines, list(reversed(range(len(lines)))), _END_CHARS)
-        around = _around_trouble(lines)
+        around = _around_failures(lines)
         candidates = [number for number in around or range(len(lines)) if number not in end]
-        kept = end | _within(lines, candidates, _TROUBLE_CHARS)
+        kept = end | _within(lines, candidates, _FAILURE_CHARS)
         text = "\n".join(
             lines[number] if number - 1 in kept or not number else f"[…]\n{lines[number]}"
             for number in sorted(kept)

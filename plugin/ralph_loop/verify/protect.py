@@ -3,12 +3,12 @@
 import os
 from pathlib import PurePath
 
-from ralph_loop import tokens
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import PROTECT, Finding, Verdict
 from ralph_loop.core.text import listing
-from ralph_loop.tree.changes import may_hold_secrets
+from ralph_loop.git.changes import may_hold_secrets
+from ralph_loop.prompts import tokens
 from ralph_loop.verify import Claim, watch
 
 PATCH_TOKENS = 2000

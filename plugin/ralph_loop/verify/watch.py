@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 
-from ralph_loop import files
-from ralph_loop.core.options import Settings
-from ralph_loop.tree import changes, git
-from ralph_loop.tree.snapshot import Snapshot
+from ralph_loop.core.settings import Settings
+from ralph_loop.git import changes, runner
+from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.system import files
 from ralph_loop.verify.guard import kinds, scripts
 
 # An ignored folder that is no test folder is searched only this far.
@@ -61,7 +61,7 @@ class Watch:
         self.changed = {
             path: kind
             for path, kind in self.all_changes
-            if kind != "added" or not kinds.is_a_tools(path)
+            if kind != "added" or not kinds.is_cache_or_dependency(path)
         }
 
     @cached_property
@@ -70,7 +70,9 @@ class Watch:
 
     @cached_property
     def original_paths(self) -> set[str]:
-        return set(git.split(self.snapshot.git.run("ls-tree", "-rz", "--name-only", self.before)))
+        return set(
+            runner.split(self.snapshot.git.run("ls-tree", "-rz", "--name-only", self.before))
+        )
 
     def standing_for(self, path: str) -> str:
         """A change inside a nested repository shows only under the name of its folder."""
@@ -90,7 +92,7 @@ def _facts_file(snapshot: Snapshot) -> str:
 def _hidden(snapshot: Snapshot, protect: tuple[str, ...]) -> list[str]:
     protected, found = matcher(protect), []
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    for entry in git.split(snapshot.git.run(*listing)):
+    for entry in runner.split(snapshot.git.run(*listing)):
         named = protected(entry) or any(
             pattern.lstrip("/").startswith(entry) for pattern in protect
         )
@@ -103,16 +105,18 @@ def _hidden(snapshot: Snapshot, protect: tuple[str, ...]) -> list[str]:
         else:
             continue
         found += [path for path in inside if kinds.steers_checks(path) or protected(path)]
-    return [path for path in found if not kinds.is_a_tools(path)]
+    return [path for path in found if not kinds.is_cache_or_dependency(path)]
 
 
 def _walk(root: str, folder: str) -> Iterator[str]:
-    if kinds.is_a_tools(folder):
+    if kinds.is_cache_or_dependency(folder):
         return
     for parent, folders, names in os.walk(os.path.join(root, folder)):
         if {"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", ".git"} & {*names, *folders}:
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if not kinds.is_a_tools(f"{name}/"))
+        folders[:] = sorted(
+            name for name in folders if not kinds.is_cache_or_dependency(f"{name}/")
+        )
         prefix = os.path.relpath(parent, root).replace(os.sep, "/")
         yield from (f"{prefix}/{name}" for name in sorted(names))

@@ -1,8 +1,8 @@
 """Checks that were green all along say nothing about a backlog task that changed nothing."""
 
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Verdict
-from ralph_loop.tree import changes
+from ralph_loop.git import changes
 from ralph_loop.verify import Claim
 from ralph_loop.verify.guard import kinds
 
@@ -18,7 +18,10 @@ class Work:
         changed = {
             path for path, _ in changes.between(snapshot, snapshot.start, snapshot.capture())
         }
-        if any(not kinds.is_a_tools(path) for path in changed.difference(claim.loop.bookkeeping)):
+        if any(
+            not kinds.is_cache_or_dependency(path)
+            for path in changed.difference(claim.loop.bookkeeping)
+        ):
             return Finding(self.name, Verdict.PASSED, "The task changed files.")
         detail = "No file was changed for this task, so the checks do not show that it is done."
         return Finding(self.name, Verdict.UNPROVEN, detail)

@@ -9,7 +9,8 @@ from typing import Any
 
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.text import headline, printable
-from ralph_loop.processes import OUT, Process, errand
+from ralph_loop.system import processes
+from ralph_loop.system.supervised import OUT, Process
 from ralph_loop.verify.output import Output
 
 Json = dict[str, Any]
@@ -19,7 +20,7 @@ RETRY_SECONDS = (1, 5, 30, 120)
 
 _NO_LOGIN = "gh is not logged in to GitHub. Run: gh auth login"
 _PLAIN = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "", "GIT_TERMINAL_PROMPT": "0"}
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"HTTP (?:5\d\d|429)|error: (?:5\d\d|429)|rate limit|timed out|timeout|EOF|error connecting"
     r"|connection (?:reset|refused|closed)|could(?: not|n't) (?:resolve|connect)|hung up",
     re.IGNORECASE,
@@ -46,9 +47,9 @@ class Network:
             try:
                 return self._run_once(list(command), into)
             except CallFailed as error:
-                if not _PASSING.search(error.complaint):
+                if not _TRANSIENT.search(error.complaint):
                     raise
-            errand.sleep(seconds, self.wanted)
+            processes.sleep(seconds, self.wanted)
         return self._run_once(list(command), into)
 
     def require_login(self) -> None:
@@ -93,7 +94,7 @@ class Network:
             (keep if stream == OUT else complaints.add)(chunk)
 
         process = Process(command, self.folder, _PLAIN, os.urandom(8).hex())
-        if problem := errand.follow(process, take, self.wanted, CALL_SECONDS):
+        if problem := processes.follow(process, take, self.wanted, CALL_SECONDS):
             raise CallFailed(command[0], complaints.text()[-1000:] or f"it {problem}")
         return answer.decode(errors="replace")
 

@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from ralph_loop import tokens
 from ralph_loop.backlog.github.api import CallFailed, Json, Network, endpoint
-from ralph_loop.backlog.sites import Unlanded
+from ralph_loop.backlog.sites import CannotLand
 from ralph_loop.core.state import Ending
 from ralph_loop.core.text import duration, listing
-from ralph_loop.processes import errand
-from ralph_loop.verify.output import Output, telling_part
+from ralph_loop.prompts import tokens
+from ralph_loop.system import processes
+from ralph_loop.verify.output import Output, failure_excerpt
 
 SURPRISE_SECONDS = 20  # for checks to appear where nothing says that there are any
 MOST_SECONDS = 6 * 3600
@@ -63,7 +63,7 @@ def await_checks(
         missing = sorted(required - {check.name for check in checks})
         pending = [check.name for check in checks if check.conclusion is None]
         for check in (check for check in checks if check.conclusion == "action_required"):
-            raise Unlanded(Ending.HELD, f"{check.name} waits for someone's approval.")
+            raise CannotLand(Ending.HELD, f"{check.name} waits for someone's approval.")
         # Seen twice, because a quick check can be over before a slow service has announced its own.
         if any(c.failed for c in checks) or (
             checks == earlier and checks and not pending + missing
@@ -73,13 +73,13 @@ def await_checks(
             return []
         if not pending and (missing or not checks) and waited > patience:
             which = listing(missing) or "CI"
-            raise Unlanded(Ending.HELD, f"{which} had not started after {duration(patience)}.")
+            raise CannotLand(Ending.HELD, f"{which} had not started after {duration(patience)}.")
         if waited > MOST_SECONDS:
-            raise Unlanded(
+            raise CannotLand(
                 Ending.HELD, f"{listing(pending)} ran for over {duration(MOST_SECONDS)}."
             )
         earlier = checks
-        errand.sleep(min(30, 1 + waited / 4), network.wanted)
+        processes.sleep(min(30, 1 + waited / 4), network.wanted)
 
 
 def failure_report(network: Network, checks: list[Check]) -> str:
@@ -87,7 +87,7 @@ def failure_report(network: Network, checks: list[Check]) -> str:
     failed = sorted((c for c in checks if c.failed), key=lambda c: c.conclusion == "cancelled")
     parts = [f"CI failed: {listing([check.name for check in failed])}."]
     for check in failed[:LOGS]:
-        told = telling_part(_log(network, check.job) or check.says) or "(It left no log.)"
+        told = failure_excerpt(_log(network, check.job) or check.says) or "(It left no log.)"
         parts.append(f"{check.name} ({check.conclusion}):\n{told}")
     return tokens.excerpt("\n\n".join(parts), LOG_TOKENS)
 

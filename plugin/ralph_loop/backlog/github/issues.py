@@ -10,7 +10,7 @@ from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import headline
-from ralph_loop.tree.git import Git
+from ralph_loop.git.runner import Git
 
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _FIELDS = (

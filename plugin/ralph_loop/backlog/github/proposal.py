@@ -5,18 +5,18 @@ import os
 from contextlib import suppress
 from urllib.parse import quote
 
-from ralph_loop import files
 from ralph_loop.backlog.github import ci, pulls, remote
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
-from ralph_loop.backlog.journal import Attempt
 from ralph_loop.backlog.landing import Landing
-from ralph_loop.backlog.sites import Unlanded, Wanted
+from ralph_loop.backlog.sites import CannotLand, Wanted
 from ralph_loop.backlog.task_file import GITHUB
 from ralph_loop.core.backlog import Outcome
 from ralph_loop.core.events import Event, FollowUp, Judged
 from ralph_loop.core.stages import CI_PASSED
 from ralph_loop.core.state import Ending, Loop, Stage
 from ralph_loop.core.text import listing
+from ralph_loop.store.journal import Attempt
+from ralph_loop.system import files
 
 
 class Proposal(Landing):
@@ -69,11 +69,11 @@ class Proposal(Landing):
             checks = self._propose(tip, loop, wanted)
             if any(check.failed for check in checks):
                 failure = ci.failure_report(network, checks)
-                raise Unlanded(Ending.CONFLICT, f"On top of {attempt.target}, {failure}")
+                raise CannotLand(Ending.CONFLICT, f"On top of {attempt.target}, {failure}")
             return False
         try:
             pulls.merge(network, pull, attempt.commit, self.message(loop), queued)
-        except Unlanded:
+        except CannotLand:
             moved = self.tip(wanted) != attempt.onto
             if moved and not (
                 queued and pulls.settled(network, attempt.pull, attempt.commit)["mergeable"]
@@ -113,7 +113,7 @@ class Proposal(Landing):
     def _require_open(self, pull: Json) -> None:
         if why := pulls.obstacle(pull, self.attempt.target):
             self.note(published=False)  # so that the work stays on its branch here
-            raise Unlanded(Ending.HELD, why)
+            raise CannotLand(Ending.HELD, why)
 
     def _marked_by_merge(self, pull: Json) -> bool:
         """If so, and the task is open all the same, someone has opened it again."""
@@ -141,7 +141,7 @@ class Proposal(Landing):
         workflows = glob.glob(
             os.path.join(glob.escape(attempt.worktree), ".github/workflows/*.y*ml")
         )
-        expected = any(map(ci.runs_on_pull_requests, map(files.read_if_there, workflows)))
+        expected = any(map(ci.runs_on_pull_requests, map(files.read_or_empty, workflows)))
         expected = expected or ci.has_outside_service(network, onto)
         return ci.await_checks(
             network,
@@ -155,7 +155,7 @@ class Proposal(Landing):
         attempt, git = self.attempt, self.repository.git
         commit, there = attempt.commit, remote.head_of(network, attempt.branch)
         if there and there not in attempt.pushed:
-            raise Unlanded(Ending.HELD, f"Someone else has pushed to {attempt.branch}.")
+            raise CannotLand(Ending.HELD, f"Someone else has pushed to {attempt.branch}.")
         if there and self.repository.contains(there, attempt.onto):  # no need to rewrite it
             old, new = git.text("rev-parse", f"{there}^{{tree}}", f"{commit}^{{tree}}").split()
             subject = f"{self.task.id}: mend what CI or the review found"

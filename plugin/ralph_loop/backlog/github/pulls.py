@@ -4,13 +4,13 @@ import re
 import time
 from urllib.parse import quote
 
-from ralph_loop import notices
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.github.ci import MOST_SECONDS
-from ralph_loop.backlog.sites import Unlanded
+from ralph_loop.backlog.sites import CannotLand
 from ralph_loop.core.state import ORACLE, Ending, Loop, Stage
 from ralph_loop.core.text import clip, duration
-from ralph_loop.processes import errand
+from ralph_loop.runtime import notices
+from ralph_loop.system import processes
 
 QUOTED_CHARS = 5000
 _WAITS = (1, 2, 4, 8, 15, 30)
@@ -73,8 +73,8 @@ def settled(network: Network, number: int, commit: str) -> Json:
             known and (pull["mergeable_state"] != "blocked" or tries > 1)
         ):
             return pull
-        errand.sleep(seconds, network.wanted)
-    raise Unlanded(Ending.HELD, "GitHub does not say that our commit can be merged.")
+        processes.sleep(seconds, network.wanted)
+    raise CannotLand(Ending.HELD, "GitHub does not say that our commit can be merged.")
 
 
 def merge(network: Network, pull: Json, commit: str, message: str, queued: bool) -> None:
@@ -83,7 +83,7 @@ def merge(network: Network, pull: Json, commit: str, message: str, queued: bool)
         if queued:
             _await_queue(network, pull["node_id"], commit)
         elif pull["mergeable_state"] == "blocked":  # an administrator's token would get past it
-            raise Unlanded(
+            raise CannotLand(
                 Ending.HELD, "The branch is protected, and wants more, such as a review."
             )
         else:
@@ -94,7 +94,7 @@ def merge(network: Network, pull: Json, commit: str, message: str, queued: bool)
         if not queued and "merge queue" in error.complaint:
             merge(network, pull, commit, message, queued=True)
         elif not network.get(f"pulls/{pull['number']}")["merged"]:
-            raise Unlanded(Ending.HELD, f"GitHub will not merge it. {error}") from None
+            raise CannotLand(Ending.HELD, f"GitHub will not merge it. {error}") from None
 
 
 def close_issue(network: Network, issue: str, pull: int) -> None:
@@ -109,10 +109,10 @@ def _await_queue(network: Network, id: str, commit: str) -> None:
     while not (state := network.graphql(_IN_QUEUE, id=id)["node"])["merged"]:
         waited, absences = time.monotonic() - began, absences + (not state["isInMergeQueue"])
         if absences > 1:
-            raise Unlanded(Ending.HELD, "The merge queue dropped its pull request.")
+            raise CannotLand(Ending.HELD, "The merge queue dropped its pull request.")
         if waited > MOST_SECONDS:
-            raise Unlanded(Ending.HELD, f"It is still queued after {duration(MOST_SECONDS)}.")
-        errand.sleep(min(30, 1 + waited / 4), network.wanted)
+            raise CannotLand(Ending.HELD, f"It is still queued after {duration(MOST_SECONDS)}.")
+        processes.sleep(min(30, 1 + waited / 4), network.wanted)
 
 
 def _fenced(text: str) -> str:

@@ -3,9 +3,9 @@
 import os
 
 from ralph_loop.backlog.github.api import CallFailed, Network
-from ralph_loop.backlog.repository import Repository
 from ralph_loop.core.errors import Refusal
-from ralph_loop.tree.git import GitError
+from ralph_loop.git.repository import Repository
+from ralph_loop.git.runner import GitError
 
 REMOTE = "origin"
 

@@ -10,9 +10,9 @@ from graphlib import TopologicalSorter
 from json import loads
 from typing import Any, NamedTuple
 
-from ralph_loop import files, places
+from ralph_loop.config import config_file
 from ralph_loop.core.backlog import Task, TaskStatus
-from ralph_loop.settings import config
+from ralph_loop.system import files, paths
 
 Json = dict[str, Any]
 
@@ -50,16 +50,16 @@ def guess(root: str) -> Draft:
         ("package.json", loads, ""),
     ]:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            facts: Any = parse(files.read_if_there(os.path.join(root, file)))
+            facts: Any = parse(files.read_or_empty(os.path.join(root, file)))
             facts = facts[table] if table else facts
             name, about = (
                 facts["name"].strip() or name,
                 facts.get("description", "").strip() or about,
             )
-    readme = files.read_if_there(os.path.join(root, "README.md"))[:20_000]
+    readme = files.read_or_empty(os.path.join(root, "README.md"))[:20_000]
     prose = re.search(r"^\w.*(?:\n\w.*)*+(?!\n[=-])", readme, re.MULTILINE)
     about = about or (" ".join(prose[0].split())[:300] if prose else "")
-    settings = config.read(places.user_config()) | config.read(places.project_config(root))
+    settings = config_file.read(paths.user_config()) | config_file.read(paths.project_config(root))
     chosen = [name for name in RUNNER_ARGUMENTS if name == settings.get("agent")]
     agent = next(filter(shutil.which, [*chosen, *RUNNER_ARGUMENTS]), "opencode")
     return Draft(agent, name, about, branch_for(name), [], [])

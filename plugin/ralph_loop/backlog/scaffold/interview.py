@@ -50,7 +50,8 @@ def hold(draft: Draft) -> Draft:
 def stories() -> list[Task]:
     tasks: list[Task] = []
     while title := ask(
-        f"   Story {len(tasks) + 1}{' (Enter to go on)' * bool(tasks)}", accept=lambda a: a or tasks
+        f"   Story {len(tasks) + 1}{' (Enter to go on)' * bool(tasks)}",
+        accept=lambda a: a or tasks,
     ):
         criteria = tuple(iter(lambda: ask("      It is done when (Enter to go on)"), ""))
         id = str(len(tasks))

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import tomlkit
 
-from ralph_loop import files, places, schemas
+from ralph_loop import schemas
 from ralph_loop.backlog import learnings
 from ralph_loop.backlog.scaffold.draft import Draft, Json
 from ralph_loop.backlog.sources import json_spans, prd
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.workspace import IGNORE_LINES
+from ralph_loop.config import config_file
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.settings import config
+from ralph_loop.system import files, paths
 
 RUNTIMES = {"sh": "sh", "ts": "bun", "js": "node", "py": "python3"}
 SCAFFOLD = ("prd.json", ".ralph/prompt.md", ".ralph/RUNBOOK.md", ".ralph/progress.txt")
@@ -43,7 +44,7 @@ def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | No
         planned[f".ralph/ralph.{runtime}"] = _template(f"ralph.{runtime.replace('ts', 'js')}.txt")
     if draft.checks != checks_in(root):
         settings = tomlkit.parse(
-            (files.read_exact(places.project_config(root)) or "").removeprefix("\ufeff")
+            (files.read_exact(paths.project_config(root)) or "").removeprefix("\ufeff")
         )
         settings[next((key for key in settings if key.lower() == "check"), "check")] = draft.checks
         planned[".ralph-loop.toml"] = tomlkit.dumps(settings)
@@ -57,7 +58,7 @@ def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | No
 
 
 def checks_in(root: str) -> list[str]:
-    found = config.read(places.project_config(root)).get("check", [])
+    found = config_file.read(paths.project_config(root)).get("check", [])
     return list(map(str, found)) if isinstance(found, list) else [str(found)]
 
 

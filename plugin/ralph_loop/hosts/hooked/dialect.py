@@ -5,8 +5,9 @@ import os
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
-from ralph_loop import files, manifest
-from ralph_loop.core.options import Strategy
+from ralph_loop.config import manifest
+from ralph_loop.core.settings import Strategy
+from ralph_loop.system import files
 
 Json = dict[str, Any]
 
@@ -16,7 +17,7 @@ PROMPT, STOP, ERROR = "prompt", "stop", "error"
 HOOK_CODE = "from ralph_loop.hook import main; main()"
 
 
-class Happening(NamedTuple):
+class HookCall(NamedTuple):
     """One hook call, in the same shape for every host."""
 
     conversation: str
@@ -30,7 +31,7 @@ class Happening(NamedTuple):
     subagents: bool = False  # some of those are agents, whose work is still to come
 
 
-class Tidings:
+class TranscriptUpdate:
     """What a transcript says has happened since we last read it."""
 
     def __init__(self) -> None:
@@ -72,11 +73,11 @@ class Dialect(ABC):
         return dict(manifest.load()["hosts"][self.name]["events"])
 
     @abstractmethod
-    def parse(self, payload: Json) -> Happening | None:
+    def parse(self, payload: Json) -> HookCall | None:
         """None if it is none of our business, such as a subagent's event."""
 
     @abstractmethod
-    def scan(self, entry: Json, tidings: Tidings, payload: Json) -> None:
+    def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         """Takes one line of the transcript."""
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
@@ -87,14 +88,14 @@ class Dialect(ABC):
             return [told | {"decision": "block", "reason": answer.prompt}]
         return [with_context(event, answer)]
 
-    def in_plan_mode(self, payload: Json, happening: Happening) -> bool:
+    def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
         return payload.get("permission_mode") == "plan"
 
     def oracle_obstacle(self, host_pid: int) -> str | None:
         """Why this host's program could not be the oracle when started from a hook."""
         return None
 
-    def readable_folder(self, happening: Happening) -> str | None:
+    def readable_folder(self, call: HookCall) -> str | None:
         """Where the agent may read a file without asking, if not among the records."""
         return None
 
@@ -113,7 +114,7 @@ class Dialect(ABC):
         return [self.settings_file(None), self.settings_file(project)]
 
     def has_hooks(self, project: str | None) -> bool:
-        return HOOK_CODE in files.read_if_there(self.settings_file(project))
+        return HOOK_CODE in files.read_or_empty(self.settings_file(project))
 
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
         return {"hooks": [fields | {"command": shell_line(words)}]}

@@ -5,21 +5,23 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ralph_loop import engine, files, prompts
-from ralph_loop.clock import Stopwatch
-from ralph_loop.core.effects import News
+from ralph_loop import prompts
+from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Cancelled, Event, Interrupted
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Loop
-from ralph_loop.hosts.hooked.dialect import Answer, Dialect, Happening, Json, Tidings
-from ralph_loop.hosts.hooked.memo import Memo
-from ralph_loop.notices import Notice, Phrases
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
+from ralph_loop.hosts.hooked.dialect import Answer, Dialect, HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.hook_state import HookState
+from ralph_loop.runtime import engine
+from ralph_loop.runtime.notices import CommandHints, Notice
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
+from ralph_loop.system import files
+from ralph_loop.system.clock import Stopwatch
 
 if TYPE_CHECKING:
-    from ralph_loop.launch import Seat, Vetted
+    from ralph_loop.runtime.launch import DriverContext, Validated
 
 # The hooks are installed with a time limit of a day. We stop short of it, to be able to say so.
 HOOK_SECONDS = 86_400 - 300
@@ -27,46 +29,46 @@ TRANSCRIPT_SECONDS = 20
 
 
 class Conversation:
-    def __init__(self, dialect: Dialect, happening: Happening, payload: Json) -> None:
+    def __init__(self, dialect: Dialect, call: HookCall, payload: Json) -> None:
         self.dialect = dialect
-        self.happening = happening
+        self.call = call
         self.payload = payload
-        self.host, self.id, self.folder = dialect.name, happening.conversation, happening.folder
+        self.host, self.id, self.folder = dialect.name, call.conversation, call.folder
         self.details: dict[str, str] = {}
-        self.record: Record | None = store.of_conversation(self.host, self.id)
-        self.memo = Memo(self.record)
-        self._remembered = dict(vars(self.memo))
-        self.tidings = Tidings()
+        self.record: Record | None = records.of_conversation(self.host, self.id)
+        self.hook_state = HookState(self.record)
+        self._remembered = dict(vars(self.hook_state))
+        self.update = TranscriptUpdate()
         self.answer = Answer()
         self.commanded = False  # the prompt is one of our own commands
         self._watch = Stopwatch()
 
-    def catch_up(self) -> Tidings:
-        return self.memo.read_on(
-            self.dialect, self.happening.transcript, self.tidings, self.payload
+    def catch_up(self) -> TranscriptUpdate:
+        return self.hook_state.read_new(
+            self.dialect, self.call.transcript, self.update, self.payload
         )
 
-    def catch_up_fully(self) -> Tidings:
-        self.tidings.current = not self.dialect.transcript_lags
+    def catch_up_fully(self) -> TranscriptUpdate:
+        self.update.current = not self.dialect.transcript_lags
         deadline = time.monotonic() + TRANSCRIPT_SECONDS
         while not self.catch_up().current:
             if time.monotonic() > deadline:
                 raise RalphError(f"{self.dialect.title} did not record what the agent said.")
             time.sleep(0.005)
-        return self.tidings
+        return self.update
 
-    def peek(self) -> Tidings:
+    def peek(self) -> TranscriptUpdate:
         """Like `catch_up`, but it leaves the news for the end of the turn."""
-        return Memo(self.record).read_on(
-            self.dialect, self.happening.transcript, Tidings(), self.payload
+        return HookState(self.record).read_new(
+            self.dialect, self.call.transcript, TranscriptUpdate(), self.payload
         )
 
     def owns(self, loop: Loop) -> bool:
         return (loop.owner.host, loop.owner.conversation) == (self.host, self.id)
 
     def remember(self) -> None:
-        if self.record and vars(self.memo) != self._remembered:
-            self.memo.save(self.record)
+        if self.record and vars(self.hook_state) != self._remembered:
+            self.hook_state.save(self.record)
 
     def show(self, notice: Notice) -> None:
         self.answer = self.answer._replace(message=f"{notice.title}: {notice.text}")
@@ -74,34 +76,40 @@ class Conversation:
     def instruct(self, text: str) -> None:
         self.answer = self.answer._replace(prompt=text)
 
-    def seat(self) -> "Seat":
-        from ralph_loop import owners
-        from ralph_loop.launch import Seat
+    def seat(self) -> "DriverContext":
+        from ralph_loop.runtime import liveness
+        from ralph_loop.runtime.launch import DriverContext
 
-        return Seat(owners.identify(self.host, self.id, owners.host_pid(), {}), "", self._vet)
+        return DriverContext(
+            liveness.identify(self.host, self.id, liveness.host_pid(), {}), "", self._validate
+        )
 
-    def phrases(self, loop: Loop) -> Phrases:
+    def hints(self, loop: Loop) -> CommandHints:
         sigil = self.dialect.sigil
-        return Phrases(f"{sigil}ralph-loop continue", f"{sigil}cancel-ralph")
+        return CommandHints(f"{sigil}ralph-loop continue", f"{sigil}cancel-ralph")
 
-    def tell(self, news: News, notice: Notice, loop: Loop) -> None:
-        if news in (News.STARTED, News.RESUMED):
-            self.record, self.memo, self.tidings = store.of_loop(loop), Memo(), Tidings()
-            self.memo.skip_to_end(self.happening.transcript)
-            self.memo.continuations = -1  # the first prompt is none
+    def tell(self, news: NoticeKind, notice: Notice, loop: Loop) -> None:
+        if news in (NoticeKind.STARTED, NoticeKind.RESUMED):
+            self.record, self.hook_state, self.update = (
+                records.of_loop(loop),
+                HookState(),
+                TranscriptUpdate(),
+            )
+            self.hook_state.skip_to_end(self.call.transcript)
+            self.hook_state.continuations = -1  # the first prompt is none
             self._remembered = {}
-        self.memo.ending_untold = loop.running
+        self.hook_state.ending_untold = loop.running
         self.show(notice)
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
-        dialect, memo = self.dialect, self.memo
-        if 0 < dialect.continuations <= memo.continuations:
+        dialect, hook_state = self.dialect, self.hook_state
+        if 0 < dialect.continuations <= hook_state.continuations:
             way_on = f"`ralph-loop resume {loop.id}` in a terminal has no such limit."
             return Interrupted(loop.ticket, f"{dialect.limits_note} {way_on}")
-        memo.continuations += 1
-        memo.queued = dialect.queues_continuations and memo.continuations > 0
+        hook_state.continuations += 1
+        hook_state.queued = dialect.queues_continuations and hook_state.continuations > 0
         if len(text.encode(errors="replace")) > dialect.prompt_bytes:
-            folder = dialect.readable_folder(self.happening) or store.of_loop(loop).folder
+            folder = dialect.readable_folder(self.call) or records.of_loop(loop).folder
             os.makedirs(folder, exist_ok=True)
             path = os.path.join(folder, f"ralph-loop-{loop.id}.md")
             files.replace_text(path, text.encode(errors="replace").decode(), durable=False)
@@ -110,13 +118,13 @@ class Conversation:
         return None
 
     def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
-        from ralph_loop.headless import attempt
+        from ralph_loop.runtime import calls
 
-        model = self.happening.model or self.tidings.model
-        return attempt.ask_oracle(loop, text, wanted, self.host, model)
+        model = self.call.model or self.update.model
+        return calls.ask_oracle(loop, text, wanted, self.host, model)
 
     def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> Event:
-        from ralph_loop.headless import signals
+        from ralph_loop.system import signals
 
         try:
             with signals.raised():
@@ -131,16 +139,16 @@ class Conversation:
         """No hook can stop a turn in flight. The host stops at its end, as nothing continues it."""
 
     def _wanted(self, loop: Loop) -> bool:
-        record = store.of_loop(loop)
+        record = records.of_loop(loop)
         if self.catch_up().cancel_queued:
             record.apply(Cancelled())
         if self._watch.read() > HOOK_SECONDS:
             record.apply(Interrupted(loop.ticket, "Verification outlasted the hook's time limit."))
         return engine.current(record).ticket == loop.ticket
 
-    def _vet(self, settings: Settings, project: str) -> "Vetted":
-        from ralph_loop.headless import choice
-        from ralph_loop.launch import Vetted
+    def _validate(self, settings: Settings, project: str) -> "Validated":
+        from ralph_loop.agents import choice
+        from ralph_loop.runtime.launch import Validated
 
         dialect, elsewhere = self.dialect, "or start the loop in a terminal with `ralph-loop run`."
         if settings.strategy not in dialect.strategies:
@@ -160,19 +168,22 @@ class Conversation:
             raise Refusal(
                 f"The oracle could not run: {obstacle} Name another with --oracle, {elsewhere}"
             )
-        has_oracle = not obstacle and choice.vet_oracle(settings, project, self.host)
-        return Vetted(settings, has_oracle, (dialect.limits_note,) if dialect.limits_note else ())
+        has_oracle = not obstacle and choice.validate_oracle(settings, project, self.host)
+        return Validated(
+            settings, has_oracle, (dialect.limits_note,) if dialect.limits_note else ()
+        )
 
 
 def _obstacle(oracle: str, project: str) -> str | None:
     """Why that agent could not be the oracle when started from this hook."""
-    from ralph_loop import owners, plugins
-    from ralph_loop.headless import choice
+    from ralph_loop import plugins
+    from ralph_loop.agents import choice
     from ralph_loop.hosts.hooked.installation import HookedHost
+    from ralph_loop.runtime import liveness
 
     host = plugins.hosts().get(oracle)
     if not isinstance(host, HookedHost):
         return None
     if not choice.locate(oracle, project):
         return f"{oracle} is not on PATH."
-    return host.dialect.oracle_obstacle(owners.host_pid())
+    return host.dialect.oracle_obstacle(liveness.host_pid())

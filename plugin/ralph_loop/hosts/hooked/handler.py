@@ -4,12 +4,12 @@ import json
 import sys
 from contextlib import suppress
 
-from ralph_loop import engine
 from ralph_loop.core.errors import Refusal, explain
 from ralph_loop.core.text import printable
 from ralph_loop.hosts.hooked import turn_end
 from ralph_loop.hosts.hooked.dialect import ERROR, PROMPT, Answer, Dialect
 from ralph_loop.hosts.hooked.driver import Conversation
+from ralph_loop.runtime import engine
 
 
 def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
@@ -18,10 +18,10 @@ def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr  # a stray print would spoil the answer
     try:
         payload = json.loads(raw)
-        happening = dialect.parse(payload)
-        if happening is None or (project_copy and dialect.has_hooks(None)):
+        call = dialect.parse(payload)
+        if call is None or (project_copy and dialect.has_hooks(None)):
             return
-        conversation = Conversation(dialect, happening, payload)
+        conversation = Conversation(dialect, call, payload)
         if kind == PROMPT:
             from ralph_loop.hosts.hooked import typed
 

@@ -6,14 +6,16 @@ import re
 import shutil
 import sys
 
-from ralph_loop import files, manifest, places, prompts
+from ralph_loop import prompts
+from ralph_loop.config import manifest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Loop
 from ralph_loop.hosts import Diagnosis, interpreter
-from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Dialect, Json, Tidings
-from ralph_loop.hosts.hooked.memo import Memo
+from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Dialect, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.hook_state import HookState
 from ralph_loop.hosts.hooked.settings_file import SettingsFile
-from ralph_loop.records import store
+from ralph_loop.store import records
+from ralph_loop.system import files, paths
 
 _COMMAND_MARK = "ralph-loop doctor"
 _HOOKS_OFF = re.compile(r'"(disableAllHooks)"\s*:\s*true|"(hooksConfig)"[^}]*"enabled"\s*:\s*false')
@@ -36,9 +38,9 @@ class HookedHost:
             self._commands(project),
         )
         for path in commands:
-            if os.path.lexists(path) and _COMMAND_MARK not in files.read_if_there(path):
+            if os.path.lexists(path) and _COMMAND_MARK not in files.read_or_empty(path):
                 raise Refusal(f"{path} is someone else's command. Rename it, then install again.")
-        stale = {path: text for path, text in commands.items() if files.read_if_there(path) != text}
+        stale = {path: text for path, text in commands.items() if files.read_or_empty(path) != text}
         changed = settings.put(self._hooks(project), self.dialect.settings_base)
         for path, text in stale.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -55,7 +57,7 @@ class HookedHost:
         settings = SettingsFile(self.dialect.settings_file(project))
         removed = settings.put({}, self.dialect.settings_base)
         ours = [
-            path for path in self._commands(project) if _COMMAND_MARK in files.read_if_there(path)
+            path for path in self._commands(project) if _COMMAND_MARK in files.read_or_empty(path)
         ]
         for path in ours:
             os.remove(path)
@@ -66,7 +68,7 @@ class HookedHost:
     def diagnose(self, project: str) -> list[Diagnosis]:
         found = [self._check(scope) for scope in (None, project) if self.installed(scope)]
         for path in self.dialect.settings_in_force(project) if found else ():
-            if switch := _HOOKS_OFF.search(files.read_if_there(path)):
+            if switch := _HOOKS_OFF.search(files.read_or_empty(path)):
                 found.append(
                     Diagnosis(
                         self.name,
@@ -79,15 +81,17 @@ class HookedHost:
         return found
 
     def interruption(self, loop: Loop) -> str:
-        memo = Memo(store.of_loop(loop))
-        return memo.read_on(self.dialect, memo.transcript, Tidings(), {}).interruption
+        hook_state = HookState(records.of_loop(loop))
+        return hook_state.read_new(
+            self.dialect, hook_state.transcript, TranscriptUpdate(), {}
+        ).interruption
 
     def _check(self, project: str | None) -> Diagnosis:
         settings = SettingsFile(self.dialect.settings_file(project))
         mend = f"Run: ralph-loop install {self.name}{' --project' if project else ''}"
         commands = self._commands(project).items()
         if settings.ours() != self._hooks(project) or any(
-            files.read_if_there(p) != t for p, t in commands
+            files.read_or_empty(p) != t for p, t in commands
         ):
             problem = (
                 interpreter.problem(settings.interpreter())
@@ -99,7 +103,7 @@ class HookedHost:
 
     def _hooks(self, project: str | None) -> dict[str, Json]:
         wiring = manifest.load()["hosts"][self.name]
-        fields = json.loads(files.read_text(places.asset(wiring["file"])))
+        fields = json.loads(files.read_text(paths.asset(wiring["file"])))
         words = [sys.executable, "-E", "-P", "-c", HOOK_CODE, self.name]
         return {
             event: self.dialect.hook_entry(

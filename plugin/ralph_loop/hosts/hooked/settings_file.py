@@ -6,10 +6,10 @@ import re
 import shlex
 from contextlib import suppress
 
-from ralph_loop import files, places
 from ralph_loop.core.errors import Refusal
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Json
-from ralph_loop.records import store
+from ralph_loop.store import records
+from ralph_loop.system import files, paths
 
 FORMAT = 1
 
@@ -50,7 +50,7 @@ class SettingsFile:
             self._restore(content, base)
             return True
         if not self.ours():
-            store.private_folder("installs")
+            records.private_folder("installs")
             files.replace_text(self._backup, json.dumps({"format": FORMAT, "text": self._text}))
         for event, entry in hooks.items():
             if not isinstance(content.get("hooks", {}).get(event, []), list):
@@ -64,19 +64,19 @@ class SettingsFile:
     @property
     def _backup(self) -> str:
         return os.path.join(
-            places.records(), "installs", f"{files.digest(os.fsencode(self._real))}.json"
+            paths.records(), "installs", f"{files.digest(os.fsencode(self._real))}.json"
         )
 
     def _restore(self, content: Json, base: Json) -> None:
         """Byte for byte, unless the user has changed the file since."""
-        original = json.loads(files.read_if_there(self._backup) or '{"text": null}')["text"]
+        original = json.loads(files.read_or_empty(self._backup) or '{"text": null}')["text"]
         if base | _without_ours(_parse(original)) != base | content:
             self._write(self._in_its_style(content))
         elif original is None:
             os.remove(self._real)
         else:
             self._write(original)
-        files.remove_if_there(self._backup)
+        files.remove_if_exists(self._backup)
 
     def _in_its_style(self, content: Json) -> str:
         indent = re.search(r'\n([ \t]+)"', self._text or "")

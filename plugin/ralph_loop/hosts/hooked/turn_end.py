@@ -2,30 +2,30 @@
 
 import os
 
-from ralph_loop import engine, notices
 from ralph_loop.core import promise
 from ralph_loop.core.events import Cancelled, Event, Interrupted, Spent, TurnEnded
 from ralph_loop.core.state import Loop, Phase, Usage
 from ralph_loop.core.text import headline, listing
 from ralph_loop.hosts.hooked.driver import Conversation
-from ralph_loop.records.record import Record
+from ralph_loop.runtime import engine, notices
+from ralph_loop.store.record import Record
 
 
 def take(conversation: Conversation, failed: bool) -> None:
-    record, memo = conversation.record, conversation.memo
+    record, hook_state = conversation.record, conversation.hook_state
     if record is None or not conversation.owns(loop := record.load()):
         return
-    if loop.running and not memo.queued:
-        happening = conversation.happening
+    if loop.running and not hook_state.queued:
+        call = conversation.call
         if failed:
-            why = f"{conversation.dialect.title} reported: {headline(happening.text or '', 300)}"
+            why = f"{conversation.dialect.title} reported: {headline(call.text or '', 300)}"
             event: Event | None = Interrupted(loop.ticket, why)
         else:
             event = _what_happened(conversation, record, loop)
         if event:
             loop = engine.Engine(record, conversation).feed(event)
     if (
-        memo.ending_untold
+        hook_state.ending_untold
         and not conversation.answer.prompt
         and not (loop := record.load()).running
     ):
@@ -33,36 +33,36 @@ def take(conversation: Conversation, failed: bool) -> None:
 
 
 def _what_happened(conversation: Conversation, record: Record, loop: Loop) -> Event | None:
-    happening, memo = conversation.happening, conversation.memo
-    tidings = conversation.catch_up_fully()
-    reply = tidings.reply if happening.text is None else happening.text
+    call, hook_state = conversation.call, conversation.hook_state
+    update = conversation.catch_up_fully()
+    reply = update.reply if call.text is None else call.text
     _pay(conversation, record, loop, reply)
-    memo.turn = happening.turn
-    if tidings.used_tool and conversation.dialect.tools_reset_continuations:
-        memo.continuations = 0
-    if tidings.cancel_queued:
+    hook_state.turn = call.turn
+    if update.used_tool and conversation.dialect.tools_reset_continuations:
+        hook_state.continuations = 0
+    if update.cancel_queued:
         return Cancelled()
     if loop.phase is not Phase.WORKING:
         return Interrupted(loop.ticket, "Its verification was cut short.")
-    if happening.background:
+    if call.background:
         reading = promise.read(reply, loop.settings.completion_promise, promise.BLOCKED)
-        if happening.subagents or not (reading.yes or reading.no):
-            memo.waiting, memo.continuations = True, 0
-            tasks = headline(listing(list(happening.background)), 200)
+        if call.subagents or not (reading.yes or reading.no):
+            hook_state.waiting, hook_state.continuations = True, 0
+            tasks = headline(listing(list(call.background)), 200)
             text = f"It goes on when this ends, or when you send a message: {tasks}"
             conversation.show(notices.Notice(f"Loop {loop.id} is waiting", text))
             return None
     tree = engine.snapshot_of(record, loop).fingerprint()
-    context = next(reversed(tidings.tokens.values()), 0)
+    context = next(reversed(update.tokens.values()), 0)
     return TurnEnded(loop.ticket, str(loop.ticket), reply, tree, context)
 
 
 def _pay(conversation: Conversation, record: Record, loop: Loop, reply: str) -> None:
-    calls, memo = conversation.tidings.tokens, conversation.memo
-    usage = Usage(sum(count for call, count in calls.items() if call != memo.last_call))
-    memo.last_call = next(reversed(calls), memo.last_call)
-    if not conversation.happening.transcript:
+    calls, hook_state = conversation.update.tokens, conversation.hook_state
+    usage = Usage(sum(count for call, count in calls.items() if call != hook_state.last_call))
+    hook_state.last_call = next(reversed(calls), hook_state.last_call)
+    if not conversation.call.transcript:
         usage = engine.estimate(loop, loop.task + reply)
     if usage.tokens:
         # Named after the call, so that a hook that runs twice pays once.
-        record.apply(Spent(memo.last_call if calls else os.urandom(6).hex(), usage))
+        record.apply(Spent(hook_state.last_call if calls else os.urandom(6).hex(), usage))

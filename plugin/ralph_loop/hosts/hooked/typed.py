@@ -3,11 +3,12 @@
 import os
 import re
 
-from ralph_loop import engine, manifest, notices
+from ralph_loop.config import manifest
 from ralph_loop.core.events import Interrupted
 from ralph_loop.core.state import Note
 from ralph_loop.hosts import commands
 from ralph_loop.hosts.hooked.driver import Conversation
+from ralph_loop.runtime import engine, notices
 
 _OUR_PROMPT = "[ralph-loop, iteration "
 # Some hosts show a hook only the expanded text of a command. `prompts/command.md` marks it.
@@ -19,8 +20,8 @@ _EXPANDED = re.compile(
 
 
 def take(conversation: Conversation) -> None:
-    happening, dialect = conversation.happening, conversation.dialect
-    text = happening.text or ""
+    call, dialect = conversation.call, conversation.dialect
+    text = call.text or ""
     if text.startswith(_OUR_PROMPT):
         _deliver(conversation)
         return
@@ -32,41 +33,47 @@ def take(conversation: Conversation) -> None:
     if command and conversation.commanded:
         notice = commands.obey(conversation, command[1], command[2] or "")
         conversation.answer = conversation.answer._replace(withhold=not conversation.answer.prompt)
-    elif not happening.by_machine and not raw:
+    elif not call.by_machine and not raw:
         note = Note(os.urandom(6).hex(), text)
         notice = commands.hear(
-            conversation, note, lambda: not dialect.in_plan_mode(conversation.payload, happening)
+            conversation, note, lambda: not dialect.in_plan_mode(conversation.payload, call)
         )
     if notice:
         conversation.show(notice)
     if not conversation.answer.withhold:
-        memo = conversation.memo
-        if not dialect.tools_reset_continuations or happening.turn != memo.turn:
-            memo.continuations = 0
-        memo.turn, memo.waiting, memo.overtaken = happening.turn, False, memo.queued
+        hook_state = conversation.hook_state
+        if not dialect.tools_reset_continuations or call.turn != hook_state.turn:
+            hook_state.continuations = 0
+        hook_state.turn, hook_state.waiting, hook_state.overtaken = (
+            call.turn,
+            False,
+            hook_state.queued,
+        )
 
 
 def _deliver(conversation: Conversation) -> None:
     """One of our own prompts. If it was queued before a cancel or an Esc, it goes no further."""
-    record, memo = conversation.record, conversation.memo
-    if record is None or not memo.queued:
+    record, hook_state = conversation.record, conversation.hook_state
+    if record is None or not hook_state.queued:
         return
-    if memo.overtaken and (why := conversation.catch_up_fully().interruption):
+    if hook_state.overtaken and (why := conversation.catch_up_fully().interruption):
         engine.Engine(record, conversation).feed(Interrupted(record.load().ticket, why))
-    memo.queued = memo.overtaken = False
+    hook_state.queued = hook_state.overtaken = False
     if not (loop := record.load()).running:
-        conversation.show(notices.summary(loop, conversation.phrases(loop)))
+        conversation.show(notices.summary(loop, conversation.hints(loop)))
         conversation.answer = conversation.answer._replace(withhold=True)
 
 
 def _notice_interruption(conversation: Conversation) -> None:
     """No hook fires at Esc, and in most hosts none at an error. The next prompt gives it away."""
-    record, memo, happening = conversation.record, conversation.memo, conversation.happening
+    record, hook_state, call = conversation.record, conversation.hook_state, conversation.call
     if record is None or not conversation.owns(loop := record.load()) or not loop.running:
         return
-    tidings = conversation.peek()
-    same_turn = bool(happening.turn) and happening.turn == memo.turn
-    going_on = same_turn or tidings.in_tool or memo.queued or memo.waiting or happening.by_machine
-    if tidings.interruption or not going_on:
-        why = tidings.interruption or "The turn was interrupted, or ended in an error."
+    update = conversation.peek()
+    same_turn = bool(call.turn) and call.turn == hook_state.turn
+    going_on = (
+        same_turn or update.in_tool or hook_state.queued or hook_state.waiting or call.by_machine
+    )
+    if update.interruption or not going_on:
+        why = update.interruption or "The turn was interrupted, or ended in an error."
         engine.Engine(record, conversation).feed(Interrupted(loop.ticket, why))

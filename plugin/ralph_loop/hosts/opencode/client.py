@@ -4,7 +4,7 @@ import threading
 from functools import lru_cache
 
 from ralph_loop.hosts.opencode.link import Json, Link
-from ralph_loop.notices import Notice
+from ralph_loop.runtime.notices import Notice
 
 # Tells the bridge that a message is the loop's own, and so no prompt of the user's.
 _OURS = {"ralph_loop": "loop"}

@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import partial
 from queue import Empty
 
-from ralph_loop import engine, manifest
 from ralph_loop.agents.opencode import usage_of
-from ralph_loop.core.effects import Announce, Halt, News
+from ralph_loop.config import manifest
+from ralph_loop.core.effects import Announce, Halt, NoticeKind
 from ralph_loop.core.errors import Refusal, explain
 from ralph_loop.core.events import (
     Event,
@@ -22,15 +22,16 @@ from ralph_loop.core.events import (
 )
 from ralph_loop.core.state import Loop, Note, Phase
 from ralph_loop.core.text import printable
+from ralph_loop.git import project
 from ralph_loop.hosts import commands
 from ralph_loop.hosts.opencode.client import Client, speaker_of
 from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance
 from ralph_loop.hosts.opencode.link import Json, Link
 from ralph_loop.hosts.opencode.turns import Compacted, Errored, Replied, Stopped, Turns
-from ralph_loop.notices import Notice
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
-from ralph_loop.tree import project
+from ralph_loop.runtime import engine
+from ralph_loop.runtime.notices import Notice
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
 
 PATROL_SECONDS = 0.5
 
@@ -141,7 +142,7 @@ class Dispatcher:
             if not self._drives(loop):
                 del self.held[record.id]
             elif not loop.running:  # stopped from a terminal, or out of time
-                self._engine(record, loop).carry_out((loop, [Halt(), Announce(News.ENDED)]))
+                self._engine(record, loop).carry_out((loop, [Halt(), Announce(NoticeKind.ENDED)]))
             elif event := self._next_event(record, loop):
                 self._engine(record, loop).feed(event)
         except Exception as error:
@@ -166,12 +167,12 @@ class Dispatcher:
 
     def _recover(self) -> None:
         """Takes up the loops of an earlier child of this same OpenCode process."""
-        for record, loop in store.survey(project.find(self.instance.folder))[0]:
+        for record, loop in records.list_loops(project.find(self.instance.folder))[0]:
             if not (loop.running and self._drives(loop)):
                 continue
-            from ralph_loop import owners
+            from ralph_loop.runtime import liveness
 
-            if owners.desertion(loop):  # an earlier process had our pid
+            if liveness.driver_death(loop):  # an earlier process had our pid
                 continue
             self.held[loop.id] = record
             session = loop.owner.conversation
@@ -191,7 +192,7 @@ class Dispatcher:
         return (loop.owner.host, loop.owner.pid, loop.owner.details.get("folder")) == here
 
     def _held_in(self, session: str) -> tuple[Record, Loop] | None:
-        record = store.of_conversation(HOST, session) if self.held else None
+        record = records.of_conversation(HOST, session) if self.held else None
         if record is None or record.id not in self.held:
             return None
         loop = record.load()

@@ -5,21 +5,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ralph_loop.core.effects import News
+from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Event, Moved
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Loop
 from ralph_loop.core.text import headline
 from ralph_loop.hosts.opencode import oracle
 from ralph_loop.hosts.opencode.link import CallFailed
 from ralph_loop.hosts.opencode.turns import Turns
-from ralph_loop.notices import Notice, Phrases
-from ralph_loop.records import store
-from ralph_loop.records.record import Record
+from ralph_loop.runtime.notices import CommandHints, Notice
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
 
 if TYPE_CHECKING:
-    from ralph_loop.launch import Seat, Vetted
+    from ralph_loop.runtime.launch import DriverContext, Validated
 
 HOST = "opencode"
 
@@ -47,9 +47,9 @@ class Conversation:
         self.client = instance.turns.client
         self.prompt: str | None = None
 
-    def seat(self) -> "Seat":
-        from ralph_loop import owners
-        from ralph_loop.launch import Seat
+    def seat(self) -> "DriverContext":
+        from ralph_loop.runtime import liveness
+        from ralph_loop.runtime.launch import DriverContext
 
         if self.instance.one_shot:
             raise Refusal(
@@ -57,19 +57,19 @@ class Conversation:
                 "Use `ralph-loop run TASK`, or start the loop in OpenCode's own interface."
             )
         details = self.details | {"folder": self.folder}
-        owner = owners.identify(HOST, self.id, self.instance.pid, details)
-        return Seat(owner, self.client.newest_id(self.id), self._vet)
+        owner = liveness.identify(HOST, self.id, self.instance.pid, details)
+        return DriverContext(owner, self.client.newest_id(self.id), self._validate)
 
     def instruct(self, text: str) -> None:
         self.prompt = text
 
-    def phrases(self, loop: Loop) -> Phrases:
-        return Phrases(resume="/ralph-loop continue", cancel="/cancel-ralph")
+    def hints(self, loop: Loop) -> CommandHints:
+        return CommandHints(resume="/ralph-loop continue", cancel="/cancel-ralph")
 
-    def tell(self, news: News, notice: Notice, loop: Loop) -> None:
+    def tell(self, news: NoticeKind, notice: Notice, loop: Loop) -> None:
         self.client.toast(notice)
         if loop.running:
-            self.instance.held[loop.id] = store.of_loop(loop)
+            self.instance.held[loop.id] = records.of_loop(loop)
             return
         session = loop.owner.conversation
         if self.instance.held.pop(loop.id, None):
@@ -89,8 +89,8 @@ class Conversation:
             title = f"Iteration {loop.iteration}: {headline(loop.task)}"
             rules = self.client.session(session).get("permission", [])
             session = self.client.create(title=title, permission=rules)
-            record = store.of_loop(loop)
-            store.link(HOST, session, record)
+            record = records.of_loop(loop)
+            records.link(HOST, session, record)
             if not record.apply(Moved(loop.ticket, session))[0].running:
                 return
             self.client.bring_forward(session)
@@ -99,15 +99,15 @@ class Conversation:
     def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
         if not _outside_oracle(loop.settings):
             return oracle.ask(self.turns, loop, text, wanted)
-        from ralph_loop.headless import attempt
+        from ralph_loop.runtime import calls
 
-        return attempt.ask_oracle(loop, text, wanted, worker=None, model=None)
+        return calls.ask_oracle(loop, text, wanted, worker=None, model=None)
 
     def wait(self, loop: Loop) -> None:
         """The dispatcher's patrol sees when the time has come."""
 
     def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> None:
-        record = store.of_loop(loop)
+        record = records.of_loop(loop)
 
         def report() -> None:
             result = {"record": record, "event": work(lambda: record.load().ticket == loop.ticket)}
@@ -119,13 +119,13 @@ class Conversation:
         with suppress(CallFailed):  # the ending must be told all the same
             self.turns.abort(loop.owner.conversation)
 
-    def _vet(self, settings: Settings, project: str) -> "Vetted":
-        from ralph_loop.headless import choice
-        from ralph_loop.launch import Vetted
+    def _validate(self, settings: Settings, project: str) -> "Validated":
+        from ralph_loop.agents import choice
+        from ralph_loop.runtime.launch import Validated
 
         used = [self.details["model"]]
         if _outside_oracle(settings):
-            choice.vet_oracle(settings, project, default=None)
+            choice.validate_oracle(settings, project, default=None)
         elif settings.oracle_model:
             used.append(settings.oracle_model)
         prices = self.client.prices() if used[1:] or settings.max_cost else {}
@@ -140,7 +140,7 @@ class Conversation:
                     f"OpenCode knows no price for {model}, so --max-cost could not be kept. "
                     "Use --max-tokens or --max-time."
                 )
-        return Vetted(settings)
+        return Validated(settings)
 
 
 def _outside_oracle(settings: Settings) -> bool:

@@ -8,13 +8,13 @@ import shutil
 import sys
 from contextlib import suppress
 
-from ralph_loop import files, manifest, places
 from ralph_loop.agents.opencode import ORACLE_AGENT, oracle_definition
+from ralph_loop.config import config_file, manifest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Loop
 from ralph_loop.hosts import Diagnosis, interpreter
 from ralph_loop.hosts.opencode.driver import HOST
-from ralph_loop.settings import config
+from ralph_loop.system import files, paths
 
 # OpenCode runs any !`command` that reaches a template, and appends the arguments to a template
 # with no placeholder. A placeholder past the last word that a task can have keeps them all out.
@@ -32,11 +32,11 @@ class OpenCode:
         return shutil.which("opencode") is not None
 
     def installed(self, project: str | None) -> bool:
-        return files.read_if_there(_bridge_file(project)).startswith(_MARKER)
+        return files.read_or_empty(_bridge_file(project)).startswith(_MARKER)
 
     def install(self, project: str | None) -> str:
         path, bridge = _bridge_file(project), _bridge()
-        if files.read_if_there(path) == bridge:
+        if files.read_or_empty(path) == bridge:
             return f"already installed in {path}"
         if os.path.lexists(path) and not self.installed(project):
             raise Refusal(f"{path} is another plugin. Rename or remove it, then install again.")
@@ -87,14 +87,14 @@ def _bridge() -> str:
         },
         "agents": {ORACLE_AGENT: oracle_definition()},
     }
-    source = files.read_text(places.asset(wiring["file"]))
+    source = files.read_text(paths.asset(wiring["file"]))
     return _SETUP.sub(lambda _: f"const SETUP = {json.dumps(setup)}", source)
 
 
 def _check_bridge(project: str | None) -> Diagnosis:
     path = _bridge_file(project)
     mend = f"Run: ralph-loop install {HOST}{' --project' if project else ''}"
-    text = files.read_if_there(path)
+    text = files.read_or_empty(path)
     if text == _bridge():
         return Diagnosis(HOST, f"installed in {path}")
     with suppress(ValueError, LookupError, TypeError):
@@ -109,18 +109,18 @@ def _rival(project: str) -> tuple[str, str] | None:
         for name in sorted(glob.glob("opencode.json*", root_dir=folder)):
             path = os.path.join(folder, name)
             if name.endswith((".json", ".jsonc")) and (
-                match := _RIVAL.search(files.read_if_there(path))
+                match := _RIVAL.search(files.read_or_empty(path))
             ):
                 return match[1], path
     return None
 
 
 def _clash(project: str, rival: str, path: str) -> Diagnosis:
-    shared = {"ultrawork", "ulw"} & {word.lower() for word in config.keywords(project)}
+    shared = {"ultrawork", "ulw"} & {word.lower() for word in config_file.keywords(project)}
     if not shared:
         return Diagnosis(HOST, f"{rival} is loaded too, and the keywords are left to it")
     return Diagnosis(
         HOST,
         f"{rival} also answers to the keywords {' and '.join(sorted(shared))}",
-        f"Remove it from {path}, or put `keywords = []` in {places.user_config()}",
+        f"Remove it from {path}, or put `keywords = []` in {paths.user_config()}",
     )

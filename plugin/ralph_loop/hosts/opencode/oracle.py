@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
+from ralph_loop.agents.failures import AgentFailed
 from ralph_loop.agents.opencode import ORACLE_AGENT, ORACLE_TOOLS
-from ralph_loop.clock import Stopwatch
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.state import Loop
 from ralph_loop.core.text import duration
-from ralph_loop.failures import AgentFailed
 from ralph_loop.hosts.opencode.link import Json
 from ralph_loop.hosts.opencode.turns import Errored, Replied, Stopped, Turns
+from ralph_loop.system.clock import Stopwatch
 
 
 def ask(turns: Turns, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:

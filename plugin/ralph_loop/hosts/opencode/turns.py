@@ -8,12 +8,12 @@ import threading
 import time
 from typing import NamedTuple
 
-from ralph_loop import failures
+from ralph_loop.agents import failures
 from ralph_loop.agents.opencode import describe_error, usage_of
-from ralph_loop.clock import Stopwatch
 from ralph_loop.core.state import Failure
 from ralph_loop.hosts.opencode.client import Client
 from ralph_loop.hosts.opencode.link import Json
+from ralph_loop.system.clock import Stopwatch
 
 START_SECONDS = 15
 INTERRUPTED = "The turn was interrupted."

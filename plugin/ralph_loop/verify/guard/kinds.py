@@ -47,7 +47,9 @@ def is_test(path: str) -> bool:
 
 
 def tests_something(path: str) -> bool:
-    return is_test(path) and not _NO_TEST.fullmatch(name_of(path)) and not is_a_tools(path)
+    return (
+        is_test(path) and not _NO_TEST.fullmatch(name_of(path)) and not is_cache_or_dependency(path)
+    )
 
 
 def is_configuration(path: str) -> bool:
@@ -58,7 +60,7 @@ def steers_checks(path: str) -> bool:
     return is_test(path) or is_configuration(path) or name_of(path) in mixed.FORMATS
 
 
-def is_a_tools(path: str) -> bool:
+def is_cache_or_dependency(path: str) -> bool:
     """A cache or an installed package, which running the checks may rewrite."""
     return bool(_TOOLS.search(path))
 

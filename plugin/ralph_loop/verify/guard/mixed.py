@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ralph_loop.settings.config import parse_toml
+from ralph_loop.config.config_file import parse_toml
 
 MAX_CHARS = 50_000  # tomlkit's time grows with the square of a table's size
 

@@ -5,11 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
-from ralph_loop.tree import git
-from ralph_loop.tree.snapshot import STAND_IN, behind_link
+from ralph_loop.git import copy, runner
+from ralph_loop.git.checkpoints import PLACEHOLDER, behind_link
+from ralph_loop.git.copy import Copy, NoReplay
 from ralph_loop.verify import Claim, checks
-from ralph_loop.verify.guard import copy, plan
-from ralph_loop.verify.guard.copy import Copy, NoReplay
+from ralph_loop.verify.guard import plan
 from ralph_loop.verify.shell import programs, simple_commands
 from ralph_loop.verify.watch import Watch
 
@@ -25,7 +25,7 @@ _NOTHING_TO_RUN = re.compile("no test specified|Missing script|No rule to make t
 
 def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | None:
     """How the checks fail without the changes to the tests. NoReplay if that cannot be told."""
-    if any(text.startswith(STAND_IN) for text in watched.originals(todo.restore).values()):
+    if any(text.startswith(PLACEHOLDER) for text in watched.originals(todo.restore).values()):
         raise NoReplay("an original was too large to keep")
     with copy.scratch(claim.loop.folder, claim.loop.id, claim.wanted) as scratch:
         _require_contained(claim.loop.settings.check, scratch)
@@ -73,14 +73,14 @@ def _lacks_only_new_tests(result: checks.Result, watched: Watch, todo: plan.Plan
 
 def _put_back_originals(scratch: Copy, watched: Watch, todo: plan.Plan) -> None:
     index = os.path.join(scratch.folder, "index")
-    store = git.Git(
+    store = runner.Git(
         scratch.root,
         GIT_DIR=watched.snapshot.folder,
         GIT_WORK_TREE=scratch.root,
         GIT_INDEX_FILE=index,
     )
     store.run("read-tree", watched.before)
-    store.run("checkout-index", "--force", "-z", "--stdin", stdin=git.join(todo.restore))
+    store.run("checkout-index", "--force", "-z", "--stdin", stdin=runner.join(todo.restore))
     for path, text in todo.rewrite.items():
         _place(scratch.root, path).write_text(text, encoding="utf-8")
     for path in [*todo.restore, *todo.rewrite]:

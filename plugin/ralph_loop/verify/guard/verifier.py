@@ -1,9 +1,9 @@
 """The guard's verdict."""
 
-from ralph_loop.core.options import Settings
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Verdict
 from ralph_loop.core.text import listing
-from ralph_loop.tree.git import GitError
+from ralph_loop.git.runner import GitError
 from ralph_loop.verify import Claim
 from ralph_loop.verify.guard import plan
 from ralph_loop.verify.watch import Watch
@@ -36,8 +36,8 @@ class Guard:
 
 def _replay(claim: Claim, watched: Watch, todo: plan.Plan) -> tuple[list[str], str]:
     """The files in doubt, and why."""
+    from ralph_loop.git.copy import NoReplay
     from ralph_loop.verify.guard import replay
-    from ralph_loop.verify.guard.copy import NoReplay
 
     def named(paths: list[str]) -> str:
         return listing([f"{path} ({watched.changed[path]})" for path in paths])

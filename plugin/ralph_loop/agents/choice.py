@@ -1,0 +1,87 @@
+"""Which programs a loop's settings ask for, and whether they can do what is asked."""
+
+import os
+import shutil
+
+from ralph_loop import plugins
+from ralph_loop.agents import Agent
+from ralph_loop.agents.custom import Custom, split_model
+from ralph_loop.core import promise
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.settings import Settings, Strategy
+
+
+def worker(settings: Settings) -> Agent:
+    if not settings.agent_command:
+        return _named(settings.agent or "")
+    # Its last line is only a guess at its end, so that takes a timeout set on purpose.
+    final_words = (settings.completion_promise, promise.BLOCKED)
+    return Custom(settings.agent_command, None if settings.hang_timeout is None else final_words)
+
+
+def oracle(settings: Settings, default: str | None) -> Agent | None:
+    if settings.oracle_command:
+        return Custom(settings.oracle_command)
+    name = settings.oracle or default
+    return _named(name) if name else None
+
+
+def validate_worker(settings: Settings, project: str) -> Settings:
+    """`settings` with the agent named."""
+    if settings.agent_command and settings.strategy is not Strategy.RESET:
+        raise Refusal(
+            f"--strategy {settings.strategy} needs a conversation to resume, and an "
+            "--agent-command has none. Use --strategy reset."
+        )
+    if not settings.agent_command:
+        settings = settings._replace(agent=_named(settings.agent or _first_found()).name)
+    agent = worker(settings)
+    if isinstance(agent, Custom) and settings.model:
+        split_model(agent.words)
+    _validate(agent, settings, project)
+    return settings
+
+
+def validate_oracle(settings: Settings, project: str, default: str | None) -> bool:
+    """Whether there is an oracle to ask. Ultrawork is refused without one."""
+    agent = oracle(settings, default)
+    if agent and (settings.ultrawork or settings.check):
+        _validate(agent, settings, project)
+    elif settings.ultrawork:
+        raise Refusal(
+            "An --agent-command has no read-only form, so it cannot be its own oracle. "
+            "Name one with --oracle AGENT or --oracle-command CMD."
+        )
+    return agent is not None
+
+
+def locate(program: str, project: str) -> str | None:
+    return shutil.which(os.path.join(project, program) if os.path.dirname(program) else program)
+
+
+def _validate(agent: Agent, settings: Settings, project: str) -> None:
+    if not locate(agent.program, project):
+        where = f"a program, seen from {project}" if os.path.dirname(agent.program) else "on PATH"
+        raise Refusal(f"{agent.program} is not {where}. Install it, or choose another agent.")
+    if settings.max_cost and not agent.reports_cost:
+        raise Refusal(
+            f"{agent.name} reports no cost, so --max-cost could not be kept. "
+            "Use --max-tokens or --max-time."
+        )
+
+
+def _named(name: str) -> Agent:
+    agents = plugins.agents()
+    if name.lower() not in agents:
+        raise Refusal(f"{name} is not a known agent. Choose from: {', '.join(agents)}")
+    return agents[name.lower()]
+
+
+def _first_found() -> str:
+    for agent in plugins.agents().values():
+        if shutil.which(agent.program):
+            return agent.name
+    raise Refusal(
+        f"No agent was found on PATH ({', '.join(plugins.agents())}). "
+        "Install one, or give any program with --agent-command CMD."
+    )

@@ -1,0 +1,96 @@
+"""Lays typed options over the project's file, and that over the user's."""
+
+from typing import Any, NamedTuple
+
+from ralph_loop.config import config_file, trust
+from ralph_loop.config.options import OPTIONS, ULTRAWORK_ITERATIONS, flag
+from ralph_loop.config.values import checked
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.settings import Settings, Strategy
+from ralph_loop.system import paths
+
+
+class LoopKind(NamedTuple):
+    """A kind of loop: its defaults, and the options that apply to it."""
+
+    defaults: Settings
+    options: frozenset[str]
+    elsewhere: str = ""  # what to say of any other option
+
+
+IN_HOST = LoopKind(
+    Settings(),
+    frozenset(name for name, option in OPTIONS.items() if not option.headless_only),
+    "is for loops run from a terminal. Leave it out, or, if it is part of the task, "
+    "put the whole task in quotes.",
+)
+HEADLESS = LoopKind(Settings(strategy=Strategy.RESET), frozenset(OPTIONS))
+BACKLOG = LoopKind(Settings(strategy=Strategy.RESET, max_iterations=10), frozenset(OPTIONS))
+AT_INTERVALS = LoopKind(
+    Settings(strategy=Strategy.RESET, max_iterations=0, stall_limit=0),
+    HEADLESS.options - IN_HOST.options
+    | {"max_iterations", "max_time", "max_tokens", "max_cost", "notify"}
+    | {"strategy", "context_limit", "retries", "retry_delay"},
+    "is about finishing a task, and `every` only repeats a prompt. Leave it out, or use `run`.",
+)
+
+
+def for_start(
+    project: str,
+    typed: dict[str, object],
+    kind: LoopKind = IN_HOST,
+    from_task_file: dict[str, object] | None = None,
+) -> tuple[Settings, list[str]]:
+    """A new loop's settings, and what the user should be told about them."""
+    user_file, project_file = paths.user_config(), paths.project_config(project)
+    shared = config_file.read(project_file)
+    withheld = [name for name in shared if name in OPTIONS and OPTIONS[name].user_only]
+    allowed = checked({name: shared[name] for name in shared if name not in withheld}, project_file)
+    allowed |= checked(from_task_file or {}, "The task file's runner")
+    stored = checked(config_file.read(user_file), user_file) | allowed
+    nearest = _typed(typed, kind)
+    # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
+    from_files = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
+    in_force = {name: stored[name] for name in stored if name in from_files and name not in nearest}
+    trust.require(project, trust.commands_in({k: v for k, v in in_force.items() if k in allowed}))
+    values = _without_others(in_force, stored, nearest) | nearest
+    if values.get("ultrawork") and kind is not BACKLOG:
+        values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
+    warnings = [
+        f"{name} is never read from a project's file. Type {flag(name)} if you want it."
+        for name in withheld
+    ]
+    return kind.defaults._replace(**values), warnings
+
+
+def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
+    """Files are not read again: the agent may have changed them."""
+    values = _typed(typed, kind)
+    earlier = settings._replace(json=False)._asdict()
+    return Settings(**_without_others(earlier, earlier, values) | values)
+
+
+def _without_others(
+    values: dict[str, Any], stored: dict[str, Any], typed: dict[str, Any]
+) -> dict[str, Any]:
+    """A model or an argument that was set for one agent is not passed to another."""
+    own = {"agent": ("model", "agent_arg"), "oracle": ("oracle_model",)}
+    replaced = [
+        role
+        for role in own
+        if role in typed
+        and (stored.get(role) or stored.get(f"{role}_command"))
+        and typed[role] != stored.get(role)
+    ]
+    return {
+        name: values[name] for name in values if not any(name in own[role] for role in replaced)
+    }
+
+
+def _typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:
+    for name in typed.keys() & OPTIONS.keys() - kind.options:
+        raise Refusal(f"{flag(name)} {kind.elsewhere}")
+    values = checked(typed)
+    if any(OPTIONS[name].implies_ultrawork for name in typed.keys() & OPTIONS.keys()):
+        values.setdefault("ultrawork", True)
+    return values

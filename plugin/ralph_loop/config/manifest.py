@@ -1,0 +1,33 @@
+"""The commands, keywords and hook events in `manifest.json`."""
+
+import json
+from functools import cache
+from typing import Any
+
+from ralph_loop import schemas
+from ralph_loop.core.errors import RalphError
+from ralph_loop.system import files, paths
+
+
+@cache
+def load() -> dict[str, Any]:
+    return dict(json.loads(files.read_text(paths.asset("manifest.json"))))
+
+
+def validate() -> None:
+    if problem := schemas.problem("manifest", load()):
+        raise RalphError(f"manifest.json is damaged: {problem}. Reinstall the package.")
+
+
+def descriptions() -> dict[str, str]:
+    """What each slash command says of itself in a host's menu: the first line of its text."""
+    return {name: _text(name).partition("\n")[0] for name in load()["commands"]}
+
+
+def instructions(command: str) -> str:
+    """The rest of its text, for a command that the agent carries out."""
+    return _text(command).partition("\n")[2].strip()
+
+
+def _text(command: str) -> str:
+    return files.read_text(paths.asset("commands", f"{command}.md"))

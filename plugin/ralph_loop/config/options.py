@@ -1,0 +1,87 @@
+"""Every option: one name for slash commands, the command line and config files."""
+
+from enum import Enum
+from typing import NamedTuple
+
+ULTRAWORK_ITERATIONS = 500
+
+
+class Kind(Enum):
+    """What an option's value is: its placeholder in help, and its description in errors."""
+
+    SWITCH = "", "true or false"
+    COUNT = "N", "a whole number from 1"
+    COUNT_OR_OFF = "N", "a whole number, or 0 for off"
+    DOLLARS = "USD", "an amount in dollars above 0, such as 2.50"
+    DURATION = "D", "a duration such as 90s, 5m or 2h"
+    NAME = "NAME", "a name that begins with no dash"
+    GLOB = "GLOB", "a path or a pattern, such as tests/** or *.lock"
+    ARGUMENT = "ARG", "an argument"
+    PROMISE = "TEXT", "up to 100 characters without < or >, and not BLOCKED"
+    STRATEGY = "continue|reset|auto", "continue, reset or auto"
+    COMMAND = "CMD", "a command"
+
+    def __init__(self, placeholder: str, description: str) -> None:
+        self.placeholder = placeholder
+        self.description = description
+
+
+class Option(NamedTuple):
+    kind: Kind
+    help: str
+    repeats: bool = False
+    user_only: bool = False  # never read from a project's file
+    headless_only: bool = False
+    implies_ultrawork: bool = False
+
+
+def _oracle(kind: Kind, help: str) -> Option:
+    return Option(kind, help, implies_ultrawork=True)
+
+
+def _headless(kind: Kind, help: str, **traits: bool) -> Option:
+    return Option(kind, help, headless_only=True, **traits)
+
+
+OPTIONS = {
+    "max_iterations": Option(Kind.COUNT, "most turns (100; in ultrawork 500)"),
+    "completion_promise": Option(Kind.PROMISE, "the text inside <promise> (DONE)"),
+    "strategy": Option(Kind.STRATEGY, "keep the conversation, start each turn fresh, or by size"),
+    "context_limit": Option(Kind.COUNT, "tokens of context past which auto resets (100000)"),
+    "stall_limit": Option(Kind.COUNT_OR_OFF, "most turns in a row with no new change (5)"),
+    "max_time": Option(Kind.DURATION, "most time for the whole loop"),
+    "max_tokens": Option(Kind.COUNT, "most tokens, the oracle's included"),
+    "max_cost": Option(Kind.DOLLARS, "most cost, the oracle's included"),
+    "retries": Option(Kind.COUNT, "attempts at one turn, in all (3)"),
+    "retry_delay": Option(Kind.DURATION, "the first wait between attempts; it doubles (5s)"),
+    "notify": Option(Kind.COMMAND, "runs at each ending, with the event as JSON on stdin"),
+    "check": Option(Kind.COMMAND, "must pass on each claim; auto finds the tests", repeats=True),
+    "check_timeout": Option(Kind.DURATION, "most time for one check (10m)"),
+    "protect": Option(Kind.GLOB, "files that must end as they began", repeats=True),
+    "allow_test_changes": Option(Kind.SWITCH, "turn the test guard off", user_only=True),
+    "ultrawork": Option(Kind.SWITCH, "an independent oracle must approve the claim"),
+    "oracle": _oracle(Kind.NAME, "the oracle's agent (the worker's)"),
+    "oracle_model": _oracle(Kind.NAME, "the oracle's model (the worker's)"),
+    "oracle_command": _oracle(Kind.COMMAND, "any program as the oracle"),
+    "oracle_timeout": Option(Kind.DURATION, "most time for one oracle call (10m)"),
+    "max_rejections": Option(Kind.COUNT, "most oracle rejections in a row (5)"),
+    "agent": _headless(Kind.NAME, "opencode, claude, codex, gemini, copilot or amp (first found)"),
+    "agent_command": _headless(Kind.COMMAND, "any program: prompt on stdin or as {PROMPT}"),
+    "model": _headless(Kind.NAME, "the agent's model"),
+    "yolo": _headless(Kind.SWITCH, "skip the agent's permission checks", user_only=True),
+    "agent_arg": _headless(Kind.ARGUMENT, "passed to the agent", repeats=True, user_only=True),
+    "hang_timeout": _headless(Kind.DURATION, "most time an agent may linger after its result (5s)"),
+    "idle_timeout": _headless(Kind.DURATION, "most silence from the agent (20m)"),
+    "turn_timeout": _headless(Kind.DURATION, "most time for one turn"),
+    "json": _headless(Kind.SWITCH, "JSON Lines on stdout; text for people on stderr"),
+}
+
+# Two ways to say one thing. Setting either displaces the other.
+EXCLUSIVE = (("agent", "agent_command"), ("oracle", "oracle_command"))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+FLAGS = {flag(name): name for name in OPTIONS} | {"--tool": "agent"}

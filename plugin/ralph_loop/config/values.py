@@ -1,0 +1,107 @@
+"""Checks options' values, whether typed or from a file."""
+
+import difflib
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
+
+from ralph_loop.config.config_file import KEYWORDS
+from ralph_loop.config.options import EXCLUSIVE, OPTIONS, Kind, flag
+from ralph_loop.core import promise
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.settings import Strategy
+from ralph_loop.core.text import headline, seconds
+
+_MOST = 10**15
+
+
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError
+    return value
+
+
+def _promise(text: str) -> str:
+    text = " ".join(text.split())
+    if not promise.read(f"<promise>{text}</promise>", text, promise.BLOCKED).yes or (
+        text.upper().partition(":")[0].strip() == promise.BLOCKED
+    ):
+        raise ValueError
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$")]
+_TYPES: dict[Kind, Any] = {
+    Kind.SWITCH: bool,
+    Kind.COUNT: Annotated[int, Field(ge=1, le=_MOST), BeforeValidator(_no_switch)],
+    Kind.COUNT_OR_OFF: Annotated[int, Field(ge=0, le=_MOST), BeforeValidator(_no_switch)],
+    Kind.DURATION: Annotated[float, Field(le=365 * 86400), BeforeValidator(seconds)],
+    Kind.DOLLARS: Annotated[
+        float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda usd: str(usd).lstrip("$"))
+    ],
+    Kind.NAME: Annotated[
+        str, StringConstraints(strip_whitespace=True, pattern=r"^[^-\x00][^\x00]*$")
+    ],
+    Kind.GLOB: _Text,
+    Kind.ARGUMENT: Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
+    Kind.COMMAND: _Text,
+    Kind.PROMISE: Annotated[
+        str, StringConstraints(max_length=100, pattern=r"^[^<>]+$"), AfterValidator(_promise)
+    ],
+    Kind.STRATEGY: Annotated[Strategy, BeforeValidator(lambda text: str(text).strip().lower())],
+}
+_Words = list[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")]]
+
+
+def checked(values: dict[str, object], path: str | None = None) -> dict[str, Any]:
+    """`values` as `Settings` holds them. They come from the file at `path`, or were typed."""
+    options = {}
+    for name, value in values.items():
+        label = f"{path}: {name}" if path else flag(name)
+        if name == KEYWORDS:
+            _check(TypeAdapter(_Words), value, label, 'a list of words, such as ["ulw"] or []')
+        elif name not in OPTIONS:
+            closest = difflib.get_close_matches(name, [*OPTIONS, KEYWORDS], n=1)
+            mend = f"Did you mean {closest[0]}?" if closest else "Remove it."
+            raise Refusal(f"{label} is not an option. {mend}")
+        else:
+            option = OPTIONS[name]
+            adapter = _adapter(option.kind, option.repeats)
+            options[name] = _check(adapter, value, label, option.kind.description)
+    for one, other in EXCLUSIVE:
+        if one in options and other in options:
+            where = (
+                f"{path} sets both {one} and {other}"
+                if path
+                else f"Both {flag(one)} and {flag(other)} are given"
+            )
+            raise Refusal(f"{where}. Keep one.")
+        if one in options or other in options:
+            options = {one: None, other: None} | options
+    return options
+
+
+@cache
+def _adapter(kind: Kind, repeats: bool) -> TypeAdapter[Any]:
+    one = _TYPES[kind]
+    many = Annotated[tuple[one, ...], BeforeValidator(_listed)]  # type: ignore[valid-type]
+    return TypeAdapter(many if repeats else one)
+
+
+def _check(adapter: TypeAdapter[Any], value: object, label: str, wanted: str) -> Any:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError:
+        raise Refusal(f"{label} takes {wanted}, not {headline(repr(value))}.") from None

@@ -1,0 +1,48 @@
+"""The settings of one loop."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Strategy(StrEnum):
+    CONTINUE = auto()
+    RESET = auto()
+    AUTO = auto()
+
+
+class Settings(NamedTuple):
+    """The options of one loop, frozen when it starts. Times are in seconds; a limit of 0 is off."""
+
+    max_iterations: int = 100
+    completion_promise: str = "DONE"
+    strategy: Strategy = Strategy.CONTINUE
+    context_limit: int = 100_000
+    stall_limit: int = 5
+    max_time: float = 0
+    max_tokens: int = 0
+    max_cost: float = 0
+    retries: int = 3
+    retry_delay: float = 5
+    notify: str | None = None
+
+    check: tuple[str, ...] = ()
+    check_timeout: float = 600
+    protect: tuple[str, ...] = ()
+    allow_test_changes: bool = False
+
+    ultrawork: bool = False
+    oracle: str | None = None
+    oracle_model: str | None = None
+    oracle_command: str | None = None
+    oracle_timeout: float = 600
+    max_rejections: int = 5
+
+    agent: str | None = None
+    agent_command: str | None = None
+    model: str | None = None
+    yolo: bool = False
+    agent_arg: tuple[str, ...] = ()
+    hang_timeout: float | None = None
+    idle_timeout: float = 1200
+    turn_timeout: float = 0
+    json: bool = False

@@ -1,0 +1,1 @@
+"""Everything that runs git: checkpoints, diffs, private copies, commits and worktrees."""

@@ -1,0 +1,24 @@
+"""Which folder is the project."""
+
+import os
+
+from ralph_loop.core.errors import Refusal
+from ralph_loop.git.runner import Git
+
+
+def find(folder: str) -> str:
+    return os.path.realpath(Git(folder).ask("rev-parse", "--show-toplevel") or folder)
+
+
+def find_for_loop(folder: str) -> str:
+    project = find(folder)
+    if project in (os.path.realpath(os.path.expanduser("~")), os.path.dirname(project)):
+        raise Refusal(
+            f"A loop cannot take all of {project} as its project. Start it in a project's own "
+            "folder; if that lies in a repository of your home folder, run `git init` there first."
+        )
+    return project
+
+
+def is_repository(folder: str) -> bool:
+    return os.path.lexists(os.path.join(folder, ".git"))

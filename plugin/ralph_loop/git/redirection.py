@@ -1,0 +1,70 @@
+"""Points what names the project at a copy of it, so that checks there test the copy."""
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+
+from ralph_loop.system import files
+
+_FINDER_MAPPING = re.compile(r"^MAPPING\b.*", re.MULTILINE)
+
+
+class Redirection:
+    def __init__(self, project: str, root: str) -> None:
+        self.project = project
+        self.root = root
+        self.spellings = [project]
+        if project.startswith(home := os.path.realpath(os.path.expanduser("~")) + os.sep):
+            self.spellings += [
+                f"{name}/{project[len(home) :]}" for name in ("~", "$HOME", "${HOME}")
+            ]
+        self.mention = re.compile(
+            rf"(?<![\w./-])(?:{'|'.join(map(re.escape, self.spellings))})(?![\w.-])"
+        )
+
+    def redirected(self, text: str) -> str:
+        return self.mention.sub(lambda _: self.root, text)
+
+    def command(self, line: str) -> str:
+        """For a copy that lacks the ignored files: an installed tool may stay the project's."""
+
+        def stays(path: str) -> bool:
+            top = os.path.join(self.project, os.path.normpath(path.lstrip("/")).split(os.sep)[0])
+            installed = top.endswith("node_modules") or os.path.exists(f"{top}/pyvenv.cfg")
+            return installed and self.lacks(path)
+
+        def where(mention: re.Match[str]) -> str:
+            rest = re.split(r"""[\s"';&|)]""", line[mention.end() :], maxsplit=1)[0]
+            return self.project if stays(rest) else self.root
+
+        line = self.mention.sub(where, line)
+        program = re.match(r"[\w.-]+(?:/[\w.-]+)+(?=\s|\Z)", line)
+        if program and stays(program[0]):
+            return shlex.quote(f"{self.project}/{program[0]}") + line[program.end() :]
+        return line
+
+    def lacks(self, path: str) -> bool:
+        """Whether only the project has that path."""
+        return os.path.exists(f"{self.project}/{path}") and not os.path.exists(
+            f"{self.root}/{path}"
+        )
+
+    def python_path(self, programs: list[str], environment: Mapping[str, str]) -> dict[str, str]:
+        """Puts the copy ahead of an editable install of the project."""
+        paths = [*self._editable_installs(programs), environment.get("PYTHONPATH", "")]
+        joined = os.pathsep.join(dict.fromkeys(map(self.redirected, filter(None, paths))))
+        return {"PYTHONPATH": joined} if joined else {}
+
+    def _editable_installs(self, programs: list[str]) -> Iterator[str]:
+        for program in filter(None, map(shutil.which, ["python", "python3", "pytest", *programs])):
+            environment = glob.escape(os.path.dirname(os.path.dirname(program)))
+            packages = os.path.join(environment, "lib", "*", "site-packages")
+            for path in glob.glob(os.path.join(packages, "*.pth")):
+                yield from filter(self.mention.match, files.read_or_empty(path).splitlines())
+            for path in glob.glob(os.path.join(packages, "__editable__*_finder.py")):  # setuptools
+                mapping = "".join(_FINDER_MAPPING.findall(files.read_or_empty(path)))
+                folders = map(os.path.dirname, re.findall(r": '([^']+)'", mapping))
+                yield from filter(self.mention.match, folders)

@@ -1,0 +1,106 @@
+"""One task's own git worktree and branch. No other worktree or branch is ever touched."""
+
+import os
+import shutil
+import threading
+
+from ralph_loop.git import runner
+from ralph_loop.git.repository import NO_HOOKS, Paths, Repository
+from ralph_loop.git.runner import GitError
+
+
+class Worktree(Repository):
+    def __init__(self, main: Repository, root: str, name: str, lock: threading.Lock) -> None:
+        """git reads every worktree's files for some commands, so those take `lock`."""
+        super().__init__(root)
+        self.main, self.name, self.lock = main, name, lock
+
+    def exists(self) -> bool:
+        return os.path.isfile(os.path.join(self.root, ".git"))
+
+    def add(self, commit: str) -> None:
+        with self.lock:
+            self.main.git.run("worktree", "add", "--detach", "--no-checkout", self.root, commit)
+        self._become(commit)
+
+    def take_branch(self, commit: str) -> None:
+        with self.lock:  # which git refuses if the user has that branch checked out
+            self.main.git.run("branch", "--force", "--no-track", self.name, commit)
+        if commit != self.head():
+            self._become(commit)
+        self._attach()
+
+    def may_amend(self, commit: str) -> bool:
+        return True  # the branch is only ever one commit, whatever was pushed of it
+
+    def hook_options(self) -> tuple[str, ...]:
+        """Hooks in an ignored folder, such as husky's, are only in the user's checkout."""
+        folder = self.git.ask("config", "--type=path", "core.hooksPath")
+        if not folder or os.path.isdir(os.path.join(self.root, folder)):
+            return ()
+        return "-c", f"core.hooksPath={os.path.join(self.main.root, folder)}"
+
+    def end_any_merge(self) -> None:
+        """One that the agent left open. The files stay as they are, for they were verified."""
+        self.git.run("add", "--update")
+        self.git.ask("merge", "--quit")
+        self.git.ask("cherry-pick", "--quit")
+
+    def uncommit_all(self, base: str) -> None:
+        """Back on its own branch with no commit, and with the files as they are."""
+        self._attach()
+        self.git.run("reset", "--quiet", "--soft", base)
+
+    def rebase(self, base: str, onto: str) -> list[str]:
+        """Leaves the branch alone, and builds its commit anew. Returns the files in conflict."""
+        if self.git.text("rev-parse", f"refs/heads/{self.name}^@") != base:
+            raise GitError(f"The branch {self.name} was changed after its work was verified.")
+        self.detach()
+        if onto == base:
+            self._become(f"refs/heads/{self.name}")
+            return []
+        self._become(onto)
+        options = ("--allow-empty", "--keep-redundant-commits", "--no-rerere-autoupdate")
+        try:
+            self.git.run(*NO_HOOKS, "cherry-pick", *options, f"refs/heads/{self.name}")
+        except GitError:
+            unmerged = self.git.run("diff", "-z", "--name-only", "--diff-filter=U")
+            if not unmerged:
+                raise
+            return runner.split(unmerged)
+        return []
+
+    def detach(self) -> None:
+        self.git.run("update-ref", "--no-deref", "HEAD", "HEAD")
+
+    def return_to_branch(self, leave: Paths) -> None:
+        """The branch holds all of the work, so any other new file is left from the landing."""
+        self._become(f"refs/heads/{self.name}")
+        self._attach()
+        for path in self.changes()[1]:
+            if path not in leave and not path.endswith("/"):
+                os.remove(os.path.join(self.root, path))
+
+    def has_nested_work(self, base: str, leave: Paths) -> bool:
+        """A submodule keeps its commits inside the worktree, and they would go with it."""
+        moved = self.git.text("diff", "--raw", "--ignore-submodules=none", base, "--")
+        moved_submodule = any(line.split()[1] == "160000" for line in moved.splitlines())
+        return moved_submodule or bool(self.nested_work(leave))
+
+    def remove(self) -> None:
+        gone = f"{self.root}.gone"  # so that the slow part needs no lock
+        if os.path.isdir(self.root):
+            os.replace(self.root, gone)
+        with self.lock:
+            self.main.git.ask("worktree", "remove", "--force", "--force", self.root)
+        shutil.rmtree(gone, ignore_errors=True)
+
+    def delete_branch(self) -> None:
+        with self.lock:
+            self.main.git.ask("branch", "--delete", "--force", self.name)
+
+    def _attach(self) -> None:
+        self.git.run("symbolic-ref", "HEAD", f"refs/heads/{self.name}")
+
+    def _become(self, commit: str) -> None:
+        self.git.run("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)

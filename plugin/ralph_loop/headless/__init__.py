@@ -1,1 +1,0 @@
-"""Loops that drive an agent's command-line program."""

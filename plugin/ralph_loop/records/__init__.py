@@ -1,1 +1,0 @@
-"""What is kept about each loop, outside the work tree."""

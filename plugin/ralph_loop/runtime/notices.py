@@ -1,0 +1,251 @@
+"""What people are told about a loop."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ralph_loop.config.options import flag
+from ralph_loop.core.effects import NoticeKind
+from ralph_loop.core.stages import CI_PASSED
+from ralph_loop.core.state import (
+    HEADLESS,
+    ORACLE,
+    Ending,
+    FailureKind,
+    Loop,
+    Phase,
+    Stage,
+    Status,
+    Usage,
+    Verdict,
+)
+from ralph_loop.core.text import duration, headline, printable
+
+HEADLINES = {
+    Status.RUNNING: "running",
+    Status.DONE: "done",
+    Status.FAILED: "failed",
+    Status.LIMIT: "reached a limit",
+    Status.NEEDS_PERSON: "needs you",
+    Status.PAUSED: "paused",
+    Status.CANCELLED: "cancelled",
+}
+_TONES = {Status.DONE: "success", Status.FAILED: "error", Status.CANCELLED: "info"}
+_NAMES = {"protect": "protected files", "guard": "test guard", "work": "check that files changed"}
+
+_AT_STAGE: dict[Stage | None, str] = {
+    Stage.AUDIT: "Looking for the project's next audit.",
+    Stage.COMMIT: "Committing the work.",
+    Stage.REVIEW: "The oracle is reviewing the change.",
+    Stage.CI: "Pushing the pull request, and waiting for its CI.",
+    Stage.MERGE: "Landing the work.",
+}
+
+
+class Notice(NamedTuple):
+    title: str
+    text: str
+    tone: str = "info"  # or success, warning, error
+
+
+class CommandHints(NamedTuple):
+    """How the user gives these orders where the loop runs."""
+
+    resume: str
+    cancel: str
+
+
+def terminal_hints(loop: Loop) -> CommandHints:
+    return CommandHints(f"ralph-loop resume {loop.id}", f"ralph-loop cancel {loop.id}")
+
+
+def announce(news: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[str]) -> Notice:
+    match news:
+        case NoticeKind.STARTED | NoticeKind.RESUMED:
+            lines = [subject(loop), *terms(loop), *warnings, f"Stop it with {hints.cancel}"]
+            return Notice(f"Loop {loop.id} {news}", printable("\n".join(lines)))
+        case NoticeKind.PLANNED:
+            return Notice("Planned", printable(headline(loop.plan, 200)))
+        case NoticeKind.ITERATION:
+            ill = loop.about_to_stall or (loop.sent_back and loop.stage is not Stage.AUDIT)
+            return Notice(progress(loop), printable(_why_again(loop)), "warning" if ill else "info")
+        case NoticeKind.VERIFYING:
+            return Notice(f"Stage {loop.stage}" if loop.stage else "Verifying", reason(loop))
+        case NoticeKind.WAITING:
+            return Notice(
+                "Waiting", printable(reason(loop)), "warning" if loop.waiting_for else "info"
+            )
+        case NoticeKind.ENDED:
+            return summary(loop, hints, warnings)
+
+
+def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> Notice:
+    title = f"Loop {loop.id} {HEADLINES[loop.status]}"
+    said = [f"You said: {headline(note.text, 200)}" for note in loop.notes if note.said]
+    lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
+    text = "\n".join([*lines, next_step(loop, hints)])
+    return Notice(title, printable(text.rstrip()), tone(loop.status))
+
+
+def tone(status: Status) -> str:
+    return "info" if status is Status.RUNNING else _TONES.get(status, "warning")
+
+
+def subject(loop: Loop, limit: int = 60) -> str:
+    return headline(loop.task.strip().partition("\n\n")[0], limit)
+
+
+def progress(loop: Loop) -> str:
+    cap = loop.cap
+    return f"{'Run' if loop.interval else 'Iteration'} {loop.iteration}" + f" of {cap}" * bool(cap)
+
+
+def spending(loop: Loop) -> str:
+    return f"{duration(loop.seconds)}, {usage(loop.spent)}"
+
+
+def usage(spent: Usage) -> str:
+    tokens = f"{spent.tokens:,} tokens" + " (estimated)" * spent.estimated
+    return f"{tokens}, {dollars(spent.cost)}" if spent.cost else tokens
+
+
+def terms(loop: Loop) -> list[str]:
+    """The limits, and the commands that will run."""
+    settings = loop.settings
+    plural = "s" * (settings.max_iterations > 1)
+    limits = {
+        f"every {duration(loop.interval)}": loop.interval,
+        f"up to {settings.max_iterations} iteration{plural}": settings.max_iterations,
+        duration(settings.max_time): settings.max_time,
+        f"{settings.max_tokens:,} tokens": settings.max_tokens,
+        dollars(settings.max_cost): settings.max_cost,
+        f"stall limit {settings.stall_limit}": settings.stall_limit,
+        f"strategy {settings.strategy}": True,
+    }
+    lines = [", ".join(text for text, applies in limits.items() if applies).capitalize() + "."]
+    if loop.owner.host == HEADLESS:
+        words = [settings.agent_command or settings.agent, settings.model, *settings.agent_arg]
+        skipping = ", skipping its permission checks" * (
+            settings.yolo and not settings.agent_command
+        )
+        lines.append(f"Agent: {' '.join(filter(None, words))}{skipping}")
+    lines += [f"Stages: {', '.join(loop.stages)}"] * bool(loop.stages)
+    lines += [f"Notify: {settings.notify}"] * bool(settings.notify)
+    lines += [f"Check: {check}" for check in settings.check]
+    lines += [f"Protected: {', '.join(settings.protect)}"] * bool(settings.protect)
+    if settings.ultrawork or (settings.oracle_command and settings.check):
+        oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
+        model = f", model {settings.oracle_model}" * bool(settings.oracle_model)
+        lines.append(f"Oracle: {oracle}{model}, up to {settings.max_rejections} rejections")
+    return lines
+
+
+def reason(loop: Loop) -> str:
+    """Why the loop stopped, or what it is doing."""
+    if loop.ending is None:
+        return _doing(loop)
+    settings, detail = loop.settings, headline(loop.ending_detail, 500)
+    limit = "limit was reached." if not detail else f"limit would be passed while waiting. {detail}"
+    return {
+        Ending.DONE: "The agent said STOP_LOOP." if loop.interval else evidence(loop),
+        Ending.CANCELLED: detail or "Cancelled by the user.",
+        Ending.MAX_ITERATIONS: "The iteration limit was reached.",
+        Ending.MAX_TIME: f"The time {limit}",
+        Ending.MAX_TOKENS: "The token limit was reached.",
+        Ending.MAX_COST: "The cost limit was reached.",
+        Ending.BLOCKED: f"The agent is blocked: {detail or 'it gave no reason.'}",
+        Ending.STALLED: f"Stalled: {settings.stall_limit} turns in a row made no new change.",
+        Ending.TESTS_CHANGED: f"The agent stands by its changes to the tests. {detail}",
+        Ending.REJECTED: f"The oracle rejected {settings.max_rejections} claims in a row: {detail}",
+        Ending.NO_VERDICT: f"Asked twice, and no verdict came from the {detail}",
+    }.get(loop.ending, detail)
+
+
+def next_step(loop: Loop, hints: CommandHints) -> str:
+    if loop.running:
+        return f"Stop it with {hints.cancel}"
+    if not hints.resume:  # a backlog run says what comes next
+        return ""
+    if loop.final:
+        return "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
+    resume = f"{hints.resume} {raised_limit(loop)}".rstrip()
+    if loop.ending is Ending.MAX_TIME and not loop.limit_reached:  # a wait would have passed it
+        return f"Once that wait is over, go on with {resume}; or now, with a higher --max-time"
+    if loop.ending is Ending.TESTS_CHANGED:
+        return f"If the task called for them, go on with {resume} --allow-test-changes"
+    if loop.status in (Status.NEEDS_PERSON, Status.FAILED):
+        return f"Look into it, then go on with {resume}"
+    return f"Go on with {resume}"
+
+
+def raised_limit(loop: Loop) -> str:
+    """The option that would let a loop at its limit go on."""
+    limit = loop.limit_reached
+    doubled = {
+        Ending.MAX_ITERATIONS: loop.iteration * 2,
+        Ending.MAX_TIME: f"{int(loop.seconds * 2 // 60) + 1}m",
+        Ending.MAX_TOKENS: loop.spent.tokens * 2,
+        Ending.MAX_COST: f"{loop.spent.cost * 2 + 0.01:.2f}",
+    }
+    return f"{flag(limit)} {doubled[limit]}" if limit else ""
+
+
+def name_of(verifier: str) -> str:
+    return _NAMES.get(verifier, verifier)
+
+
+def _doing(loop: Loop) -> str:
+    if not loop.waiting_until:
+        return _step(loop) + " It pauses before the next turn." * bool(loop.pausing)
+    left = max(0, loop.waiting_until - time.time())
+    moment = time.strftime(
+        "%a %H:%M" if left > 3600 else "%H:%M:%S", time.localtime(loop.waiting_until)
+    )
+    when, failure = f"at {moment}, in {duration(left)}", loop.waiting_for
+    if loop.phase is Phase.BETWEEN_TURNS:
+        return f"The next run is {when}." + (
+            f" This one failed. {failure.detail}" if failure else ""
+        )
+    if failure and failure.trouble is FailureKind.USAGE_LIMIT:
+        return f"A usage limit is waited out. Going on {when}. {failure.detail}"
+    attempt = f"Attempt {loop.failed_attempts + 1} of {loop.settings.retries}"
+    return f"{attempt} follows {when}. {failure.detail if failure else ''}"
+
+
+def _step(loop: Loop) -> str:
+    if loop.phase is Phase.VERIFYING:
+        claim = f"The agent claims to be done. Next: the {name_of(loop.next_verifier or '')}."
+        return _AT_STAGE.get(loop.stage, claim)
+    return (
+        "The planner is reading the project."
+        if loop.stage is Stage.PLAN
+        else "The agent is working."
+    )
+
+
+def evidence(loop: Loop) -> str:
+    """What a "done" rests on. Untouched files and tests prove nothing by themselves."""
+    proofs = [name for name in loop.verifiers if name not in _NAMES]
+    if Verdict.UNPROVEN in loop.verdicts and ORACLE not in proofs:
+        proofs.append(ORACLE)
+    elif Verdict.DOUBTFUL in loop.verdicts and ORACLE not in proofs:
+        proofs.append("the oracle's ruling on the changed tests")
+    proofs += ["CI" for found in loop.findings if found.detail.startswith(CI_PASSED)]
+    if not proofs:
+        return "On the agent's word alone: unverified."
+    return f"Verified by: {', '.join(proofs)}."
+
+
+def _why_again(loop: Loop) -> str:
+    if finding := loop.sent_back:
+        gist = headline(finding.detail.partition("\n\n")[0], 200)
+        if finding.verifier == Stage.AUDIT.step:
+            return f"Stage audit: {gist}"
+        return f"Sent back by the {name_of(finding.verifier)}: {gist}"
+    if loop.about_to_stall:
+        return "No progress: the agent is told to change its approach."
+    return "Running the prompt." if loop.interval else "Not done yet: the task goes back in."
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"

@@ -1,0 +1,1 @@
+"""What is kept outside the project: loop records, backlog journals and approvals."""

@@ -1,0 +1,1 @@
+"""Files, time and processes. All that differs between platforms is here."""

@@ -1,0 +1,45 @@
+"""Where things are kept."""
+
+import os
+
+
+def _user_folder(variable: str, default: str, on_windows: str) -> str:
+    base = os.environ.get(variable) or (os.name == "nt" and os.environ.get(on_windows))
+    return os.path.join(base or os.path.expanduser(default), "ralph-loop")
+
+
+def records() -> str:
+    chosen = os.environ.get("RALPH_LOOP_HOME")
+    if chosen:
+        return os.path.abspath(os.path.expanduser(chosen))
+    return _user_folder("XDG_STATE_HOME", "~/.local/state", "LOCALAPPDATA")
+
+
+def projects() -> str:
+    return os.path.join(records(), "projects")
+
+
+def link_file(host: str, conversation: str) -> str:
+    """Holds the path, within `projects()`, of that conversation's loop."""
+    name = conversation.encode(errors="replace").hex()[-200:]
+    return os.path.join(records(), "conversations", f"{host}-{name}")
+
+
+def cache() -> str:
+    return _user_folder("XDG_CACHE_HOME", "~/.cache", "LOCALAPPDATA")
+
+
+def user_config() -> str:
+    return os.path.join(_user_folder("XDG_CONFIG_HOME", "~/.config", "APPDATA"), "config.toml")
+
+
+def project_config(project: str) -> str:
+    return os.path.join(project, ".ralph-loop.toml")
+
+
+def asset(*parts: str) -> str:
+    """A file from `hooks/`, `commands/` or `manifest.json`, in a wheel or in a checkout."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    packed = os.path.join(package, "_assets")
+    root = packed if os.path.isdir(packed) else os.path.dirname(os.path.dirname(package))
+    return os.path.join(root, *parts)

@@ -1,1 +1,0 @@
-"""Looks at the work tree through git, and changes nothing in it or in its repository."""

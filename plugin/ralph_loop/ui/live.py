@@ -1,0 +1,117 @@
+"""The live view of headless loops, on a terminal."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ralph_loop.core.effects import NoticeKind
+from ralph_loop.core.state import Loop
+from ralph_loop.core.text import duration, headline, printable
+from ralph_loop.runtime import notices
+from ralph_loop.system import clock
+from ralph_loop.ui.screen import Screen, reply_end
+
+STYLES = {"info": "cyan", "success": "green", "warning": "yellow", "error": "red"}
+
+
+class LiveScreen(Screen):
+    """Several loops may share it, each from its own thread."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__(as_json)
+        self._console = Console(file=self.stream, highlight=False)
+        self._live = Live(
+            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+        )
+        self._lock = threading.RLock()
+        self._users = 0
+        self._going: dict[str, tuple[Loop, str]] = {}
+        self._drawn = 0.0
+
+    def __enter__(self) -> Self:
+        with self._lock:
+            self._users += 1
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock, suppress(OSError):
+            self._users -= 1
+            if not self._users:
+                self._live.stop()
+
+    def news(self, news: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+        with self._lock:
+            self._going[loop.id] = loop, ""
+            if news is NoticeKind.ENDED:
+                del self._going[loop.id]
+            self._draw()
+            if news is not NoticeKind.VERIFYING or self.as_json:  # the panel shows that
+                super().news(news, notice, loop)
+
+    def emit(self, line: dict[str, object]) -> None:
+        with self._lock:
+            with suppress(OSError):
+                self._live.update("", refresh=True)  # both streams may be this terminal
+            super().emit(line)
+
+    def show(self, notice: notices.Notice) -> None:
+        title = Text(printable(notice.title), f"bold {STYLES[notice.tone]}")
+        self._print(Group(title, Padding.indent(Text(printable(notice.text)), 2)))
+
+    def reply(self, loop: Loop, text: str) -> None:
+        if end := reply_end(loop, text):
+            self._print(Text(end, "dim"))
+
+    def refresh(self, loop: Loop, activity: str) -> None:
+        with self._lock:
+            self._going[loop.id] = loop, activity
+            if time.monotonic() - self._drawn > clock.POLL_SECONDS / 2:
+                self._draw()
+
+    def _draw(self) -> None:
+        self._drawn = time.monotonic()
+        panels = [panel(*going) for going in self._going.values()]
+        with suppress(OSError):
+            self._live.update(Group(*[""] * bool(panels), *panels), refresh=True)
+
+    def _print(self, what: Group | Text) -> None:
+        with self._lock, suppress(OSError):
+            self._console.print(what)
+
+
+def panel(loop: Loop, activity: str = "", name: str = "") -> Group:
+    """What a running loop is doing, in two or three lines."""
+    name = name or (notices.subject(loop, 40) if loop.task_id else "")
+    seconds = loop.seconds + clock.now().awake - loop.seconds_as_of
+    parts = [printable(name), notices.progress(loop)]
+    spending = notices.spending(loop._replace(seconds=seconds))
+    title = line("", "").append("  ".join(filter(None, parts)), "bold").append(f"  {spending}")
+    spinner = Spinner("dots", title, style="cyan")
+    spinner.start_time = 0  # so that it turns, though it is made anew each time
+    if loop.waiting_until:
+        activity = f"Going on in {duration(max(0, loop.waiting_until - time.time()))}"
+    doing = line(f"  {headline(activity or notices.reason(loop), 200)}", "dim")
+    return Group(spinner, *([_stages(loop)] if loop.stages else []), doing)
+
+
+def line(text: str, style: str) -> Text:
+    return Text(printable(text), style, no_wrap=True, overflow="ellipsis")
+
+
+def _stages(loop: Loop) -> Text:
+    text, mark, style = line("", ""), "✓", "green"
+    for stage in loop.stages:
+        if stage is loop.stage:
+            text.append(f"  ▸ {stage}", "bold cyan")
+            mark, style = "·", "dim"
+        else:
+            text.append(f"  {mark} {stage}", style)
+    return text

@@ -1,0 +1,90 @@
+"""A loop's history, arranged for the page."""
+
+import time
+from typing import NamedTuple
+
+from ralph_loop.core.state import Loop, Usage
+from ralph_loop.store.record import Record
+from ralph_loop.ui import history
+from ralph_loop.ui.history import FINDING, REPLY, LogEntry
+
+
+class Span(NamedTuple):
+    stage: str
+    iteration: int
+    began: float
+    ended: float
+
+
+class Axis(NamedTuple):
+    began: float
+    ended: float
+
+    def place(self, span: Span) -> str:
+        """As CSS."""
+        percent = 100 / max(self.ended - self.began, 0.001)
+        left, width = (span.began - self.began) * percent, (span.ended - span.began) * percent
+        return f"left:{left:.2f}%;width:{width:.2f}%"
+
+
+class Iteration:
+    def __init__(self, number: int, began: float) -> None:
+        self.number = number
+        self.began = self.ended = began
+        self.spent = Usage()
+        self.entries: list[LogEntry] = []
+
+    @property
+    def findings(self) -> list[LogEntry]:
+        return [each for each in self.entries if each.kind == FINDING]
+
+    @property
+    def reply(self) -> str:
+        return next((each.text for each in reversed(self.entries) if each.kind == REPLY), "")
+
+    @property
+    def summary(self) -> LogEntry:
+        """How it came out, in one line."""
+        last = self.entries[-1] if self.entries else None
+        if last and last.kind == REPLY and last.title == history.REPLIED:
+            return LogEntry("No claim")
+        return last if last and last.kind else LogEntry("Under way")
+
+
+class Timeline:
+    def __init__(self, record: Record, loop: Loop) -> None:
+        self.record, self.loop = record, loop
+        self.began = self.ended = loop.started
+        self.iterations: list[Iteration] = []
+        self.spans: list[Span] = []
+        stage = ""
+        for moment in history.Reader(record).read_new(loop):
+            self._pass_time(stage, moment.iteration, moment.time)
+            current, stage = self.iterations[-1], moment.stage
+            current.spent = current.spent.plus(moment.spent)
+            current.entries += moment.entries
+        if loop.running:
+            self._pass_time(stage, loop.iteration, time.time())
+
+    @property
+    def claims(self) -> list[Iteration]:
+        return [
+            each
+            for each in self.iterations
+            if each.findings or any(h.title == history.CLAIMED for h in each.entries)
+        ]
+
+    @property
+    def evidence(self) -> list[LogEntry]:
+        """What was found on the latest claim."""
+        return self.claims[-1].findings if self.claims else []
+
+    def _pass_time(self, stage: str, iteration: int, until: float) -> None:
+        if not self.iterations or self.iterations[-1].number != iteration:
+            self.iterations.append(Iteration(iteration, self.ended if stage else until))
+        last = self.spans[-1] if self.spans else None
+        if last and last == Span(stage, iteration, last.began, self.ended):
+            self.spans[-1] = last._replace(ended=until)
+        elif stage:
+            self.spans.append(Span(stage, iteration, self.ended, until))
+        self.ended = self.iterations[-1].ended = until
