@@ -59,7 +59,7 @@ def flood(folder, option):
     assert driver.returncode == 0
     disk = sum(path.stat().st_size for path in sandbox.records.rglob("*")) / 1e6
     memory = " + ".join(f"{peak:.0f}" for peak in peaks.values())
-    row(f"200 MB of output, {option}", f"driver + keeper {memory} MB, records {disk:.1f} MB")
+    row(f"200 MB of output, {option}", f"driver + supervisor {memory} MB, records {disk:.1f} MB")
 
 
 def main():

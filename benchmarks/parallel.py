@@ -55,11 +55,11 @@ def start(sandbox, tasks, slots):
 
 
 def megabytes(driver):
-    own, keepers = psutil.Process(driver.pid), 0
+    own, supervisors = psutil.Process(driver.pid), 0
     for child in own.children():
         with suppress(psutil.Error):
-            keepers += child.memory_info().rss * ("python" in child.name())
-    return own.memory_info().rss / 2**20, keepers / 2**20
+            supervisors += child.memory_info().rss * ("python" in child.name())
+    return own.memory_info().rss / 2**20, supervisors / 2**20
 
 
 def main():
@@ -78,10 +78,10 @@ def main():
         began, driver, done = time.perf_counter(), start(sandbox, [(0, [])] * 200, 8), 0
         for line in driver.stdout:
             if " is done" in line and (done := done + 1) in (20, 100, 190):
-                own, keepers = megabytes(driver)
+                own, supervisors = megabytes(driver)
                 row(
                     f"--parallel 8, after {done} of 200 tasks",
-                    f"{own:.0f} MB; keepers {keepers:.0f} MB",
+                    f"{own:.0f} MB; supervisors {supervisors:.0f} MB",
                 )
         assert (driver.wait(), done) == (0, 200)
         row("--parallel 8, 200 tasks that take no time", f"{time.perf_counter() - began:.0f} s")

@@ -40,7 +40,7 @@ def sandbox(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", sandbox.env["HOME"])
     monkeypatch.setenv("PATH", sandbox.env["PATH"])
-    tokens._encoding.cache_clear()
+    tokens._load.cache_clear()
     yield sandbox
     sandbox.close()
 

@@ -52,7 +52,7 @@ def local_time_is_utc(monkeypatch):
 )
 def test_usage_limits_and_their_resets(text, reset):
     failure = classify(f"Some output\n{text}\n", NOW)
-    assert failure.trouble is FailureKind.USAGE_LIMIT
+    assert failure.kind is FailureKind.USAGE_LIMIT
     assert 0 <= failure.until - datetime.fromisoformat(f"2027-{reset}Z").timestamp() <= 60
 
 
@@ -86,4 +86,4 @@ HEALTHY = (
     ],
 )
 def test_kinds(text, trouble):
-    assert classify(text, NOW).trouble is trouble
+    assert classify(text, NOW).kind is trouble

@@ -11,7 +11,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Cancelled, TurnEnded, UserSpoke
 from ralph_loop.core.state import Note
 from ralph_loop.store import records
-from ralph_loop.store.record import UnreadableRecord
+from ralph_loop.store.formats import Unreadable
 from tests.support.records import start
 
 
@@ -37,7 +37,7 @@ def test_racing_writers_lose_nothing(project):
     record = start(project)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(record.apply, [UserSpoke(Note(str(n), "Hi"), {}) for n in range(40)]))
-    assert len(record.load().notes) == 40
+    assert len(record.load().dialogue.notes) == 40
 
 
 def test_a_failed_write_keeps_the_old_state(project, monkeypatch):
@@ -64,14 +64,14 @@ def test_a_failed_write_keeps_the_old_state(project, monkeypatch):
         lambda text: text.replace('"iteration": 1', '"iteration": "1"'),
         lambda text: text.replace('"conversation": "one"', '"conversation": null'),
         lambda text: text.replace('"working"', '"resting"'),
-        lambda text: text.replace('"format": 1', '"format": 99'),
+        lambda text: text.replace('"format": 2', '"format": 99'),
     ],
 )
 def test_damage_is_reported_and_kept(project, damage):
     record = start(project)
     state = Path(record.state_file)
     state.write_text(damaged := damage(state.read_text()))
-    with pytest.raises(UnreadableRecord, match=record.id):
+    with pytest.raises(Unreadable, match=record.id):
         record.apply(Cancelled())
     assert state.read_text() == damaged
     assert project.ralph("cancel").returncode == 1

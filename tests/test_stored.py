@@ -19,7 +19,7 @@ pytestmark = pytest.mark.parametrize(
 def test_a_loop(stored):
     record = Record(str(stored))
     loop = record.load()
-    assert (loop.status, loop.notes[0].text, loop.last_failure.verifier) == (
+    assert (loop.status, loop.dialogue.notes[0].text, loop.verification.last_failure.verifier) == (
         "paused",
         "Use tabs",
         "checks",
@@ -37,5 +37,5 @@ def test_a_backlog_run(sandbox, stored):
     shutil.copy(stored / "journal.json", folder)
     shutil.copy(stored / "run.json", folder / f"run-{run}.json")
     journal = Journal("/project")
-    assert (journal.entries.attempts[0].task.id, journal.entries.shape.parallel) == ("A", 2)
-    assert results.as_it_stands(journal, run, []).status == "limit"
+    assert (journal.entries.attempts[0].task.id, journal.entries.run_options.parallel) == ("A", 2)
+    assert results.load(journal, run, []).status == "limit"

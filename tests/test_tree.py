@@ -3,16 +3,20 @@ import shutil
 
 import pytest
 
-from ralph_loop.git import fingerprint
-from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.git import checkpoints
 from ralph_loop.prompts import tokens
+from ralph_loop.store.file_history import FileHistory
 from ralph_loop.verify import evidence
+from tests.support.records import start
 
 
 def snapshot(project):
-    taken = Snapshot(str(project.sandbox.folder / "snapshot"), str(project.path))
-    taken.take()
-    return taken
+    """The history of a loop that has just begun."""
+    return FileHistory(start(project).load())
+
+
+def change_since_start(history):
+    return evidence.change_since_start(history.checkpoints)
 
 
 def content(folder):
@@ -39,12 +43,12 @@ def test_the_change_is_the_loops_own(anywhere):
     anywhere.write("kept.txt", "the user's edit\n")
     anywhere.write("users.txt", "untracked before the loop\n")
     taken = snapshot(anywhere)
-    assert "No file has changed" in evidence.change_since_start(taken)
+    assert "No file has changed" in change_since_start(taken)
     anywhere.write("kept.txt", "the agent's edit\n")
     anywhere.write('new dir/é "x".txt', "fresh\n")
     anywhere.write("noise.log", "ignored\n")
     (anywhere / "gone.txt").unlink()
-    change = evidence.change_since_start(taken)
+    change = change_since_start(taken)
     assert all(x in change for x in ["-the user's edit", "+the agent's edit", "+fresh", "-bye"])
     assert not any(x in change for x in ["users.txt", "noise.log"])
     assert taken.changed_files() == ["gone.txt", "kept.txt", 'new dir/é "x".txt']
@@ -70,7 +74,7 @@ def test_looking_changes_nothing_of_the_users(anywhere):
     before = content(anywhere.path)
     taken = snapshot(anywhere)
     taken.fingerprint()
-    evidence.change_since_start(taken)
+    change_since_start(taken)
     assert content(anywhere.path) == before
 
 
@@ -82,7 +86,7 @@ def test_committed_work_is_a_change_and_an_empty_commit_is_not(project):
     project.write("work.txt", "done\n")
     project.commit()
     assert taken.fingerprint() != start
-    assert "+done" in evidence.change_since_start(taken)
+    assert "+done" in change_since_start(taken)
 
 
 def test_work_in_a_submodule_or_a_nested_repository_is_seen(sandbox, project):
@@ -99,8 +103,8 @@ def test_work_in_a_submodule_or_a_nested_repository_is_seen(sandbox, project):
         project.write(name, text)
         seen.add(taken.fingerprint())
     assert len(seen) == 4
-    change = evidence.change_since_start(taken)
-    assert all(f": {name}\n" in change for name in ("sub", "nested"))
+    change = change_since_start(taken)
+    assert all(f": {name}\n" in change for name in ("sub/README.md", "nested/a"))
 
 
 def test_files_that_change_their_kind(project):
@@ -115,27 +119,27 @@ def test_files_that_change_their_kind(project):
     (project / "README.md").symlink_to("folder")
     os.mkfifo(project / "pipe")
     project.write("z.bin", b"\x00\xff")
-    change = evidence.change_since_start(taken)
+    change = change_since_start(taken)
     assert all(x in change for x in ["+now a file", "+now a folder", "retyped: README", "Binary"])
 
 
 def test_a_huge_untracked_file_is_noticed_but_not_stored(project):
-    size = fingerprint.FILE_BYTES * 2
+    size = checkpoints.FILE_BYTES * 2
     project.write("data.bin", os.urandom(size))
     taken = snapshot(project)
     start = taken.fingerprint()
     assert taken.changed_files() == []
     project.write("data.bin", os.urandom(size + 1))
     assert taken.fingerprint() != start
-    assert "modified: data.bin" in evidence.change_since_start(taken)
-    assert sum(map(len, content(project.sandbox.folder / "snapshot").values())) < 100_000
+    assert "modified: data.bin" in change_since_start(taken)
+    assert sum(map(len, content(project.sandbox.records).values())) < 100_000
 
 
 def test_files_past_the_total_stay_unstored_and_unchanged(project, monkeypatch):
-    monkeypatch.setattr(fingerprint, "TOTAL_BYTES", 2500)
+    monkeypatch.setattr(checkpoints, "TOTAL_BYTES", 2500)
     for number in range(10):
         project.write(f"data/{number}.bin", os.urandom(1000))
-    assert "No file has changed" in evidence.change_since_start(snapshot(project))
+    assert "No file has changed" in change_since_start(snapshot(project))
 
 
 @pytest.mark.parametrize("vocabulary", [True, False])
@@ -148,7 +152,7 @@ def test_a_large_change_is_fitted_and_what_is_left_out_is_named(sandbox, project
     project.write("package-lock.json", '"<|endoftext|>",\n' * 50_000)
     project.write("small.py", "the_real_fix = True\n")
     project.write("app/.env", "KEY=hunter2\n")
-    change = evidence.change_since_start(taken)
+    change = change_since_start(taken)
     assert evidence.PATCH_TOKENS * 0.8 < tokens.count(change) < evidence.PATCH_TOKENS + 200
     assert all(x in change for x in ["+the_real_fix", "big.py (cut short", "app/.env (content"])
     assert "package-lock.json (" in change
@@ -159,6 +163,6 @@ def test_thousands_of_files_are_summed_up_by_folder(project):
     taken = snapshot(project)
     for number in range(3000):
         project.write(f"generated/file_{number}.txt", f"{number}\n")
-    change = evidence.change_since_start(taken)
+    change = change_since_start(taken)
     assert tokens.count(change) < evidence.PATCH_TOKENS + evidence.LIST_TOKENS + 500
     assert "in generated/" in change

@@ -12,8 +12,8 @@ from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Status, Usage, Verdict
-from ralph_loop.hookspecs import hookimpl
 from ralph_loop.hosts import Diagnosis, Host
+from ralph_loop.plugins import hookimpl
 from ralph_loop.runtime import headless, launch, notices
 from ralph_loop.runtime.observers import Observer
 from ralph_loop.system import signals
@@ -34,8 +34,8 @@ class Result(NamedTuple):
     iterations: int
     seconds: float
     usage: Usage
-    reply: str  # the end of the last one
-    findings: tuple[Finding, ...]  # on the last claim
+    reply: str  # This is the end of the last reply.
+    findings: tuple[Finding, ...]  # These are on the last claim.
 
     @property
     def done(self) -> bool:
@@ -57,13 +57,20 @@ def run(
     if not os.path.isdir(folder):
         raise Refusal(f"{os.fspath(folder)} is not a folder. Give the project's.")
     given = {name: value for name, value in options.items() if value is not None}
-    launched = launch.start(os.path.abspath(folder), checked_task(task), given, headless.seat())
+    launched = launch.start(os.path.abspath(folder), checked_task(task), given, headless.context())
     driver = headless.Headless(launched, Relay(on_event))
     with signals.restored():
         loop = driver.drive()
     if driver.signal:
         signal.raise_signal(driver.signal)
-    reason, reply = notices.reason(loop), "".join(loop.replies[-1:])
+    reason, reply = notices.reason(loop), "".join(loop.dialogue.replies[-1:])
     return Result(
-        loop.id, loop.status, reason, loop.iteration, loop.seconds, loop.spent, reply, loop.findings
+        loop.id,
+        loop.status,
+        reason,
+        loop.iteration,
+        loop.spent.seconds,
+        loop.spent.usage,
+        reply,
+        loop.verification.findings,
     )

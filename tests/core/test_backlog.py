@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from ralph_loop.core import events
 from ralph_loop.core.backlog import Outcome, Task, TaskStatus, next_task
+from ralph_loop.core.loop import BacklogTask
 from ralph_loop.core.machine import step
 from ralph_loop.core.named_files import NamedFiles
 from ralph_loop.core.stages import FIX_TURNS
-from ralph_loop.core.state import ORACLE, Ending, Finding, Now, Phase, Stage, Verdict
+from ralph_loop.core.state import ORACLE, Ending, Finding, Now, Phase, Stage, StageResult, Verdict
 from tests.support.loops import OWNER, new_loop
 from tests.support.model import DONE
 
@@ -55,11 +56,12 @@ def test_every_run_ends_and_no_task_starts_too_soon(random):
 
 
 def next_event(random, loop, number):
-    ticket, tree = loop.ticket, random.choice([loop.tree, f"tree {number}"])
-    failed = Finding(loop.next_verifier, Verdict.FAILED)
-    passed = events.Judged(ticket, Finding(loop.next_verifier, Verdict.PASSED), loop.tree)
+    ticket, tree = loop.ticket, random.choice([loop.progress.current, f"tree {number}"])
+    files, result = loop.progress.current, StageResult(loop.stage, "")
     if not loop.running:
-        return events.Resumed(ticket, OWNER, loop.settings, loop.verifiers, loop.tree, "")
+        return events.Resumed(
+            ticket, OWNER, loop.settings, loop.verifiers, loop.progress.current, ""
+        )
     if random.random() < 0.05:
         return random.choice([events.Interrupted(ticket, ""), events.Landed("Too soon")])
     if loop.phase is Phase.WORKING:
@@ -67,29 +69,31 @@ def next_event(random, loop, number):
         return events.Planned(ticket, "A plan") if loop.stage is Stage.PLAN else turn
     if loop.stage is Stage.MERGE:
         return events.Landed("It is on main")
-    if random.random() < 0.8:
-        return passed
+    passes = random.random() < 0.8
     if loop.stage in (Stage.VERIFY, Stage.REVIEW):
-        return events.Judged(ticket, failed, loop.tree)
-    altered = loop.stage is Stage.COMMIT and random.random() < 0.5
-    return (
-        events.Altered(ticket, failed, f"tree {number}")
-        if altered
-        else events.FollowUp(ticket, failed, loop.tree)
-    )
+        verdict = Verdict.PASSED if passes else Verdict.FAILED
+        return events.Judged(ticket, Finding(loop.next_verifier, verdict), files)
+    if passes:
+        return events.StagePassed(ticket, result, files)
+    if loop.stage is Stage.COMMIT and random.random() < 0.5:
+        return events.Altered(ticket, result, f"tree {number}")
+    return events.FollowUp(ticket, result, files)
 
 
 @given(dice)
 def test_what_lands_has_passed_every_stage_as_it_is(random):
-    loop = new_loop(("checks",), ultrawork=True, max_iterations=4)._replace(stages=tuple(Stage))
+    loop = new_loop(("checks",), ultrawork=True, max_iterations=4)
+    loop = loop._replace(backlog=BacklogTask(stages=tuple(Stage)))
     loop, passed = step(loop, events.Started(), Now(0, 0))[0], set()
     for number in range(80):
         event = next_event(random, loop, number)
         if isinstance(event, events.Judged) and event.finding.verdict is Verdict.PASSED:
-            passed.add((event.finding.verifier, loop.tree))
+            passed.add((event.finding.verifier, loop.progress.current))
+        elif isinstance(event, events.StagePassed):
+            passed.add((event.result.stage, loop.progress.current))
         loop = step(loop, event, Now(number, number))[0]
-        assert loop.follow_ups.count(Stage.CI.step) <= FIX_TURNS
-        assert loop.iteration <= 4 + len(loop.follow_ups)
+        assert loop.backlog.extra_turns.count(Stage.CI) <= FIX_TURNS
+        assert loop.iteration <= 4 + len(loop.backlog.extra_turns)
     if loop.ending is Ending.DONE:
-        steps = ["checks", Stage.AUDIT.step, Stage.COMMIT.step, ORACLE, Stage.CI.step]
-        assert {(name, loop.tree) for name in steps} <= passed
+        steps = ["checks", Stage.AUDIT, Stage.COMMIT, ORACLE, Stage.CI]
+        assert {(name, loop.progress.current) for name in steps} <= passed

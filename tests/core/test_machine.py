@@ -24,7 +24,8 @@ def test_blocked_outranks_a_claim():
 def test_going_back_to_an_earlier_tree_is_no_progress():
     play = Play(stall_limit=3)
     stalled = [
-        play.turn(tree=tree).stalled_turns for tree in ["start", "a", "b", "a", "start", "b"]
+        play.turn(tree=tree).progress.stalled_turns
+        for tree in ["start", "a", "b", "a", "start", "b"]
     ]
     assert stalled == [1, 0, 0, 1, 2, 3]
     assert play.loop.ending is Ending.STALLED
@@ -75,7 +76,7 @@ def test_cancel_beats_a_verdict_in_flight():
     verifying = play.turn(DONE)
     play.feed(Cancelled())
     assert Halt() in play.effects
-    late = Judged(verifying.ticket, Finding(ORACLE, PASSED), verifying.tree)
+    late = Judged(verifying.ticket, Finding(ORACLE, PASSED), verifying.progress.current)
     assert play.feed(late).ending is Ending.CANCELLED
 
 

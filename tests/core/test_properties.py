@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ralph_loop.core import events
 from ralph_loop.core.effects import Announce, NoticeKind, Prompt, Verify
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.machine import step
 from ralph_loop.core.settings import Strategy
 from ralph_loop.core.state import (
@@ -15,7 +16,6 @@ from ralph_loop.core.state import (
     Failure,
     FailureKind,
     Finding,
-    Loop,
     Note,
     Now,
     Usage,
@@ -31,7 +31,16 @@ VERDICTS = [*Verdict, Verdict.PASSED, Verdict.PASSED]
 
 def any_event(random, loop, number):
     ticket = loop.ticket - random.choice([0, 0, 0, 0, 1, 2])
-    tree = random.choice([loop.tree, loop.tree, loop.tree, "start", "a", f"new {number}"])
+    tree = random.choice(
+        [
+            loop.progress.current,
+            loop.progress.current,
+            loop.progress.current,
+            "start",
+            "a",
+            f"new {number}",
+        ]
+    )
     verifier = random.choice([loop.next_verifier or ORACLE] * 4 + ["lint", ORACLE])
     raised = loop.settings._replace(max_iterations=loop.settings.max_iterations + number % 2)
     weighted = {
@@ -39,16 +48,16 @@ def any_event(random, loop, number):
             events.TurnEnded(ticket, f"turn {number}", random.choice(REPLIES), tree),
             events.Judged(ticket, Finding(verifier, random.choice(VERDICTS)), tree),
         ],
-        4: [events.Resumed(ticket, OWNER, raised, loop.verifiers, tree, loop.last_turn)],
+        4: [events.Resumed(ticket, OWNER, raised, loop.verifiers, tree, loop.dialogue.last_turn)],
         2: [
             events.UserSpoke(Note(f"note {number}", "More"), {}),
             events.Said(Note(f"note {number}", "More", said=True)),
             events.PauseAsked(),
             events.Interrupted(ticket, "Esc"),
-            events.StepLost(ticket, loop.last_turn),
+            events.StepLost(ticket, loop.dialogue.last_turn),
             events.Overflowed(ticket),
             events.Failed(
-                ticket, Failure(random.choice(list(FailureKind)), "Error"), loop.last_turn
+                ticket, Failure(random.choice(list(FailureKind)), "Error"), loop.dialogue.last_turn
             ),
             events.Waited(ticket),
             events.Waited(loop.ticket),
@@ -101,7 +110,7 @@ def test_never_done_without_the_evidence(history):
         elif isinstance(event, events.Resumed):
             passed = set()
         elif isinstance(event, events.Judged):
-            if event.finding.verifier == ORACLE and event.tree != before.tree:
+            if event.finding.verifier == ORACLE and event.fingerprint != before.progress.current:
                 passed = set()
             elif event.finding.verdict is Verdict.PASSED:
                 passed.add(event.finding.verifier)
@@ -143,7 +152,7 @@ def test_never_past_the_cap(history):
 @for_any_history
 def test_no_model_is_called_past_the_budget(history):
     for _, _, after, effects in history:
-        if 0 < after.settings.max_tokens <= after.spent.tokens:
+        if 0 < after.settings.max_tokens <= after.spent.usage.tokens:
             assert not any(type(effect) is Prompt or effect == Verify(ORACLE) for effect in effects)
 
 

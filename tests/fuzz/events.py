@@ -2,8 +2,7 @@
 
 import json
 
-from ralph_loop import plugins
-from ralph_loop.agents import Job
+from ralph_loop.agents import Job, all_agents
 
 USAGE = {"input_tokens": 5, "output_tokens": 2}
 CONTENT = [{"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}, {"type": "text"}]
@@ -111,7 +110,7 @@ def lines(events):
 
 
 def read(agent, content, scratch, status=0):
-    reader = plugins.agents()[agent].reader(Job("", str(scratch)))
+    reader = all_agents()[agent].reader(Job("", str(scratch)))
     for start in range(0, len(content), 1 << 16):
         reader.feed(content[start : start + (1 << 16)])
     reader.close(status)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from ralph_loop.agents import failures
 from ralph_loop.config import config_file
-from ralph_loop.config.options import OPTIONS
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import Settings
 from ralph_loop.store.codec import decode, encode
@@ -49,7 +48,7 @@ RESETS = [
 def test_a_usage_limit_with_an_impossible_time_is_still_one():
     for reset in RESETS:
         failure = failures.classify(f"Usage limit reached, {reset}", NOW)
-        assert failure.trouble == "usage_limit", reset
+        assert failure.kind == "usage_limit", reset
         assert math.isfinite(failure.until), reset
         assert failure.until <= NOW + failures.LONGEST_WAIT, reset
 
@@ -61,7 +60,7 @@ VALUES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize("name", Settings._fields)
 def test_a_value_that_is_accepted_can_be_stored_and_doubled(name):
     accepted = []
     for value in [*VALUES, '"reset"', "1"]:

@@ -61,8 +61,8 @@ def at_intervals(**settings):
 
 
 def wake(play):
-    waited = play.loop.waiting_until - play.loop.iteration_started
-    play.now = Now(play.loop.waiting_until, 0)
+    waited = play.loop.waiting.until.wall - play.loop.iteration_started
+    play.now = Now(play.loop.waiting.until.wall, 0)
     play.report(Waited)
     return waited
 

@@ -145,16 +145,16 @@ def test_no_orphans_and_resume_carries_on(sandbox, project, number):
     assert [call["env"]["RALPH_LOOP_ITERATION"] for call in agent.calls] == ["1", "2", "2"]
 
 
-def test_resume_ends_an_agent_whose_keeper_was_killed_too(sandbox, project):
+def test_resume_ends_an_agent_whose_supervisor_was_killed_too(sandbox, project):
     agent = Puppet(sandbox, "brood(); time.sleep(300)", "say(DONE)")
     driver = project.spawn("run", "Build it", *agent.options)
     *findable, orphan = agent.brood()
-    (keeper,) = psutil.Process(driver.pid).children()
-    keeper.suspend()
+    (supervisor,) = psutil.Process(driver.pid).children()
+    supervisor.suspend()
     driver.kill()
     driver.wait()
-    keeper.kill()
-    os.kill(orphan, signal.SIGKILL)  # with no parent and no marker, only the keeper knew it
+    supervisor.kill()
+    os.kill(orphan, signal.SIGKILL)  # with no parent and no marker, only the supervisor knew it
     assert project.ralph("resume").returncode == 0
     assert alive(findable) == []
 

@@ -4,14 +4,13 @@ import json
 
 import pytest
 
-from ralph_loop import plugins
-from ralph_loop.agents import MAX_LINE_BYTES, Job
+from ralph_loop.agents import MAX_LINE_BYTES, Job, all_agents
 from tests.support.model import DONE
 from tests.support.puppet import Puppet
 
 
 def read(agent, *events):
-    reader = plugins.agents()[agent].reader(Job("", "."))
+    reader = all_agents()[agent].reader(Job("", "."))
     content = "\r\n".join(e if isinstance(e, str) else json.dumps(e) for e in events).encode()
     for start in range(0, len(content), 7919):
         reader.feed(content[start : start + 7919])

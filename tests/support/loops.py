@@ -1,16 +1,18 @@
 """Plays events through the transition function."""
 
 from ralph_loop.core import events
+from ralph_loop.core.loop import Loop, Progress
 from ralph_loop.core.machine import step
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import ORACLE, Finding, Loop, Note, Now, Owner
+from ralph_loop.core.state import ORACLE, Finding, Note, Now, Owner, Phase
 
 OWNER = Owner("host", "conversation", 1, 0.0, {})
 
 
 def new_loop(verifiers=(), **settings):
     verifiers = (*verifiers, ORACLE) if settings.get("ultrawork") else verifiers
-    return Loop("id", "/project", "Build it", Settings(**settings), verifiers, OWNER, "start")
+    fixed = ("id", "/project", "Build it", Settings(**settings), verifiers, OWNER)
+    return Loop(*fixed, Phase.BETWEEN_TURNS, iteration=0, ticket=0, progress=Progress("start"))
 
 
 class Play:
@@ -34,7 +36,7 @@ class Play:
 
     def judge(self, verdict, detail="", tree=None, **more):
         finding = Finding(self.loop.next_verifier, verdict, detail)
-        return self.report(events.Judged, finding, tree or self.loop.tree, **more)
+        return self.report(events.Judged, finding, tree or self.loop.progress.current, **more)
 
     def speak(self, text):
         return self.feed(events.UserSpoke(Note(f"note {self.count}", text), {}))
@@ -42,4 +44,6 @@ class Play:
     def resume(self, **settings):
         loop = self.loop
         settings = loop.settings._replace(**settings)
-        return self.report(events.Resumed, OWNER, settings, loop.verifiers, loop.tree, "")
+        return self.report(
+            events.Resumed, OWNER, settings, loop.verifiers, loop.progress.current, ""
+        )

@@ -181,3 +181,9 @@ class Agent(Protocol):
     def invoke(self, job: Job) -> Invocation: ...
 
     def reader(self, job: Job) -> Reader: ...
+
+
+def all_agents() -> dict[str, Agent]:
+    from ralph_loop.plugins import parts
+
+    return parts("agents")

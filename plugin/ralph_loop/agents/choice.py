@@ -3,8 +3,8 @@
 import os
 import shutil
 
-from ralph_loop import plugins
-from ralph_loop.agents import Agent
+from ralph_loop.agents import Agent, all_agents
+from ralph_loop.agents.call import locate
 from ralph_loop.agents.custom import Custom, split_model
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
@@ -55,10 +55,6 @@ def validate_oracle(settings: Settings, project: str, default: str | None) -> bo
     return agent is not None
 
 
-def locate(program: str, project: str) -> str | None:
-    return shutil.which(os.path.join(project, program) if os.path.dirname(program) else program)
-
-
 def _validate(agent: Agent, settings: Settings, project: str) -> None:
     if not locate(agent.program, project):
         where = f"a program, seen from {project}" if os.path.dirname(agent.program) else "on PATH"
@@ -71,17 +67,17 @@ def _validate(agent: Agent, settings: Settings, project: str) -> None:
 
 
 def _named(name: str) -> Agent:
-    agents = plugins.agents()
+    agents = all_agents()
     if name.lower() not in agents:
         raise Refusal(f"{name} is not a known agent. Choose from: {', '.join(agents)}")
     return agents[name.lower()]
 
 
 def _first_found() -> str:
-    for agent in plugins.agents().values():
+    for agent in all_agents().values():
         if shutil.which(agent.program):
             return agent.name
     raise Refusal(
-        f"No agent was found on PATH ({', '.join(plugins.agents())}). "
+        f"No agent was found on PATH ({', '.join(all_agents())}). "
         "Install one, or give any program with --agent-command CMD."
     )

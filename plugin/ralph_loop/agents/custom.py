@@ -7,6 +7,7 @@ import shlex
 from ralph_loop.agents import Invocation, Job, PlainReader, Reader
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
+from ralph_loop.system import shells
 
 PLACEHOLDER = "{PROMPT}"
 
@@ -17,7 +18,7 @@ class Custom:
     def __init__(self, command: str, final_words: tuple[str, str] | None = None) -> None:
         """With `final_words`, output that ends on either promise counts as its final result."""
         try:
-            self.words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+            self.words = shells.split(command)
         except ValueError as error:
             raise Refusal(f"{command} cannot be split into words: {error}.") from None
         self.program = self.words[0]

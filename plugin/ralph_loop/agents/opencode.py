@@ -10,6 +10,7 @@ from ralph_loop.agents import Invocation, Job, Json, JsonReader, Text
 from ralph_loop.core import reported
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.state import Usage
+from ralph_loop.system import files
 
 ORACLE_AGENT = "ralph-oracle"
 ORACLE_TOOLS = ("read", "grep", "glob")
@@ -61,7 +62,7 @@ def _deny_all_but(tools: tuple[str, ...]) -> Json:
 
     Instead, each name that departs from theirs at some letter is denied.
     """
-    letters = string.ascii_lowercase if os.name == "nt" else string.ascii_letters  # as it compares
+    letters = string.ascii_lowercase if files.IGNORES_CASE else string.ascii_letters
     starts = {tool[:length] for tool in tools for length in range(len(tool))}
     steps = {start + letter for start in starts for letter in f"{letters}{string.digits}_-"}
     departures = [f"{step}*" for step in steps - starts - set(tools)]

@@ -2,173 +2,183 @@
 
 import os
 
-from ralph_loop.backlog.control import Stop
-from ralph_loop.backlog.sites import Site, Wanted
+from ralph_loop.backlog.active_attempt import ActiveAttempt
+from ralph_loop.backlog.checkout import commit_work
+from ralph_loop.backlog.errors import FilesAltered, NeedsTurn, StopRun
 from ralph_loop.backlog.workspace import SENTINELS
+from ralph_loop.core.attempts import Attempt, AttemptPhase, InPlaceState
 from ralph_loop.core.backlog import Outcome, with_key
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.events import Event, Judged, Landed
-from ralph_loop.core.state import Loop, Stage, Status
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.settings import Settings
+from ralph_loop.core.state import Stage, Status
 from ralph_loop.core.text import listing
-from ralph_loop.git.repository import Paths
-from ralph_loop.runtime import engine
-from ralph_loop.store.journal import Attempt
+from ralph_loop.git.repository import PathSet
+from ralph_loop.store.file_history import FileHistory
 from ralph_loop.system import files
 
 
-class InPlace(Site):
-    def prepare(self, earlier: Attempt | None) -> None:
-        users_files, kept = self.workspace.sort_uncommitted()
-        place = self.repository.branch(), self.repository.head()
-        attempt = Attempt(self.task, self.task_file.path, *place, file_text=self.task_file.text())
-        self.journal.put(self.task.key, attempt._replace(users_files=users_files, kept=kept))
+class InPlaceCheckout:
+    def __init__(self, attempt: ActiveAttempt) -> None:
+        self.attempt, self.workspace = attempt, attempt.workspace
+        self.repository, self.task_file = attempt.repository, attempt.task_file
 
-    def recover(self, loop: Loop) -> None:
-        self.shared.check_target()
-        attempt = self.attempt
+    def prepare(self, base: str) -> None:
+        attempt, in_place = self.attempt, InPlaceState(self.task_file.text())
+        users_files, kept = self.workspace.sort_uncommitted()
+        state = Attempt(attempt.task, self.task_file.path, attempt.run.target, base)
+        attempt.save(state._replace(users_files=users_files, kept=kept, in_place=in_place))
+
+    def set_up(self) -> None:
+        pass
+
+    def adapt(self, settings: Settings) -> tuple[Settings, dict[str, str]]:
+        return settings, {}
+
+    def enter(self) -> None:
+        pass
+
+    def exists(self) -> bool:
+        return True
+
+    def recover(self) -> None:
+        attempt, state = self.attempt, self.attempt.state
+        attempt.run.require_target()
         tracked, untracked = map(self._changed_while_stopped, self.repository.changes())
-        self.note(users_files=tuple({*attempt.users_files, *untracked}))
+        attempt.save(state._replace(users_files=tuple({*state.users_files, *untracked})))
         if tracked:
             text = f"These are committed, or saved and rolled back, with it: {listing(tracked)}"
-            self.tell("Edited while it was stopped", text, "warning")
-        if attempt.at_rest:
-            self.pass_on_edits(attempt.as_left or self.task, self.as_listed())
-            self.note(file_text=self.task_file.text(), at_rest=False)
-        elif attempt.outcome is not Outcome.DONE:
+            attempt.tell("Edited while it was stopped", text, "warning")
+        if state.phase is AttemptPhase.STOPPED:
+            attempt.forward_edits(state.in_place.as_left or attempt.task, attempt.as_listed())
+            attempt.save(attempt.state.resumed(self.task_file.text()))
+        elif state.outcome is not Outcome.DONE:
             self._undo_ticks()
 
-    def take_stage(self, loop: Loop, wanted: Wanted) -> Event:
-        if loop.stage is Stage.COMMIT:
-            self.shared.check_target()  # before any mark is undone
-            self._undo_ticks()
-        self.require_task()
-        return (
-            self._commit(loop, wanted) if loop.stage is Stage.COMMIT else self._land(loop, wanted)
+    def commit(self, loop: Loop) -> str:
+        """Commits with the tick, unless a review is still to come."""
+        attempt, repository, base = self.attempt, self.repository, self.attempt.state.base
+        attempt.run.require_target()  # On another branch, the task file is not ours to change.
+        self._undo_ticks()
+        attempt.require_task()
+        leaked = repository.committed_any(base, self._leave)
+        if leaked and repository.own_commits(base, loop.id)[1]:
+            repository.uncommit(base)  # The agent has committed the user's own files.
+        changed = set(FileHistory(loop).changed_files()).difference(SENTINELS)
+        if paths := sorted(filter(self._leave.__contains__, changed)):
+            text = f"These untracked files changed, but are taken to be yours: {listing(paths)}"
+            attempt.tell("Not committed", text, "warning")
+        if Stage.REVIEW not in loop.backlog.stages:
+            return self._commit_with_tick(loop)
+        return commit_work(
+            repository, base, self._leave, attempt.commit_message(loop, lands=False), loop
         )
 
-    def rest(self) -> None:
-        if self.attempt.outcome is not Outcome.DONE:  # no tick of the agent's stands
-            self._undo_ticks()
-            left = with_key(self.task_file.read().tasks, self.task.key)
-            self.note(at_rest=self.attempt.outcome is None, as_left=left)
+    def build_landing(self, onto: str, loop: Loop) -> None:
+        """The commit is on the target already. After a review, it still lacks the tick."""
+        attempt, repository, base = self.attempt, self.repository, self.attempt.state.base
+        if Stage.REVIEW in loop.backlog.stages:
+            own = repository.head_if_named(attempt.commit_message(loop), base)
+            if own and repository.may_amend(own.id):
+                self.task_file.tick(attempt.task.key)
+                repository.stage(base, self._leave)
+                repository.amend(loop.id, self.task_file.closing(attempt.task))
+            else:
+                self._commit_with_tick(loop)
+            onto = repository.head()
+        attempt.save(attempt.state.ready_to_land(commit=onto, onto=onto))
 
-    def finish(self) -> None:
-        if self.attempt.outcome is not Outcome.DONE:
-            self.note(at_rest=False)
-            self.shared.check_target()
+    def on_stop(self) -> None:
+        state = self.attempt.state
+        if state.outcome is not Outcome.DONE:
+            self._undo_ticks()
+        if state.outcome is None:
+            self.attempt.save(state.stopped(with_key(self.task_file.read().tasks, state.task.key)))
+
+    def close(self) -> None:
+        if self.attempt.state.outcome is not Outcome.DONE:
+            self.attempt.run.require_target()
             self._roll_back()
 
     def abandon(self) -> None:
-        """The work stays in the checkout, for the user to keep or drop."""
-        if not self.attempt.at_rest:
+        """Leaves the work in the checkout, for the user to keep or drop."""
+        if self.attempt.state.phase is not AttemptPhase.STOPPED:
             self._undo_ticks()
 
-    def _commit(self, loop: Loop, wanted: Wanted) -> Event:
-        """With the tick, unless a review is still to come."""
-        attempt, repository = self.attempt, self.repository
-        leave = Paths(attempt.users_files)
-        leaked = repository.committed_any(attempt.base, leave)
-        if leaked and repository.own_commits(attempt.base, attempt.loop)[1]:
-            repository.uncommit(attempt.base)  # the agent committed the user's own files
-        self._tell_of_users_files(loop)
-        return (
-            self._commit_ticked(loop, wanted)
-            if Stage.REVIEW not in loop.stages
-            else self.commit(repository, leave, loop, wanted, landing=False)
-        )
+    @property
+    def _leave(self) -> PathSet:
+        return PathSet(self.attempt.state.users_files)
 
-    def _commit_ticked(self, loop: Loop, wanted: Wanted) -> Event:
-        self.task_file.tick(self.task.key)
-        event = self.commit(self.repository, Paths(self.attempt.users_files), loop, wanted)
-        if not isinstance(event, Judged):
+    def _commit_with_tick(self, loop: Loop) -> str:
+        attempt = self.attempt
+        self.task_file.tick(attempt.task.key)
+        try:
+            return commit_work(
+                self.repository, attempt.state.base, self._leave, attempt.commit_message(loop), loop
+            )
+        except (NeedsTurn, FilesAltered):
             self._undo_ticks(quietly=True)
-        return event
-
-    def _land(self, loop: Loop, wanted: Wanted) -> Event:
-        """The commit is on the target already. After a review, it still lacks the tick."""
-        attempt, repository = self.attempt, self.repository
-        if Stage.REVIEW in loop.stages:
-            own = repository.tip_if_named(self.message(loop), attempt.base)
-            if own and repository.may_amend(own.id):
-                self.task_file.tick(self.task.key)
-                repository.stage(attempt.base, Paths(attempt.users_files))
-                repository.fold_in(loop.id, self.task_file.closing(self.task))
-            elif not isinstance(event := self._commit_ticked(loop, wanted), Judged):
-                return event
-        commit = repository.head()
-        self.note(outcome=Outcome.DONE, commit=commit, why=f"Committed as {commit[:9]}")
-        return Landed(f"It is on {attempt.target} as {commit[:9]}.")
+            raise
 
     def _changed_while_stopped(self, paths: list[str]) -> list[str]:
-        ours, since = {*self.workspace.bookkeeping, *self.attempt.kept}, self.journal.last_beat
+        ours = {*self.workspace.bookkeeping, *self.attempt.state.kept}
+        since = self.attempt.journal.last_heartbeat
         there = (p for p in paths if p not in ours and os.path.lexists(self.workspace.path(p)))
         return [path for path in there if os.lstat(self.workspace.path(path)).st_ctime > since]
 
-    def _tell_of_users_files(self, loop: Loop) -> None:
-        changed = set(engine.snapshot_of(self.record(), loop).changed_files())
-        users = Paths(self.attempt.users_files)
-        if paths := sorted(path for path in changed.difference(SENTINELS) if path in users):
-            text = f"These untracked files changed, but are taken to be yours: {listing(paths)}"
-            self.tell("Not committed", text, "warning")
-
     def _roll_back(self) -> None:
         attempt, repository, workspace = self.attempt, self.repository, self.workspace
-        leave = Paths(attempt.users_files)
-        message = f"{attempt.task.id}: unfinished work\n\n{attempt.why}\n"
-        label = f"{attempt.task.id}-{attempt.loop}"
-        if attempt.saved_on:
-            # A rollback was cut short, and the user may have worked in the tree since.
-            latest = repository.save(label, message, attempt.base, leave)
-        else:
+        state, leave = attempt.state, self._leave
+        kept = state.kept
+        if not state.saved_on:
             # What was added to the task file and the learnings meanwhile outlasts the attempt.
-            lasting = {
-                name: workspace.exact_text(name)
-                for name in workspace.bookkeeping
-                if name not in leave
-            }
-            kept = attempt.kept | {name: text for name, text in lasting.items() if text is not None}
-            changed = repository.changed_but(leave)
-            if repository.head() == attempt.base and all(
-                workspace.exact_text(n) == kept.get(n, 0) for n in changed
-            ):
-                return  # it changed nothing
-            latest = repository.save(label, message, attempt.base, leave)
-            self.note(saved_on=latest, kept=kept)
-        attempt = self.attempt
-        since = f", and what changed since on {latest}" * (latest != attempt.saved_on)
-        self.tell("Work saved", f"It is on the branch {attempt.saved_on}{since}")
+            names = (name for name in workspace.bookkeeping if name not in leave)
+            kept = kept | {n: text for n in names if (text := workspace.exact_text(n)) is not None}
+            changed = repository.changed_except(leave)
+            only_ours = all(n in kept and workspace.exact_text(n) == kept[n] for n in changed)
+            if only_ours and repository.head() == state.base:
+                return
+        # After a rollback that was cut short, this saves what the user may have done since.
+        message = f"{state.task.id}: unfinished work\n\n{state.why}\n"
+        latest = repository.save(f"{state.task.id}-{state.loop}", message, state.base, leave)
+        attempt.save(state._replace(saved_on=state.saved_on or latest, kept=kept))
+        where = (
+            f"{state.saved_on}, and what changed since on {latest}" if state.saved_on else latest
+        )
+        attempt.tell("Work saved", f"It is on the branch {where}")
         try:
-            commits, droppable = repository.own_commits(attempt.base, attempt.loop)
+            commits, droppable = repository.own_commits(state.base, state.loop)
             if droppable:
-                repository.uncommit(attempt.base)
+                repository.uncommit(state.base)
             repository.discard(latest, leave)
             if commits and not droppable:
-                self._revert(commits, leave)
+                self._revert(commits)
         finally:
-            for name, text in attempt.kept.items():
+            for name, text in kept.items():
                 if workspace.exact_text(name) != text:
                     workspace.put(name, text)
 
-    def _revert(self, commits: list[str], leave: Paths) -> None:
+    def _revert(self, commits: list[str]) -> None:
         try:
-            self.repository.revert(commits, self.attempt.loop, leave)
+            self.repository.revert(commits, self.attempt.state.loop, self._leave)
         except RalphError as error:
-            self.journal.put(self.task.key, None)  # trying again would not help
-            raise Stop(Status.NEEDS_PERSON, str(error)) from None
+            self.attempt.save(None)  # Trying again would not help.
+            raise StopRun(Status.NEEDS_PERSON, str(error)) from None
 
     def _undo_ticks(self, quietly: bool = False) -> None:
-        attempt = self.attempt
+        attempt, original = self.attempt, self.attempt.state.in_place.file_text
         try:
-            undone = self.task_file.restore_marks(attempt.file_text)
+            undone = self.task_file.restore_marks(original)
         except Refusal as damage:
-            aside = os.path.join(self.journal.folder, f"broken-{os.urandom(3).hex()}")
+            aside = os.path.join(attempt.journal.folder, f"broken-{os.urandom(3).hex()}")
             files.replace_text(aside, self.workspace.exact_text(self.task_file.path) or "")
-            self.task_file.write(attempt.file_text)
-            text = f"{damage}\nWhat it held is kept at {aside}"
-            self.tell("Task file put back", text, "warning")
+            self.task_file.write(original)
+            attempt.tell(
+                "Task file put back", f"{damage}\nWhat it held is kept at {aside}", "warning"
+            )
             return
         if undone:
             self.repository.git.ask("reset", "--quiet", "--", self.workspace.file)
         if undone and not quietly:
             text = f"Only evidence changes a task's status: {listing([task.id for task in undone])}"
-            self.tell("Marks undone", text, "warning")
+            attempt.tell("Marks undone", text, "warning")

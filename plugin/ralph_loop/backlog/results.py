@@ -1,24 +1,23 @@
 """How each task of a run stands, for its closing table and for its report."""
 
-import json
 import os
 from contextlib import suppress
 from typing import NamedTuple
 
 from ralph_loop.backlog.control import Control
 from ralph_loop.backlog.task_file import TaskFile
-from ralph_loop.core.backlog import Outcome, Spending, Task, TaskStatus, outcome_of
+from ralph_loop.core.attempts import Attempt, InPlaceState
+from ralph_loop.core.backlog import Outcome, RunSpending, Task, TaskStatus, outcome_of
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.state import Loop, Status
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Status
 from ralph_loop.runtime import notices
-from ralph_loop.store.codec import decode, encode
-from ralph_loop.store.journal import Attempt, Journal
-from ralph_loop.system import files
+from ralph_loop.store.formats import Damaged, Format
+from ralph_loop.store.journal import Journal
 
-FORMAT = 1
 VANISHED = "It is no longer in the task file."
 
-_SETTLED = (TaskStatus.DONE, TaskStatus.SKIPPED, Outcome.PROPOSED)
+_FINISHED = (TaskStatus.DONE, TaskStatus.SKIPPED, Outcome.PROPOSED)
 
 
 class Row(NamedTuple):
@@ -27,7 +26,7 @@ class Row(NamedTuple):
     status: str
     commit: str = ""
     pull: int = 0
-    spending: Spending = Spending()
+    spending: RunSpending = RunSpending()
     remark: str = ""
 
 
@@ -36,14 +35,17 @@ class Result(NamedTuple):
     status: Status
     why: str
     rows: tuple[Row, ...]
-    spending: Spending
+    spending: RunSpending
 
     @property
     def title(self) -> str:
         statuses = [row.status for row in self.rows]
         proposed = statuses.count(Outcome.PROPOSED)
-        more = f", {proposed} in open pull requests" * bool(proposed)
+        more = f", {proposed} in open pull requests" if proposed else ""
         return f"{statuses.count(TaskStatus.DONE)} of {len(statuses)} tasks done{more}"
+
+
+RESULT = Format("result", Result, 1, nested=True)
 
 
 class Results:
@@ -61,8 +63,10 @@ class Results:
     def add(self, attempt: Attempt) -> None:
         assert attempt.outcome
         self.tried.setdefault(attempt.task.key, []).append(attempt.outcome)
-        # Without its bulk, so that memory stays flat.
-        self.latest[attempt.task.key] = attempt._replace(users_files=(), kept={}, file_text="")
+        # The bulky fields are dropped, so that memory stays flat.
+        self.latest[attempt.task.key] = attempt._replace(
+            users_files=(), kept={}, in_place=InPlaceState()
+        )
 
     def open(self) -> None:
         self._keep(Status.RUNNING, "", self._rows(file_is_ours=False))
@@ -70,7 +74,7 @@ class Results:
     def close(self, file_is_ours: bool) -> Result:
         """The task file is not ours to read while another branch is checked out."""
         rows, stop = self._rows(file_is_ours), self.control.stop
-        finished = not self.journal.entries.attempts and all(r.status in _SETTLED for r in rows)
+        finished = not self.journal.entries.attempts and all(r.status in _FINISHED for r in rows)
         if stop and (stop.status is Status.FAILED or not finished):
             return self._keep(stop.status, str(stop), rows)
         if not finished:
@@ -79,28 +83,27 @@ class Results:
 
     def _keep(self, status: Status, why: str, rows: tuple[Row, ...]) -> Result:
         result = Result(self.journal.entries.run, status, why, rows, self.control.spending)
-        stored = {"format": FORMAT, "result": encode(result)}
-        files.replace_text(path(self.journal, result.run), json.dumps(stored))
+        RESULT.write(path(self.journal, result.run), result)
         return result
 
     def _rows(self, file_is_ours: bool) -> tuple[Row, ...]:
         present = self._seen
         if file_is_ours:
-            with suppress(Refusal):
+            with suppress(Refusal):  # The file is broken, so the tasks last seen stand in.
                 present = {task.key: task for task in self.task_file.listed(self.journal)}
         done = {task.id for task in present.values() if task.status is TaskStatus.DONE}
         tasks = (task for key, task in (self._seen | present).items() if self.only in (None, key))
         return tuple(self._row(task, task.key in present, done) for task in tasks)
 
     def _row(self, task: Task, present: bool, done: set[str]) -> Row:
-        spending = self.control.by_task.get(task.key, Spending())
+        spending = self.control.by_task.get(task.key, RunSpending())
         row = Row(task.id, task.title, task.status, spending=spending)
         if attempt := self.latest.get(task.key):
             if attempt.outcome is Outcome.DONE:
                 return row._replace(
-                    status=Outcome.DONE, commit=attempt.commit[:9], pull=attempt.pull
+                    status=Outcome.DONE, commit=attempt.commit[:9], pull=attempt.pull.number
                 )
-            row = row._replace(remark=attempt.account(), pull=attempt.pull)
+            row = row._replace(remark=attempt.explanation(), pull=attempt.pull.number)
         if not present and task.status is not TaskStatus.DONE:
             return row._replace(status=Outcome.VANISHED, remark=row.remark or VANISHED)
         if task.status is TaskStatus.OPEN and attempt:
@@ -114,16 +117,17 @@ def path(journal: Journal, run: str) -> str:
     return os.path.join(journal.folder, f"run-{run}.json")
 
 
-def as_it_stands(journal: Journal, run: str, loops: list[Loop]) -> Result | None:
-    """For a run that has not had its last word, `loops` (newest first) tell how far it is."""
+def load(journal: Journal, run: str, loops: list[Loop]) -> Result | None:
+    """Reads a run's results. If it has not finished, `loops` (newest first) tell how far it is."""
     try:
-        stored = json.loads(files.read_text(path(journal, run)))
-        result: Result = decode(Result, stored["result"], "result")
-    except (OSError, ValueError, LookupError, TypeError):
+        result = RESULT.read(path(journal, run))
+    except Damaged:  # The loops can be shown without it.
+        return None
+    if result is None:
         return None
     if result.status is not Status.RUNNING:
         return result
-    latest = {loop.task_id: loop for loop in reversed(loops) if loop.run == run}
+    latest = {loop.backlog.id: loop for loop in reversed(loops) if loop.backlog.run == run}
     rows = tuple(_after(row, latest.get(row.id)) for row in result.rows)
     if journal.live and journal.entries.run == run:
         return result._replace(rows=rows, why="It is still going on.")
@@ -133,7 +137,7 @@ def as_it_stands(journal: Journal, run: str, loops: list[Loop]) -> Result | None
 
 
 def _after(row: Row, loop: Loop | None) -> Row:
-    if loop is None:  # what it waited for at the start may be done by now
+    if loop is None:  # What it waited for at the start may be done by now.
         return row._replace(status=TaskStatus.OPEN, remark="") if row.status == "waiting" else row
     remark = "" if loop.running or loop.status is Status.DONE else notices.reason(loop)
     return row._replace(status=outcome_of(loop) or loop.status, remark=remark)

@@ -2,146 +2,161 @@
 
 import json
 import os
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
-from ralph_loop.backlog import start, task_loops
-from ralph_loop.backlog.control import Control, Stop
-from ralph_loop.backlog.in_place import InPlace
-from ralph_loop.backlog.landing import Landing
+from ralph_loop.backlog import start
+from ralph_loop.backlog.attempt_steps import AttemptSteps
+from ralph_loop.backlog.context import RunContext
+from ralph_loop.backlog.control import Control
+from ralph_loop.backlog.errors import StopRun
 from ralph_loop.backlog.results import Result, Results
-from ralph_loop.backlog.sites import Shared, Site
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core import backlog
+from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, RunOptions, Task
-from ralph_loop.core.errors import explain
+from ralph_loop.core.errors import Aborted
 from ralph_loop.core.state import HEADLESS, Status
 from ralph_loop.git.repository import Repository
-from ralph_loop.runtime import launch, liveness
+from ralph_loop.runtime.headless import Display
+from ralph_loop.runtime.launch import ResolvedConfig
 from ralph_loop.runtime.notices import Notice
-from ralph_loop.store.journal import Attempt, Journal
-from ralph_loop.system import signals
+from ralph_loop.store.journal import Journal
+from ralph_loop.system import cancel, identity, signals
 from ralph_loop.system.clock import POLL_SECONDS
-from ralph_loop.ui.screen import Screen
+from ralph_loop.system.debug import explain
 
 
 class Run:
     def __init__(
         self,
-        terms: launch.ResolvedConfig,
+        config: ResolvedConfig,
         task_file: TaskFile,
-        shape: RunOptions,
+        options: RunOptions,
         typed: dict[str, object],
+        display: Display,
     ) -> None:
-        self.task_file, self.typed = task_file, typed
-        self.journal = Journal(terms.project)
-        workspace = Workspace(Repository.of(terms.project), task_file, self.journal)
-        self.control = Control(terms.settings, shape.max_turns, workspace)
-        self.screen = Screen.open(terms.settings.json)
-        locks = threading.Lock(), threading.Lock()
-        self.shared = Shared(terms, shape, "", [], workspace, self.control, self.screen, {}, *locks)
-        self.tally = Results(task_file, self.journal, self.control)
+        self.task_file, self.typed, self.display = task_file, typed, display
+        self.journal = Journal(config.project)
+        workspace = Workspace(Repository.of(config.project), task_file, self.journal)
+        self.control = Control(config.settings, options.max_turns, workspace)
+        self.context = RunContext(config, options, workspace, self.control, display)
+        self.results = Results(task_file, self.journal, self.control)
         self.running: dict[futures.Future[Attempt], Task] = {}
 
     def work(self) -> Result:
-        with self.journal.exclusive():
-            # At once, because the start can be slow and must not miss a cancel.
-            self.journal.update(driver=liveness.identify(HEADLESS, "", os.getpid(), {}))
+        control, journal = self.control, self.journal
+        with journal.exclusive():
+            # This comes first, because the start can be slow and must not miss a cancel.
+            driver = identity.identify(HEADLESS, "", os.getpid(), {})
+            journal.update(lambda entries: entries._replace(driver=driver))
             try:
-                self._begin()
-                with signals.raised(self.control.take_signal), self.screen:
-                    self._take_tasks()
-                self.journal.beat(margin=0)
-                self.journal.update(last_text=self.shared.workspace.task_text())
-                return self.tally.close(file_is_ours=self.shared.on_target())
+                with signals.raised(control.on_signal), cancel.watched(control.halted, self._poll):
+                    self._begin()
+                    with self.display:
+                        self._take_tasks()
+                journal.heartbeat(margin=0)
+                text = self.context.workspace.task_text()
+                journal.update(lambda entries: entries._replace(last_text=text))
+                return self.results.close(file_is_ours=self.context.on_target())
+            except Aborted:  # It was stopped before its first task.
+                assert control.stop
+                return Result("", control.stop.status, str(control.stop), (), control.spending)
             finally:
-                self.journal.update(driver=None)
+                journal.update(lambda entries: entries._replace(driver=None))
+
+    def _poll(self) -> None:
+        with self._stopping_on_error():
+            self.control.poll()
 
     def _begin(self) -> None:
         """Refuses what it must, and gets on the target branch."""
-        self.shared.workspace.remove_temporary_files()
-        for site in map(self._site_of, self.journal.entries.attempts):
-            if why := site.reason_to_drop():
-                task_loops.drop(site, why)
-        found, entries = self.task_file.read_despite_agent(self.journal), self.journal.entries
-        known = [*found.tasks, *(attempt.task for attempt in entries.attempts)]
-        self.tally.only = start.key_of(self.shared.shape.only, known)
-        self.shared, notes = start.settle(self.shared, found, self.tally.only)
-        self.journal.update(
-            run=entries.run if entries.attempts else os.urandom(4).hex(),
-            options=json.dumps(self.typed),
-            shape=self.shared.shape,
-            last_file=self.task_file.path,
-            last_branch=found.branch,
-            last_text=self.shared.workspace.task_text(),
+        context, journal = self.context, self.journal
+        context.workspace.remove_temporary_files()
+        for left in journal.entries.attempts:
+            self._steps_of(left).drop_if_obsolete()
+        found = self.task_file.read_despite_agent(journal)
+        known = [*found.tasks, *(attempt.task for attempt in journal.entries.attempts)]
+        self.results.only = start.key_of(context.options.only, known)
+        notes = [*context.config.warnings, *start.prepare(context, found, self.results.only)]
+        journal.update(
+            lambda entries: entries._replace(
+                run=entries.run if entries.attempts else os.urandom(4).hex(),
+                options=json.dumps(self.typed),
+                run_options=context.options,
+                last_file=self.task_file.path,
+                last_branch=found.branch,
+                last_text=context.workspace.task_text(),
+            )
         )
-        self.tally.see(self.task_file.listed(self.journal))
-        self.tally.open()
-        if notes := [*self.shared.terms.warnings, *notes]:
-            self.screen.show(Notice("Note", "\n".join(notes), "warning"))
+        self.results.see(self.task_file.listed(journal))
+        self.results.open()
+        if notes:
+            self.display.show(Notice("Note", "\n".join(notes), "warning"))
 
     def _take_tasks(self) -> None:
-        slots, left = self.shared.shape.parallel or 1, list(self.journal.entries.attempts)
+        slots, left = self.context.options.parallel or 1, list(self.journal.entries.attempts)
         with futures.ThreadPoolExecutor(slots) as pool:
             while True:
                 with self._stopping_on_error():
-                    self._fill(pool, slots, left)
+                    for task, work in self._ready(slots, left):
+                        self.running[pool.submit(self._in_scope, work)] = task
                 if not self.running:
                     return
+                # A signal handler may run only when this thread wakes.
                 while not (ended := futures.wait(self.running, POLL_SECONDS, "FIRST_COMPLETED")[0]):
-                    with self._stopping_on_error():
-                        self.control.listen()
+                    pass
                 for future in ended:
                     del self.running[future]
                     with self._stopping_on_error():
                         self._record(future.result())
 
-    def _fill(self, pool: futures.Executor, slots: int, left: list[Attempt]) -> None:
+    def _ready(
+        self, slots: int, left: list[Attempt]
+    ) -> Iterator[tuple[Task, Callable[[], Attempt]]]:
+        """Yields work for each free slot: first what an earlier run left, then new tasks."""
         while left and len(self.running) < slots and not self.control.stop:
-            site = self._site_of(left.pop(0))
-            self.running[pool.submit(task_loops.take_up, site, self.typed)] = site.task
+            attempt = left.pop(0)
+            yield attempt.task, partial(self._steps_of(attempt).resume, self.typed)
         if len(self.running) == slots or self.control.stop:
             return
-        tasks = self.tally.see(self.shared.tasks())  # the user may have added some
+        results = self.results
+        tasks = results.see(self.context.tasks())  # The user may have added some.
         while len(self.running) < slots and (
-            task := backlog.next_task(
-                tasks, self.tally.tried, self.tally.only, self.running.values()
-            )
+            task := backlog.next_task(tasks, results.tried, results.only, self.running.values())
         ):
             self.control.check()
-            site = self._kind(bool(self.shared.shape.parallel))(self.shared, task)
-            self.running[pool.submit(task_loops.make, site, self.tally.latest.get(task.key))] = task
+            steps = AttemptSteps(self.context, task, bool(self.context.options.parallel))
+            yield task, partial(steps.start, results.latest.get(task.key))
 
-    def _site_of(self, attempt: Attempt) -> Site:
-        shared = self.shared
+    def _in_scope(self, work: Callable[[], Attempt]) -> Attempt:
+        with cancel.scope(self.control.halted):
+            return work()
+
+    def _steps_of(self, attempt: Attempt) -> AttemptSteps:
+        context = self.context
         if attempt.file != self.task_file.path:
-            task_file = start.open_tasks(attempt.file, shared.terms.project, ())
-            shared = shared._replace(
-                workspace=Workspace(shared.workspace.repository, task_file, self.journal)
+            task_file = start.open_tasks(attempt.file, context.config.project, ())
+            context = replace(
+                context, workspace=Workspace(context.workspace.repository, task_file, self.journal)
             )
-        return self._kind(bool(attempt.worktree))(shared, attempt.task)
-
-    def _kind(self, apart: bool) -> type[Site]:
-        if apart and self.shared.shape.pull_requests:
-            from ralph_loop.backlog.github.proposal import Proposal
-
-            return Proposal
-        return Landing if apart else InPlace
+        return AttemptSteps(context, attempt.task, bool(attempt.worktree.folder))
 
     def _record(self, attempt: Attempt) -> None:
-        self.tally.add(attempt)
+        self.results.add(attempt)
         if attempt.outcome is Outcome.DONE:
-            self.screen.show(Notice(f"{attempt.task.id} is done", attempt.why, "success"))
+            self.display.show(Notice(f"{attempt.task.id} is done", attempt.why, "success"))
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:
-        """The other tasks still get to the end of their turns."""
+        """Stops the run, but lets the other tasks reach the end of their turns."""
         try:
             yield
-        except Stop as stop:
+        except StopRun as stop:
             self.control.end(stop)
         except Exception as error:
-            self.control.end(Stop(Status.FAILED, explain(error)))
+            self.control.end(StopRun(Status.FAILED, explain(error)))

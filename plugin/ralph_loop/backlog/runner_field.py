@@ -2,7 +2,7 @@
 
 import shlex
 
-from ralph_loop import plugins
+from ralph_loop.agents import all_agents
 from ralph_loop.agents.custom import PLACEHOLDER, split_model
 
 
@@ -10,7 +10,7 @@ def options(runner: tuple[str, ...]) -> dict[str, object]:
     """A built-in agent is run by its adapter, so that the file cannot skip its permissions."""
     if not runner:
         return {}
-    if runner[0] in plugins.agents():
+    if runner[0] in all_agents():
         model = split_model(list(runner))[1]
         return {"agent": runner[0]} | ({"model": model} if model else {})
     return {"agent_command": shlex.join([*runner, *[PLACEHOLDER] * (PLACEHOLDER not in runner)])}

@@ -1,9 +1,9 @@
-"""What is settled, or refused, before a run changes anything."""
+"""What is decided, or refused, before a run changes anything."""
 
 import os
 
 from ralph_loop.backlog import runner_field
-from ralph_loop.backlog.sites import Shared
+from ralph_loop.backlog.context import RunContext
 from ralph_loop.backlog.sources import Backlog
 from ralph_loop.backlog.task_file import GITHUB, TaskFile
 from ralph_loop.backlog.workspace import AUDITS
@@ -18,30 +18,30 @@ from ralph_loop.store.journal import Journal
 _INSTALLED = ("node_modules", ".venv", "venv", "vendor")
 
 
-def terms_for(
-    project: str, task_file: TaskFile, shape: RunOptions, typed: dict[str, object]
+def resolve_config(
+    project: str, task_file: TaskFile, options: RunOptions, typed: dict[str, object]
 ) -> launch.ResolvedConfig:
     """With a review, or with no checks, the oracle judges every task."""
     runner = (
         () if task_file.path == GITHUB else task_file.read_despite_agent(Journal(project)).runner
     )
     from_file = {} if {"agent", "agent_command"} & typed.keys() else runner_field.options(runner)
-    terms = launch.terms(project, typed, headless.seat(), layers.BACKLOG, from_file)
-    if Stage.PLAN in shape.stages and not terms.has_oracle:
+    config = launch.resolve(project, typed, headless.context(), layers.BACKLOG, from_file)
+    if Stage.PLAN in options.stages and not config.has_oracle:
         raise Refusal(
             "The planner must be read-only, and an --agent-command has no such form. "
             "Name an oracle, which then plans too, with --oracle AGENT or --oracle-command CMD."
         )
-    reviewed = Stage.REVIEW in shape.stages
-    if terms.settings.ultrawork or (terms.settings.check and not reviewed):
-        return terms
-    if not terms.has_oracle and not reviewed:
+    reviewed = Stage.REVIEW in options.stages
+    if config.settings.ultrawork or (config.settings.check and not reviewed):
+        return config
+    if not config.has_oracle and not reviewed:
         raise Refusal(
             "Nothing could prove a task done: there is no check, and an --agent-command cannot "
             "be its own oracle. Add --check CMD, or --oracle AGENT."
         )
     typed = typed | {"ultrawork": True}
-    return launch.terms(project, typed, headless.seat(), layers.BACKLOG, from_file)
+    return launch.resolve(project, typed, headless.context(), layers.BACKLOG, from_file)
 
 
 def open_tasks(name: str, project: str, labels: tuple[str, ...]) -> TaskFile:
@@ -61,68 +61,72 @@ def key_of(id: str | None, tasks: list[Task]) -> str | None:
     raise Refusal(f"There is no task {id}. `ralph-loop tasks --list` shows the ids.")
 
 
-def settle(shared: Shared, found: Backlog, only: str | None) -> tuple[Shared, list[str]]:
-    """`shared` with its target and audits, and what the user should be told."""
-    workspace, notes = shared.workspace, []
-    shape = shared.shape
+def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
+    """Gives `run` its target, audits and final options. Returns what the user should be told."""
+    workspace, options, notes = run.workspace, run.options, []
     if not (found.tasks or workspace.journal.entries.attempts):
-        which = (
-            f"has the label {', '.join(shape.labels)}" if shape.labels else "is by a collaborator"
-        )
+        labels = ", ".join(options.labels)
+        which = f"has the label {labels}" if labels else "is by a collaborator"
         raise Refusal(f"No open issue {which}. Label those to work on, and give that --label.")
-    audits = workspace.audits() if Stage.AUDIT in shape.stages else []
-    if Stage.AUDIT in shape.stages and not audits:
-        shape = shape._replace(stages=tuple(s for s in shape.stages if s is not Stage.AUDIT))
+    run.audits = workspace.audits() if Stage.AUDIT in options.stages else []
+    if Stage.AUDIT in options.stages and not run.audits:
+        options = options._replace(stages=tuple(s for s in options.stages if s is not Stage.AUDIT))
         notes.append(f"The audit stage is skipped: there is no prompt file in {AUDITS}.")
-    shape = _going_on_from(workspace.journal, shape, workspace.task_file, only)
+    run.options = options = _as_begun(workspace.journal, options, workspace.task_file, only)
     installed = [name for name in _INSTALLED if os.path.isdir(workspace.path(name))]
     installed = [name for name in installed if workspace.repository.is_ignored(name)]
-    if shape.parallel and installed and not shape.setup:
+    if options.parallel and installed and not options.setup:
         notes.append(f"A new worktree has no {installed[0]}. If tasks need it, add --setup CMD.")
-    shared = shared._replace(shape=shape, audits=audits, set_aside=_set_aside(shared.terms.project))
+    run.earlier_loops = _earlier_loops(run.config.project)
     if left := workspace.journal.entries.attempts:
-        return shared._replace(target=left[0].target), notes
-    notes += _enter_target(shared, found.branch)
-    return shared._replace(target=workspace.repository.branch()), notes
+        run.target = left[0].target
+    else:
+        notes += _enter_target(run, found.branch)
+        run.target = workspace.repository.branch()
+    return notes
 
 
-def _set_aside(project: str) -> dict[str, str]:
-    """By the first line of its task, each loop that is the last of that task and could go on."""
-    loops = (loop for _, loop in reversed(records.list_loops(project)[0]) if loop.run)
+def _earlier_loops(project: str) -> dict[str, str]:
+    """Finds each task's last loop, if it is unfinished and the user has said something to it."""
+    loops = (loop for _, loop in reversed(records.list_loops(project)[0]) if loop.backlog.run)
     latest = {loop.task.partition("\n")[0]: loop for loop in loops}
-    return {line: loop.id for line, loop in latest.items() if loop.notes and not loop.final}
+    return {
+        line: loop.id for line, loop in latest.items() if loop.dialogue.notes and not loop.final
+    }
 
 
-def _going_on_from(
-    journal: Journal, shape: RunOptions, task_file: TaskFile, only: str | None
+def _as_begun(
+    journal: Journal, options: RunOptions, task_file: TaskFile, only: str | None
 ) -> RunOptions:
-    """Unfinished tasks are finished the way that they began."""
-    before = journal.entries.shape
+    """Makes sure that unfinished tasks are finished the way that they began."""
+    before = journal.entries.run_options
     for left in journal.entries.attempts:
         other_task = left.file != task_file.path or only not in (None, left.task.key)
-        if other_task or shape.stages != before.stages or (shape.parallel and not left.worktree):
+        in_worktree = bool(left.worktree.folder)
+        if other_task or options.stages != before.stages or (options.parallel and not in_worktree):
             began = "" if other_task else ", and began with other options"
             raise Refusal(
                 f"{left.task.id} of {left.file} is unfinished{began}. "
                 "Go on with `ralph-loop resume`, or drop it with `ralph-loop cancel`."
             )
-        if left.worktree:
-            shape = shape._replace(parallel=shape.parallel or 1, setup=shape.setup or before.setup)
-    return shape
+        if in_worktree:
+            options = options._replace(
+                parallel=options.parallel or 1, setup=options.setup or before.setup
+            )
+    return options
 
 
-def _enter_target(shared: Shared, branch: str) -> list[str]:
-    workspace, repository = shared.workspace, shared.workspace.repository
-    if shared.shape.pull_requests:
+def _enter_target(run: RunContext, branch: str) -> list[str]:
+    workspace, repository, notes = run.workspace, run.workspace.repository, []
+    if run.options.pull_requests:
         from ralph_loop.backlog.github import remote
 
         repository.validate("")
-        return remote.catch_up(repository) + [
-            f"branchName is not used with --pr. Pull requests go to {repository.branch()}."
-        ] * (branch not in ("", repository.branch()))
+        if branch not in ("", target := repository.branch()):
+            notes.append(f"branchName is not used with --pr. Pull requests go to {target}.")
+        return remote.catch_up(repository) + notes
     repository.validate(branch)
-    notes = []
-    if not shared.shape.parallel:
+    if not run.options.parallel:
         workspace.sort_uncommitted()
     elif any(path not in workspace.bookkeeping for path in repository.changes()[0]):
         notes.append("Tasks start from your last commit, and do not see your uncommitted changes.")

@@ -3,8 +3,7 @@
 import os
 import re
 
-from ralph_loop import plugins
-from ralph_loop.backlog.sources import Backlog, TaskSource
+from ralph_loop.backlog.sources import Backlog, TaskSource, all_task_sources
 from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
@@ -136,5 +135,5 @@ class TaskFile:
 
     def _source(self, text: str) -> TaskSource:
         # Markdown, which is registered first, takes whatever no other source does.
-        sources = reversed(plugins.task_sources().values())
+        sources = reversed(all_task_sources().values())
         return next(source for source in sources if source.reads(self.path, text))

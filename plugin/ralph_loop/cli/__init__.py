@@ -9,8 +9,9 @@ import re
 import sys
 from typing import NamedTuple
 
-from ralph_loop.core.errors import RalphError, Refusal, explain
+from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.text import printable
+from ralph_loop.system.debug import explain
 
 
 class Command(NamedTuple):

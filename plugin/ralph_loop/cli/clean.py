@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 
 from ralph_loop.backlog import results
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import seconds
 from ralph_loop.git import project as projects
 from ralph_loop.runtime import endings, liveness
-from ralph_loop.store import records
+from ralph_loop.store import file_history, records
 from ralph_loop.store.journal import Journal
 from ralph_loop.store.record import Record
 from ralph_loop.system import files
@@ -29,17 +29,22 @@ def run(arguments: Namespace) -> int:
         ) from None
     found, unreadable = records.list_loops(None if arguments.all else projects.find(os.getcwd()))
     journals = {
-        project: Journal(project) for project in {loop.project for _, loop in found if loop.run}
+        project: Journal(project)
+        for project in {loop.project for _, loop in found if loop.backlog.run}
     }
     removed = []
     for record, loop in found:
         if not _needed_by(journals.get(loop.project), loop) and _remove_if_old(record, before):
             removed.append(loop)
-    runs_left = {loop.run for record, loop in found if os.path.isdir(record.folder)}
-    for project, run in {(loop.project, loop.run) for loop in removed if loop.run not in runs_left}:
+    runs_left = {loop.backlog.run for record, loop in found if os.path.isdir(record.folder)}
+    for project, run in {
+        (loop.project, loop.backlog.run) for loop in removed if loop.backlog.run not in runs_left
+    }:
         if run:
             files.remove_if_exists(results.path(journals[project], run))
     records.remove_dead_links()
+    for project in {loop.project for loop in removed}:
+        file_history.prune(project, before)
     kept = len(found) - len(removed) + len(unreadable)
     print(f"Removed {len(removed)} record(s) older than {arguments.older_than}, and kept {kept}.")
     return 0
@@ -47,7 +52,7 @@ def run(arguments: Namespace) -> int:
 
 def _needed_by(journal: Journal | None, loop: Loop) -> bool:
     """A run that is going on, or has a task to finish, still reads its loops."""
-    if journal is None or loop.run != journal.entries.run:
+    if journal is None or loop.backlog.run != journal.entries.run:
         return False
     return journal.live or bool(journal.entries.attempts)
 

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
         # The user's settings do not apply, and nothing is left among their records.
         os.environ.update(RALPH_LOOP_HOME=os.path.join(folder, "records"), XDG_CONFIG_HOME=folder)
         os.environ["GIT_CEILING_DIRECTORIES"] = os.path.realpath(folder)
-        launched = launch.start(project, demo.TASK, options, headless.seat())
+        launched = launch.start(project, demo.TASK, options, headless.context())
         status = driving.drive(launched)
         if arguments.report:
             from ralph_loop.cli.report import write

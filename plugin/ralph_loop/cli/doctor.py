@@ -4,15 +4,15 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from ralph_loop import plugins
 from ralph_loop.config import layers, manifest
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.text import printable
 from ralph_loop.git import project
-from ralph_loop.hosts import Diagnosis
+from ralph_loop.hosts import Diagnosis, all_hosts
 from ralph_loop.prompts import tokens
 from ralph_loop.store import records
-from ralph_loop.system import paths
+from ralph_loop.system import files, paths
+from ralph_loop.verify import all_verifiers
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -47,11 +47,11 @@ def _examine() -> Iterator[Diagnosis]:
 
 def _package(root: str) -> Iterator[Diagnosis]:
     manifest.validate()
-    yield Diagnosis("package", f"verifiers: {', '.join(plugins.verifiers())}")
+    yield Diagnosis("package", f"verifiers: {', '.join(all_verifiers())}")
 
 
 def _hosts(root: str) -> Iterator[Diagnosis]:
-    hosts = plugins.hosts().values()
+    hosts = all_hosts().values()
     installed = [host for host in hosts if host.installed(None) or host.installed(root)]
     for host in hosts:
         if host in installed:
@@ -68,6 +68,7 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
 
 
 def _settings(root: str) -> Iterator[Diagnosis]:
+    layers.for_run(root, {}, from_github=False, runs=True)
     _, warnings = layers.for_start(root, {}, layers.HEADLESS)
     found = filter(os.path.exists, [paths.user_config(), paths.project_config(root)])
     yield Diagnosis("settings", ", ".join(found) or "no config file, so the defaults")
@@ -77,7 +78,7 @@ def _settings(root: str) -> Iterator[Diagnosis]:
 
 def _records(root: str) -> Iterator[Diagnosis]:
     try:
-        tempfile.TemporaryFile(dir=records.private_folder("projects")).close()
+        tempfile.TemporaryFile(dir=files.private_folder("projects")).close()
     except OSError as error:
         mend = "Make it writable, or set RALPH_LOOP_HOME to a folder that is."
         yield Diagnosis("records", f"cannot write in {paths.records()}: {error.strerror}", mend)

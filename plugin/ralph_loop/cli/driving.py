@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ralph_loop.config import layers, trust
-from ralph_loop.config.options import FLAGS, OPTIONS, Kind
+from ralph_loop.config.options import FLAGS, OPTIONS, Kind, Scope
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Status
 from ralph_loop.runtime import headless, launch
+from ralph_loop.system import streams
 from ralph_loop.ui.screen import Screen
 
 Result = TypeVar("Result")
@@ -22,14 +23,16 @@ EXIT_STATUSES = {
     Status.NEEDS_PERSON: 4,
     Status.PAUSED: 5,
     Status.CANCELLED: 5,
-    Status.RUNNING: 5,  # stopped here, and already taken up elsewhere
+    Status.RUNNING: 5,  # It stopped here, and was resumed elsewhere.
 }
 
 
 def add_options(parser: ArgumentParser, kind: layers.LoopKind = layers.HEADLESS) -> None:
     for name, option in OPTIONS.items():
+        if option.scope is Scope.BACKLOG and kind is not layers.BACKLOG:
+            continue
         flags = [flag for flag in FLAGS if FLAGS[flag] == name]
-        help = option.help if name in kind.options else SUPPRESS
+        help = option.help if name in kind.options or kind is layers.BACKLOG else SUPPRESS
         if option.kind is Kind.SWITCH:
             parser.add_argument(*flags, dest=name, action="store_const", const=True, help=help)
         else:
@@ -49,7 +52,7 @@ def typed_options(arguments: Namespace) -> dict[str, object]:
 def start(task: str, arguments: Namespace, interval: float = 0) -> launch.Launch:
     options = typed_options(arguments)
     return with_approval(
-        lambda: launch.start(os.getcwd(), task, options, headless.seat(), interval)
+        lambda: launch.start(os.getcwd(), task, options, headless.context(), interval)
     )
 
 
@@ -70,10 +73,21 @@ def with_approval(attempt: Callable[[], Result]) -> Result:
     return attempt()
 
 
+def open_screen(as_json: bool) -> Screen:
+    """Returns the live view on a terminal, and else plain lines."""
+    screen = Screen(as_json)
+    if not screen.stream.isatty() or os.environ.get("TERM") == "dumb":
+        return screen
+    from ralph_loop.ui.live import LiveScreen
+
+    return LiveScreen(as_json)
+
+
 def drive(launched: launch.Launch) -> int:
     """Stays until the loop ends. Returns the exit status."""
-    driver = headless.Headless(launched, Screen.open(launched.step[0].settings.json))
-    loop = driver.drive()
+    with streams.queued():
+        driver = headless.Headless(launched, open_screen(launched.step[0].settings.json))
+        loop = driver.drive()
     if loop.interval:
         return int(loop.status is Status.FAILED)
     return 128 + driver.signal if driver.signal and not loop.final else EXIT_STATUSES[loop.status]

@@ -90,8 +90,8 @@ def _create(journal: Journal, arguments: Namespace) -> bool:
         return False
     write.write_all(root, planned)
     written = [name for name, text in planned.items() if text is not None]
-    journal.update(scaffold=tuple(planned))
-    if typed or not (configured and arguments.yes):  # nobody has looked at a cloned file's commands
+    journal.update(lambda entries: entries._replace(scaffold=tuple(planned)))
+    if typed or not (configured and arguments.yes):  # Nobody has read a cloned file's commands.
         trust.approve(root, commands)
     print(f"Wrote {', '.join(written)}.\nStart with: {write.command_for(arguments.runtime)}")
     return True

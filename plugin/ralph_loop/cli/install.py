@@ -3,16 +3,16 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
-from ralph_loop import plugins
 from ralph_loop.config import manifest
-from ralph_loop.core.errors import Refusal, explain
+from ralph_loop.core.errors import Refusal
 from ralph_loop.git.project import find_for_loop
-from ralph_loop.hosts import Host
+from ralph_loop.hosts import Host, all_hosts
 from ralph_loop.prompts import tokens
+from ralph_loop.system.debug import explain
 
 
 def configure(parser: ArgumentParser) -> None:
-    names = " ".join(plugins.hosts())
+    names = " ".join(all_hosts())
     parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"{names} (default: those found)")
     parser.add_argument("--project", action="store_true", help="for this project alone")
 
@@ -20,10 +20,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     manifest.validate()
     project = scope(arguments)
-    hosts = named_hosts(arguments) or [host for host in plugins.hosts().values() if host.found()]
+    hosts = named_hosts(arguments) or [host for host in all_hosts().values() if host.found()]
     if not hosts:
         raise Refusal(
-            f"No host was found on PATH ({', '.join(plugins.hosts())}). "
+            f"No host was found on PATH ({', '.join(all_hosts())}). "
             "Install one, or name it: ralph-loop install opencode"
         )
     status = for_each(hosts, lambda host: host.install(project))
@@ -56,7 +56,7 @@ def scope(arguments: Namespace) -> str | None:
 
 
 def named_hosts(arguments: Namespace) -> list[Host]:
-    known = plugins.hosts()
+    known = all_hosts()
     names = dict.fromkeys(name.lower() for name in arguments.hosts)
     for name in names:
         if name not in known:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from ralph_loop.cli import shared
 from ralph_loop.core.events import PauseAsked
 from ralph_loop.runtime import liveness
-from ralph_loop.store.journal import Order
+from ralph_loop.store.journal import RunCommand
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -12,13 +12,13 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     if journal := shared.choose_run(arguments.id):
-        journal.give(Order.PAUSE)
+        journal.send(RunCommand.PAUSE)
         print("The backlog run pauses at the end of each task's turn. Go on with ralph-loop resume")
     elif record := shared.choose_loop(arguments.id):
-        liveness.settled(record)
-        loop, ended = shared.order(record, PauseAsked())
+        liveness.pause_if_dead(record)
+        loop, ended = shared.send(record, PauseAsked())
         state = f"{'is' if ended else 'was already'} {loop.status}"
-        way_on = f" Go on with ralph-loop resume {loop.id}" * (not loop.final)
+        way_on = "" if loop.final else f" Go on with ralph-loop resume {loop.id}"
         print(
             f"Loop {loop.id} {'pauses at the end of this turn' if loop.running else state}.{way_on}"
         )

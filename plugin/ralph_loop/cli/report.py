@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> int:
     latest = records.list_loops(journal.project)[0][:1] if journal else []
     record = latest[0][0] if latest else shared.require_loop(arguments.id)
     loop = record.load()
-    page = report.of_run(loop) if loop.run and not arguments.id else report.of_loop(record)
+    page = report.of_run(loop) if loop.backlog.run and not arguments.id else report.of_loop(record)
     if arguments.output == "-":
         sys.stdout.buffer.write(page)
     else:

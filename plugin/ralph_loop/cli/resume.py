@@ -5,7 +5,8 @@ from ralph_loop.cli import driving, shared
 from ralph_loop.config.options import EXCLUSIVE
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import PauseAsked
-from ralph_loop.core.state import Loop, Status
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Status
 from ralph_loop.runtime import headless, launch, liveness
 from ralph_loop.store import records
 
@@ -19,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("resume")
     record, options = shared.require_loop(arguments.id), driving.typed_options(arguments)
-    if (loop := record.load()).task_id:
+    if (loop := record.load()).backlog.id:
         return _resume_backlog(loop, options, named=bool(arguments.id))
     if (
         loop.pausing
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> int:
     ):
         print(f"Loop {loop.id} had not paused yet, and goes on where it runs.")
         return 0
-    return driving.drive(launch.resume(record, options, headless.seat(record.load(), options)))
+    return driving.drive(launch.resume(record, options, headless.context(record.load(), options)))
 
 
 def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
@@ -40,17 +41,17 @@ def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
     from ralph_loop.store.journal import Journal
 
     entries = (journal := Journal(loop.project)).entries
-    result = results.as_it_stands(journal, loop.run, [])
+    result = results.load(journal, loop.backlog.run, [])
     left = (records.of_id(loop.project, each.loop).load() for each in entries.attempts if each.loop)
     others_wait = not named and any(each.status is not Status.CANCELLED for each in left)
     over = loop.status is Status.CANCELLED or (
         result and result.status in (Status.DONE, Status.CANCELLED)
     )
-    if (over and not others_wait and not loop.resumable) or loop.run != entries.run:
+    if (over and not others_wait and not loop.resumable) or loop.backlog.run != entries.run:
         raise Refusal(f"The run of loop {loop.id} is over. Start another with: ralph-loop tasks")
     earlier = {name: value for name, value in json.loads(entries.options).items() if name != "json"}
-    for rivals in EXCLUSIVE:
-        if options.keys() & rivals:
-            earlier = {name: earlier[name] for name in earlier if name not in rivals}
-    task_file = open_tasks(entries.last_file, loop.project, entries.shape.labels)
-    return tasks.work(loop.project, task_file, entries.shape, earlier | options)
+    for pair in EXCLUSIVE:
+        if options.keys() & pair:
+            earlier = {name: earlier[name] for name in earlier if name not in pair}
+    task_file = open_tasks(entries.last_file, loop.project, entries.run_options.labels)
+    return tasks.work(loop.project, task_file, entries.run_options, earlier | options)

@@ -19,10 +19,10 @@ def run(arguments: Namespace) -> int:
     if not 0 < len(arguments.text.strip()) <= NOTE_CHARS:
         raise Refusal(f"Say something, in up to {NOTE_CHARS:,} characters. For more, name a file.")
     record = shared.require_loop(arguments.id)
-    liveness.settled(record)
+    liveness.pause_if_dead(record)
     note = Note(os.urandom(6).hex(), arguments.text, said=True)
     loop = record.apply(Said(note))[0]
-    if note not in loop.notes:
+    if note not in loop.dialogue.notes:
         state = loop.status if loop.final else "landing its work"
         raise Refusal(f"Loop {loop.id} is {state}, so it has no next turn. Make it a new task.")
     when = "with its next turn" if loop.running else f"after ralph-loop resume {loop.id}"

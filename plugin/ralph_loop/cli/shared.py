@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Event
-from ralph_loop.core.state import HEADLESS, Loop
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import HEADLESS
 from ralph_loop.core.text import headline, printable
 from ralph_loop.git import project
 from ralph_loop.runtime import liveness
@@ -25,7 +26,7 @@ def add_id(parser: ArgumentParser) -> None:
 
 
 def choose_loop(id: str | None) -> Record | None:
-    """The loop named, else this project's live one, else its latest."""
+    """Finds the loop named, else this project's live one, else its latest."""
     if id:
         chosen, unreadable = records.list_loops(None, prefix=id.lower())
     else:
@@ -55,20 +56,24 @@ def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
         return None
     try:
         journal = Journal(project.find(os.getcwd()))
-    except RalphError:  # its loops can still be reached
+    except RalphError:  # Its loops can still be reached.
         return None
     if not (journal.live or (stopped_too and journal.entries.attempts)):
         return None
     loops = [loop for _, loop in records.list_loops(journal.project)[0]]
-    rivals = [loop for loop in loops if liveness.is_live(loop)] or loops[: not journal.live]
-    return journal if all(loop.run for loop in rivals) else None
+    candidates = [loop for loop in loops if liveness.is_live(loop)] or loops[: not journal.live]
+    return journal if all(loop.backlog.run for loop in candidates) else None
 
 
-def order(record: Record, event: Event) -> tuple[Loop, bool]:
-    """Returns the loop, and whether that ended it. Its driver sees the record, and acts on it."""
+def send(record: Record, event: Event) -> tuple[Loop, bool]:
+    """Gives a loop the user's command. Returns the loop, and whether that ended it."""
     before = record.load()
     driven = liveness.is_live(before)
     loop, effects = record.apply(event)
+    if effects:  # The driver would end the agent and the checks too, unless it is suspended.
+        from ralph_loop.system import supervisor
+
+        supervisor.sweep(loop.id)
     # A host's hook may never run again for a loop that has ended.
     if effects and not (driven and before.owner.host == HEADLESS):
         from ralph_loop.runtime import endings

@@ -5,7 +5,8 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from ralph_loop.cli import shared
-from ralph_loop.core.state import Ending, Loop, Status
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Ending, Status
 from ralph_loop.core.text import columns, duration, printable
 from ralph_loop.git import project
 from ralph_loop.runtime import liveness, notices, views
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> int:
         found = [(record, record.load())]
     else:
         found, unreadable = records.list_loops(None if arguments.all else project.find(os.getcwd()))
-    loops = [liveness.as_it_stands(loop) for _, loop in found]
+    loops = [liveness.up_to_date(loop) for _, loop in found]
     if arguments.json:
         damaged = [
             {"id": record.id, "status": Status.NEEDS_PERSON, "iteration": 0, "reason": why}
@@ -48,7 +49,11 @@ def _table(loops: list[Loop], with_project: bool) -> str:
     # On a screen, the newest must not scroll away.
     most = SCREEN_ROWS if sys.stdout.isatty() else len(loops)
     for loop in (loop for at, loop in enumerate(loops) if at < most or loop.running):
-        spent = notices.dollars(loop.spent.cost) if loop.spent.cost else duration(loop.seconds)
+        spent = (
+            notices.dollars(loop.spent.usage.cost)
+            if loop.spent.usage.cost
+            else duration(loop.spent.seconds)
+        )
         rows.append([
             loop.id,
             f"{loop.status} (gone)" if loop.ending is Ending.DRIVER_DIED else loop.status,
@@ -56,9 +61,9 @@ def _table(loops: list[Loop], with_project: bool) -> str:
             time.strftime("%b %d %H:%M", time.localtime(loop.started)),
             spent,
             loop.owner.host,
-            notices.subject(loop, 36) + f"  ({loop.project})" * with_project,
+            notices.subject(loop, 36) + (f"  ({loop.project})" if with_project else ""),
         ])  # fmt: skip
     older = len(loops) - len(rows) + 1
-    more = f"\nand {older} older. `ralph-loop clean` removes old ones." * bool(older)
+    more = f"\nand {older} older. `ralph-loop clean` removes old ones." if older else ""
     newest = notices.summary(loops[0], notices.terminal_hints(loops[0]))
     return f"{columns(rows)}{more}\n\n{newest.title}. {newest.text}"

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-from ralph_loop import plugins
 from ralph_loop.cli import install
+from ralph_loop.hosts import all_hosts
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -10,7 +10,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     project = install.scope(arguments)
-    everywhere = [host for host in plugins.hosts().values() if host.installed(project)]
+    everywhere = [host for host in all_hosts().values() if host.installed(project)]
     hosts = install.named_hosts(arguments) or everywhere
     if not hosts:
         print(f"Nothing is installed for this {'project' if project else 'user'}.")

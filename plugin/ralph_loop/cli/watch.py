@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ralph_loop.backlog import results
 from ralph_loop.cli import shared
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import headline
 from ralph_loop.git import project as projects
 from ralph_loop.runtime import liveness, notices
@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
 
     def view(height: int) -> Group:
         found, unreadable = records.list_loops(project, known)
-        loops = [liveness.as_it_stands(loop) for _, loop in found if not only or loop.id == only.id]
+        loops = [liveness.up_to_date(loop) for _, loop in found if not only or loop.id == only.id]
         damage = [line(why, "red") for why in unreadable.values()]
         return Group(*_view(project, loops, height - len(damage), with_tasks=not only), *damage)
 
@@ -63,9 +63,12 @@ def _view(project: str, loops: list[Loop], height: int, with_tasks: bool) -> lis
     ]
     for loop in running:
         parts.append(panel(loop, name=f"{loop.id}  {notices.subject(loop, 30)}"))
-        parts += [line(f"  | {headline(reply[-200:], 200)}", "dim") for reply in loop.replies[-1:]]
+        parts += [
+            line(f"  | {headline(reply[-200:], 200)}", "dim")
+            for reply in loop.dialogue.replies[-1:]
+        ]
         parts.append("")
-    stopped = [loop for loop in loops if not loop.running and not (with_tasks and loop.run)]
+    stopped = [loop for loop in loops if not loop.running and not (with_tasks and loop.backlog.run)]
     rest = [text for loop in stopped[:STOPPED_LOOPS] for text in _stopped(loop)]
     room = height - 2 - 5 * len(running) - len(rest)
     tasks = _tasks(Journal(project), loops, room) if with_tasks else []
@@ -79,7 +82,7 @@ def _stopped(loop: Loop) -> list[Text]:
 
 
 def _tasks(journal: Journal, loops: list[Loop], room: int) -> list[Text]:
-    if not (result := results.as_it_stands(journal, journal.entries.run, loops)):
+    if not (result := results.load(journal, journal.entries.run, loops)):
         return []
     # Where not all fit, those that are going on or have gone wrong come first.
     calm = {"done": 2, "skipped": 2, "open": 1, "waiting": 1}

@@ -4,13 +4,15 @@ import difflib
 import re
 from typing import NamedTuple
 
-from ralph_loop.config.options import FLAGS, OPTIONS, Kind, flag
+from ralph_loop.config.options import FLAGS, OPTIONS, Kind, Scope, flag
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import headline, mask_fences
 
 MAX_TASK_CHARS = 1_000_000
 CONTINUE = "continue"
 
+# In a task's text, a word such as --parallel is more likely another program's option.
+_FLAGS = {each: name for each, name in FLAGS.items() if OPTIONS[name].scope is not Scope.BACKLOG}
 _CLOSERS = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 _QUOTE_IT = "If it is part of the task, put the whole task in quotes."
 
@@ -103,7 +105,7 @@ def _check_whole(name: str, command: str, rest: str) -> None:
     """Cut to its first word, `python -m pytest` would pass whatever the agent did."""
     following = "".join(rest.split()[:1])
     its_flag = (
-        re.match(r"--?[A-Za-z]", following) and following.partition("=")[0].lower() not in FLAGS
+        re.match(r"--?[A-Za-z]", following) and following.partition("=")[0].lower() not in _FLAGS
     )
     if its_flag or _NEEDS_ARGUMENTS.fullmatch(command):
         raise Refusal(
@@ -149,14 +151,14 @@ def _first_option(text: str, start: int) -> int:
 def _option_name(word: re.Match[str]) -> str | None:
     """The option that a dashed word names, or None for task text. A near miss is refused."""
     dashes, stem = word[1], word[2].lower()
-    if dashes + stem in FLAGS and not word.string.startswith(":", word.end()):
-        return FLAGS[dashes + stem]
+    if dashes + stem in _FLAGS and not word.string.startswith(":", word.end()):
+        return _FLAGS[dashes + stem]
     # "-check" may well be another program's flag; "-max-iterations" is not.
     if dashes == "-" and "-" not in stem and stem != "ultrawork":
         return None
     stem = stem.replace("_", "-")
-    for known, name in FLAGS.items():
-        if not OPTIONS[name].headless_only and _resembles(stem, known[2:]):
+    for known, name in _FLAGS.items():
+        if OPTIONS[name].scope is Scope.ANYWHERE and _resembles(stem, known[2:]):
             raise Refusal(f"{dashes}{word[2]} is not an option. Did you mean {known}? {_QUOTE_IT}")
     return None
 

@@ -1,10 +1,12 @@
 """Lays typed options over the project's file, and that over the user's."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ralph_loop.config import config_file, trust
-from ralph_loop.config.options import OPTIONS, ULTRAWORK_ITERATIONS, flag
+from ralph_loop.config.options import OPTIONS, ULTRAWORK_ITERATIONS, Scope, flag, names_in
 from ralph_loop.config.values import checked
+from ralph_loop.core.backlog import RunOptions, stages_for
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import Settings, Strategy
 from ralph_loop.system import paths
@@ -15,17 +17,21 @@ class LoopKind(NamedTuple):
 
     defaults: Settings
     options: frozenset[str]
-    elsewhere: str = ""  # what to say of any other option
+    elsewhere: str = ""  # This is said of any other option.
 
 
 IN_HOST = LoopKind(
     Settings(),
-    frozenset(name for name, option in OPTIONS.items() if not option.headless_only),
+    names_in(Scope.ANYWHERE),
     "is for loops run from a terminal. Leave it out, or, if it is part of the task, "
     "put the whole task in quotes.",
 )
-HEADLESS = LoopKind(Settings(strategy=Strategy.RESET), frozenset(OPTIONS))
-BACKLOG = LoopKind(Settings(strategy=Strategy.RESET, max_iterations=10), frozenset(OPTIONS))
+HEADLESS = LoopKind(
+    Settings(strategy=Strategy.RESET),
+    names_in(Scope.ANYWHERE, Scope.TERMINAL),
+    "is an option of `ralph-loop tasks`. Leave it out.",
+)
+BACKLOG = HEADLESS._replace(defaults=HEADLESS.defaults._replace(max_iterations=10))
 AT_INTERVALS = LoopKind(
     Settings(strategy=Strategy.RESET, max_iterations=0, stall_limit=0),
     HEADLESS.options - IN_HOST.options
@@ -41,30 +47,61 @@ def for_start(
     kind: LoopKind = IN_HOST,
     from_task_file: dict[str, object] | None = None,
 ) -> tuple[Settings, list[str]]:
-    """A new loop's settings, and what the user should be told about them."""
+    """Returns a new loop's settings, and what the user should be told about them."""
+    # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
+    wanted = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
+    values, warnings = layered(project, _typed(typed, kind), wanted, from_task_file)
+    if values.get("ultrawork") and kind is not BACKLOG:
+        values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
+    return kind.defaults._replace(**values), warnings
+
+
+def for_run(project: str, typed: dict[str, object], from_github: bool, runs: bool) -> RunOptions:
+    """Returns the options of a whole backlog run. A mere listing needs no approval."""
+    values = checked(typed)
+    if runs or from_github:
+        values = layered(project, values, names_in(Scope.BACKLOG) if runs else {"label"})[0]
+    pull_requests, setup = values.get("pr", False), values.get("setup", "")
+    if typed.get("no_merge") and not pull_requests:
+        raise Refusal("--no-merge leaves pull requests open, and there are none without --pr.")
+    if typed.get("label") and not from_github:
+        raise Refusal("--label picks issues. Write: ralph-loop tasks github --label L")
+    return RunOptions(
+        only=values.get("only"),
+        max_turns=values.get("max_turns", 0),
+        parallel=values.get("parallel", 1 if pull_requests or setup else 0),
+        setup=setup,
+        stages=stages_for(
+            values.get("stages", ()), pull_requests, merge=not values.get("no_merge")
+        ),
+        labels=values.get("label", ()) if from_github else (),
+    )
+
+
+def layered(
+    project: str,
+    typed: dict[str, Any],
+    wanted: Collection[str],
+    from_task_file: dict[str, object] | None = None,
+) -> tuple[dict[str, Any], list[str]]:
+    """Adds the `wanted` options from the config files to those typed. Also returns warnings."""
     user_file, project_file = paths.user_config(), paths.project_config(project)
     shared = config_file.read(project_file)
     withheld = [name for name in shared if name in OPTIONS and OPTIONS[name].user_only]
     allowed = checked({name: shared[name] for name in shared if name not in withheld}, project_file)
     allowed |= checked(from_task_file or {}, "The task file's runner")
     stored = checked(config_file.read(user_file), user_file) | allowed
-    nearest = _typed(typed, kind)
-    # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
-    from_files = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
-    in_force = {name: stored[name] for name in stored if name in from_files and name not in nearest}
+    in_force = {name: stored[name] for name in stored if name in wanted and name not in typed}
     trust.require(project, trust.commands_in({k: v for k, v in in_force.items() if k in allowed}))
-    values = _without_others(in_force, stored, nearest) | nearest
-    if values.get("ultrawork") and kind is not BACKLOG:
-        values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
     warnings = [
         f"{name} is never read from a project's file. Type {flag(name)} if you want it."
         for name in withheld
     ]
-    return kind.defaults._replace(**values), warnings
+    return _without_others(in_force, stored, typed) | typed, warnings
 
 
 def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
-    """Files are not read again: the agent may have changed them."""
+    """Lays typed options over a loop's own. No file is read: the agent may have edited it."""
     values = _typed(typed, kind)
     earlier = settings._replace(json=False)._asdict()
     return Settings(**_without_others(earlier, earlier, values) | values)
@@ -73,7 +110,7 @@ def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> 
 def _without_others(
     values: dict[str, Any], stored: dict[str, Any], typed: dict[str, Any]
 ) -> dict[str, Any]:
-    """A model or an argument that was set for one agent is not passed to another."""
+    """Drops a model or an argument that was set for another agent than the one typed."""
     own = {"agent": ("model", "agent_arg"), "oracle": ("oracle_model",)}
     replaced = [
         role

@@ -1,9 +1,10 @@
 """Every option: one name for slash commands, the command line and config files."""
 
-from enum import Enum
+from enum import Enum, auto
 from typing import NamedTuple
 
 ULTRAWORK_ITERATIONS = 500
+MAX_PARALLEL = 64
 
 
 class Kind(Enum):
@@ -20,19 +21,34 @@ class Kind(Enum):
     PROMISE = "TEXT", "up to 100 characters without < or >, and not BLOCKED"
     STRATEGY = "continue|reset|auto", "continue, reset or auto"
     COMMAND = "CMD", "a command"
+    SLOTS = "N", f"a number from 1 to {MAX_PARALLEL}"
+    STAGES = "LIST", "all, or some of plan,audit,review"
+    TEXT = "TEXT", "some text"
 
     def __init__(self, placeholder: str, description: str) -> None:
         self.placeholder = placeholder
         self.description = description
 
 
+class Scope(Enum):
+    ANYWHERE = auto()
+    TERMINAL = auto()
+    BACKLOG = auto()  # It is an option of a whole run of `tasks`.
+
+
 class Option(NamedTuple):
     kind: Kind
     help: str
+    scope: Scope = Scope.ANYWHERE
     repeats: bool = False
-    user_only: bool = False  # never read from a project's file
-    headless_only: bool = False
+    user_only: bool = False  # It is never read from a project's file.
+    uses_login: bool = False  # It acts in the user's name, outside this computer.
     implies_ultrawork: bool = False
+
+    @property
+    def needs_approval(self) -> bool:
+        """Whether a project's file may set it only with the user's approval."""
+        return self.kind is Kind.COMMAND or self.uses_login
 
 
 def _oracle(kind: Kind, help: str) -> Option:
@@ -40,7 +56,11 @@ def _oracle(kind: Kind, help: str) -> Option:
 
 
 def _headless(kind: Kind, help: str, **traits: bool) -> Option:
-    return Option(kind, help, headless_only=True, **traits)
+    return Option(kind, help, Scope.TERMINAL, **traits)
+
+
+def _backlog(kind: Kind, help: str, **traits: bool) -> Option:
+    return Option(kind, help, Scope.BACKLOG, **traits)
 
 
 OPTIONS = {
@@ -74,6 +94,14 @@ OPTIONS = {
     "idle_timeout": _headless(Kind.DURATION, "most silence from the agent (20m)"),
     "turn_timeout": _headless(Kind.DURATION, "most time for one turn"),
     "json": _headless(Kind.SWITCH, "JSON Lines on stdout; text for people on stderr"),
+    "label": _backlog(Kind.TEXT, "with github: the issues with this label", repeats=True),
+    "only": _backlog(Kind.TEXT, "work on the task with this id alone"),
+    "max_turns": _backlog(Kind.COUNT_OR_OFF, "most turns in the whole run"),
+    "parallel": _backlog(Kind.SLOTS, "tasks at a time, each in its own git worktree"),
+    "setup": _backlog(Kind.COMMAND, "prepares each new worktree, as `npm ci` would"),
+    "stages": _backlog(Kind.STAGES, "stages to add: all, or some of plan,audit,review"),
+    "pr": _backlog(Kind.SWITCH, "land each task through a reviewed pull request", uses_login=True),
+    "no_merge": _backlog(Kind.SWITCH, "with --pr: leave the pull requests open"),
 }
 
 # Two ways to say one thing. Setting either displaces the other.
@@ -82,6 +110,10 @@ EXCLUSIVE = (("agent", "agent_command"), ("oracle", "oracle_command"))
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def names_in(*scopes: Scope) -> frozenset[str]:
+    return frozenset(name for name, option in OPTIONS.items() if option.scope in scopes)
 
 
 FLAGS = {flag(name): name for name in OPTIONS} | {"--tool": "agent"}

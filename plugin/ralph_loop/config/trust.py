@@ -1,17 +1,13 @@
-"""Which commands from a project's files the user has approved, by their exact text."""
+"""Refuses the commands in a project's files until the user has approved them."""
 
-import hashlib
 import json
-import os
 
 from ralph_loop.config.options import OPTIONS, Kind
 from ralph_loop.core.errors import Refusal
-from ralph_loop.store import records
-from ralph_loop.system import files, paths
+from ralph_loop.store import approvals
+from ralph_loop.store.approvals import Approval
 
-FORMAT = 1
-
-Command = tuple[str, str]  # the option, and the text that would run
+Command = tuple[str, str]  # It is an option, and the text that would run.
 
 
 class Untrusted(Refusal):
@@ -26,9 +22,9 @@ class Untrusted(Refusal):
 
 def commands_in(values: dict[str, object]) -> list[Command]:
     return [
-        (name, str(text).strip())
+        (name, str(text).strip() if OPTIONS[name].kind is Kind.COMMAND else "true")
         for name, value in values.items()
-        if name in OPTIONS and OPTIONS[name].kind is Kind.COMMAND and value
+        if name in OPTIONS and OPTIONS[name].needs_approval and value
         for text in (value if isinstance(value, list | tuple) else [value])
     ]
 
@@ -39,7 +35,7 @@ def show(commands: list[Command]) -> str:
 
 
 def unapproved(project: str, commands: list[Command]) -> list[Command]:
-    return [command for command in commands if not os.path.exists(_approval(project, command))]
+    return [each for each in commands if not approvals.exists(Approval(project, *each))]
 
 
 def require(project: str, commands: list[Command]) -> None:
@@ -48,12 +44,5 @@ def require(project: str, commands: list[Command]) -> None:
 
 
 def approve(project: str, commands: list[Command]) -> None:
-    records.private_folder("trust")
-    for option, text in commands:
-        approval = {"format": FORMAT, "project": project, "option": option, "command": text}
-        files.replace_text(_approval(project, (option, text)), json.dumps(approval))
-
-
-def _approval(project: str, command: Command) -> str:
-    name = hashlib.sha256(json.dumps([project, *command]).encode()).hexdigest()
-    return os.path.join(paths.records(), "trust", f"{name}.json")
+    for command in commands:
+        approvals.add(Approval(project, *command))

@@ -1,6 +1,7 @@
 """Checks options' values, whether typed or from a file."""
 
 import difflib
+import re
 from functools import cache
 from typing import Annotated, Any
 
@@ -14,10 +15,11 @@ from pydantic import (
 )
 
 from ralph_loop.config.config_file import KEYWORDS
-from ralph_loop.config.options import EXCLUSIVE, OPTIONS, Kind, flag
+from ralph_loop.config.options import EXCLUSIVE, MAX_PARALLEL, OPTIONS, Kind, flag
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import Strategy
+from ralph_loop.core.state import Stage
 from ralph_loop.core.text import headline, seconds
 
 _MOST = 10**15
@@ -42,6 +44,15 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _stages(value: object) -> list[str]:
+    words = re.findall(
+        r"[^\s,]+", " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    )
+    return [
+        stage for word in map(str.lower, words) for stage in (Stage if word == "all" else [word])
+    ]
+
+
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$")]
 _TYPES: dict[Kind, Any] = {
     Kind.SWITCH: bool,
@@ -55,6 +66,9 @@ _TYPES: dict[Kind, Any] = {
         str, StringConstraints(strip_whitespace=True, pattern=r"^[^-\x00][^\x00]*$")
     ],
     Kind.GLOB: _Text,
+    Kind.TEXT: Annotated[_Text, Field(coerce_numbers_to_str=True)],
+    Kind.SLOTS: Annotated[int, Field(ge=1, le=MAX_PARALLEL), BeforeValidator(_no_switch)],
+    Kind.STAGES: Annotated[tuple[Stage, ...], BeforeValidator(_stages)],
     Kind.ARGUMENT: Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
     Kind.COMMAND: _Text,
     Kind.PROMISE: Annotated[
@@ -66,12 +80,14 @@ _Words = list[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")]]
 
 
 def checked(values: dict[str, object], path: str | None = None) -> dict[str, Any]:
-    """`values` as `Settings` holds them. They come from the file at `path`, or were typed."""
+    """Returns `values` in their proper types. They come from the file at `path`, or were typed."""
     options = {}
     for name, value in values.items():
         label = f"{path}: {name}" if path else flag(name)
         if name == KEYWORDS:
             _check(TypeAdapter(_Words), value, label, 'a list of words, such as ["ulw"] or []')
+        elif (name, value) == ("setup", ""):  # This turns off a config file's.
+            options[name] = value
         elif name not in OPTIONS:
             closest = difflib.get_close_matches(name, [*OPTIONS, KEYWORDS], n=1)
             mend = f"Did you mean {closest[0]}?" if closest else "Remove it."

@@ -6,9 +6,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.named_files import NamedFiles
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Ending, Loop, Stage, Usage
+from ralph_loop.core.state import Ending, Stage, Usage
 
 ATTEMPTS = 2
 DEFAULT_STAGES = (Stage.IMPLEMENT, Stage.VERIFY, Stage.COMMIT, Stage.MERGE)
@@ -23,22 +24,22 @@ class TaskStatus(StrEnum):
 
 class Task(NamedTuple):
     id: str
-    key: str  # stays the same when other tasks come and go, which an id by position does not
+    key: str  # Unlike an id by position, this stays the same when other tasks come and go.
     title: str
     status: TaskStatus
-    marks: dict[str, str]  # the status exactly as the file writes it
+    marks: dict[str, str]  # This is the status exactly as the file writes it.
     description: str = ""
     criteria: tuple[str, ...] = ()
-    priority: float = float("inf")  # lowest first
+    priority: float = float("inf")  # The lowest comes first.
     depends_on: tuple[str, ...] = ()
 
 
 class RunOptions(NamedTuple):
-    """How a run goes about its tasks."""
+    """The options of a whole backlog run, as opposed to those of each task's loop."""
 
     only: str | None = None
     max_turns: int = 0
-    parallel: int = 0  # worktrees at a time; with none, tasks run in the user's own checkout
+    parallel: int = 0  # This many worktrees are used. With none, tasks run in the user's checkout.
     setup: str = ""
     stages: tuple[Stage, ...] = DEFAULT_STAGES
     labels: tuple[str, ...] = ()
@@ -49,10 +50,10 @@ class RunOptions(NamedTuple):
 
 
 class Outcome(StrEnum):
-    """Of one attempt at a task."""
+    """How one attempt at a task ended."""
 
     DONE = auto()
-    PROPOSED = auto()  # its pull request is left open, as asked
+    PROPOSED = auto()  # Its pull request is left open, as the user asked.
     HELD = auto()
     FAILED = auto()
     CONFLICT = auto()
@@ -60,33 +61,26 @@ class Outcome(StrEnum):
     VANISHED = auto()
 
 
-class Spending(NamedTuple):
+class RunSpending(NamedTuple):
     turns: int = 0
     seconds: float = 0
     usage: Usage = Usage()
 
-    def plus(self, more: "Spending") -> "Spending":
+    def plus(self, more: "RunSpending") -> "RunSpending":
         usage = self.usage.plus(more.usage)
-        return Spending(self.turns + more.turns, self.seconds + more.seconds, usage)
+        return RunSpending(self.turns + more.turns, self.seconds + more.seconds, usage)
 
 
-def stages_for(listed: str, pull_requests: bool, merge: bool) -> tuple[Stage, ...]:
-    """The default stages and those `listed`. Only what was reviewed is merged on GitHub."""
-    chosen = set(DEFAULT_STAGES)
-    for word in listed.lower().replace(",", " ").split():
-        if word not in ("all", *Stage):
-            raise Refusal(
-                f"{word} is not a stage. Give --stages all, or some of: {','.join(Stage)}"
-            )
-        chosen.update(Stage if word == "all" else [Stage(word)])
-    chosen.discard(Stage.CI)
+def stages_for(added: Collection[Stage], pull_requests: bool, merge: bool) -> tuple[Stage, ...]:
+    """Returns the default stages and those added. Only reviewed work is merged on GitHub."""
+    chosen = {*DEFAULT_STAGES, *added} - {Stage.CI}
     if pull_requests:
         chosen = chosen | {Stage.CI, Stage.REVIEW} if merge else chosen - {Stage.MERGE} | {Stage.CI}
     return tuple(stage for stage in Stage if stage in chosen)
 
 
-def run_limit_reached(spending: Spending, settings: Settings, max_turns: int) -> str | None:
-    """The option, if any, whose limit on the whole run forbids another turn."""
+def run_limit_reached(spending: RunSpending, settings: Settings, max_turns: int) -> str | None:
+    """Returns the option, if any, whose limit on the whole run forbids another turn."""
     limits = [
         ("--max-turns", max_turns, spending.turns),
         ("--max-time", settings.max_time, spending.seconds),
@@ -107,12 +101,12 @@ _OUTCOMES = {
     Ending.TESTS_CHANGED: Outcome.FAILED,
     Ending.NOT_COMMITTED: Outcome.FAILED,
 }
-_LAST_WORDS = {Outcome.DONE, Outcome.PROPOSED, Outcome.HELD}
+_NEVER_RETRIED = {Outcome.DONE, Outcome.PROPOSED, Outcome.HELD}
 
 
 def outcome_of(loop: Loop) -> Outcome | None:
-    """None if the trouble is not the task's, so that the whole run stops."""
-    if loop.ending is Ending.DONE and Stage.MERGE not in loop.stages:
+    """Returns None if the loop stopped for a reason outside the task, which stops the whole run."""
+    if loop.ending is Ending.DONE and Stage.MERGE not in loop.backlog.stages:
         return Outcome.PROPOSED
     return _OUTCOMES.get(loop.ending) if loop.ending else None
 
@@ -127,22 +121,21 @@ def next_task(
     only: str | None = None,
     running: Collection[Task] = (),
 ) -> Task | None:
-    """By dependency, priority and file order. A retry comes at once; a blocked task, last."""
+    """Picks by dependency, priority and file order. A retry comes first, a blocked task last."""
     done = {task.id for task in tasks if task.status is TaskStatus.DONE}
     busy = {task.key for task in running}
 
     def ready(task: Task) -> bool:
         earlier = tried.get(task.key, ())
-        spent = any(each in _LAST_WORDS or earlier.count(each) >= ATTEMPTS for each in earlier)
-        spent = spent or Outcome.CONFLICT in earlier[:-1]  # it has had its one redo
+        spent = any(each in _NEVER_RETRIED or earlier.count(each) >= ATTEMPTS for each in earlier)
+        spent = spent or Outcome.CONFLICT in earlier[:-1]  # It has had its one redo.
         wanted = task.status is TaskStatus.OPEN and only in (None, task.key)
         return wanted and not spent and task.key not in busy and done.issuperset(task.depends_on)
 
     def order(task: Task) -> tuple[int, float]:
         last = next(reversed(tried.get(task.key, ())), None)
-        return {Outcome.FAILED: 0, Outcome.CONFLICT: 0, Outcome.BLOCKED: 2, None: 1}.get(
-            last, 1
-        ), task.priority
+        retry = last in (Outcome.FAILED, Outcome.CONFLICT)
+        return 0 if retry else 2 if last is Outcome.BLOCKED else 1, task.priority
 
     queue = sorted(filter(ready, tasks), key=order)
     if any(task.depends_on for task in tasks):
@@ -151,7 +144,7 @@ def next_task(
 
 
 def first_without_shared_files(queue: Sequence[Task], running: Collection[Task]) -> Task | None:
-    """The first task that names no file of one that is running, or that is ahead of it."""
+    """Returns the first task that names no file which a running or an earlier task names."""
     taken = NamedFiles()
     for task in running:
         taken.add(_text(task))
@@ -172,7 +165,7 @@ def check(tasks: Sequence[Task]) -> None:
     waiting = {task.id: task.depends_on for task in tasks if task.status is TaskStatus.OPEN}
     for id, needs in waiting.items():
         for unknown in (need for need in needs if need not in ids):
-            raise Refusal(f"{id} depends on {unknown}, which is no task's id. Mend or remove that.")
+            raise Refusal(f"{id} depends on {unknown}, which is no task's id. Fix or remove that.")
     try:
         TopologicalSorter(waiting).prepare()
     except CycleError as error:

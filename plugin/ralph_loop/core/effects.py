@@ -1,7 +1,9 @@
-"""What a loop asks to have done."""
+"""What a loop asks its driver to do."""
 
 from enum import StrEnum, auto
-from typing import NamedTuple
+
+from ralph_loop.core.state import Stage
+from ralph_loop.core.variant import Variant
 
 
 class NoticeKind(StrEnum):
@@ -14,27 +16,37 @@ class NoticeKind(StrEnum):
     ENDED = auto()
 
 
-class Announce(NamedTuple):
-    news: NoticeKind
+class Announce(Variant):
+    kind: NoticeKind
 
 
-class Prompt(NamedTuple):
+class Prompt(Variant):
     """Give the agent a turn."""
 
-    briefing: bool = False  # it has not seen, or no longer remembers, the earlier turns
-    fresh: bool = False  # in a new conversation
+    briefing: bool = False  # It has not seen the earlier turns, or no longer remembers them.
+    fresh: bool = False  # The turn begins a new conversation.
 
 
-class Verify(NamedTuple):
+class Verify(Variant):
     verifier: str
 
 
-class Wait(NamedTuple):
-    """Report back at the loop's `waiting_until`."""
+class RunStage(Variant):
+    """Carry out a backlog task's plan, audit, commit, ci or merge stage."""
+
+    stage: Stage
 
 
-class Halt(NamedTuple):
+class Inherit(Variant):
+    """Report the work that an earlier run left, in place of the first turn."""
+
+
+class Wait(Variant):
+    """Report back when the loop's wait is over."""
+
+
+class Halt(Variant):
     """Stop the turn in flight."""
 
 
-Effect = Announce | Prompt | Verify | Wait | Halt
+Effect = Announce | Prompt | Verify | RunStage | Inherit | Wait | Halt

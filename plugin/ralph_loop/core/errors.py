@@ -1,4 +1,4 @@
-"""Errors meant for people. Each message names the cause and the mend."""
+"""Errors meant for people. Each message names the cause and the fix."""
 
 
 class RalphError(Exception):
@@ -13,7 +13,12 @@ class Refusal(RalphError):
     exit_status = 2
 
 
-def explain(error: Exception) -> str:
-    """Never by `repr`, which for some errors holds a whole file."""
-    expected = isinstance(error, RalphError | OSError)
-    return str(error) if expected else f"Unexpected {type(error).__name__}: {error}"
+class CannotStart(RalphError):
+    """A program could not be started."""
+
+
+class Aborted(RalphError):
+    """Work was cut short, because its result is no longer needed."""
+
+    def __init__(self) -> None:
+        super().__init__("It is no longer needed.")

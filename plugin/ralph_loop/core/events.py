@@ -3,141 +3,148 @@
 An event with a `ticket` reports on one step, and counts only while the loop is still at that step.
 """
 
-from typing import NamedTuple
-
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Ending, Failure, Finding, Note, Owner, Usage
+from ralph_loop.core.state import Ending, Failure, Finding, Note, Owner, StageResult, Usage
+from ralph_loop.core.variant import Variant
 
 
-class Started(NamedTuple):
+class Started(Variant):
     pass
 
 
-class Resumed(NamedTuple):
+class Resumed(Variant):
     ticket: int
     owner: Owner
     settings: Settings
     verifiers: tuple[str, ...]
-    tree: str
+    fingerprint: str
     last_turn: str
     has_oracle: bool = True
 
 
-class UserSpoke(NamedTuple):
+class UserSpoke(Variant):
+    """The user typed a message in the conversation, where the agent sees it."""
+
     note: Note
     details: dict[str, str]
 
 
-class Said(NamedTuple):
-    """From a terminal. Unlike a message in the conversation, the agent has not seen it."""
+class Said(Variant):
+    """The user added to the task with `say`. The agent has not seen it yet."""
 
     note: Note
 
 
-class PauseAsked(NamedTuple):
-    why: str = "Paused by the user."  # nothing takes the request back
+class PauseAsked(Variant):
+    why: str = "Paused by the user."  # An empty reason takes the request back.
 
 
-class Landed(NamedTuple):
+class Landed(Variant):
     """A task's work is on its target branch. It counts even if the loop was stopped meanwhile."""
 
     detail: str
 
 
-class Cancelled(NamedTuple):
+class Cancelled(Variant):
     detail: str = ""
 
 
-class Spent(NamedTuple):
-    bill: str  # an id, so that it is paid once
+class Spent(Variant):
+    bill: str  # Identifies the model call, so that it is counted once.
     usage: Usage
-    more_to_come: bool = False  # the agent is about to call its model again
+    more_to_come: bool = False  # The agent is about to call its model again.
 
 
-class TimePassed(NamedTuple):
+class TimePassed(Variant):
     pass
 
 
-class TurnEnded(NamedTuple):
+class TurnEnded(Variant):
     ticket: int
     turn: str
     reply: str
-    tree: str
+    fingerprint: str
     context_tokens: int = 0
 
 
-class Failed(NamedTuple):
+class Failed(Variant):
     ticket: int
     failure: Failure
     last_turn: str
 
 
-class Waited(NamedTuple):
+class Waited(Variant):
     ticket: int
 
 
-class StepLost(NamedTuple):
+class StepLost(Variant):
     """The step will never report, as when a compaction cuts a turn short. It is done again."""
 
     ticket: int
     last_turn: str
 
 
-class Overflowed(NamedTuple):
+class Overflowed(Variant):
     """The model refused the conversation as too long."""
 
     ticket: int
 
 
-class Moved(NamedTuple):
+class Moved(Variant):
     """The turn takes place in a new conversation."""
 
     ticket: int
     conversation: str
 
 
-class Judged(NamedTuple):
+class Judged(Variant):
     ticket: int
     finding: Finding
-    tree: str
+    fingerprint: str
 
 
-class Planned(NamedTuple):
+class Planned(Variant):
     ticket: int
     plan: str
 
 
-class Inherited(NamedTuple):
+class Inherited(Variant):
     """Work that an earlier run proved, but could not land, stands in for the first turn."""
 
     ticket: int
-    tree: str
+    fingerprint: str
 
 
-class FollowUp(NamedTuple):
-    """A stage has more for the agent to do: an audit, or a mend for a git hook or for CI."""
+class StagePassed(Variant):
+    ticket: int
+    result: StageResult
+    fingerprint: str
+
+
+class FollowUp(Variant):
+    """A stage has more for the agent to do: an audit, or a fix for a git hook or for CI."""
 
     ticket: int
-    finding: Finding
-    tree: str
+    result: StageResult
+    fingerprint: str
 
 
-class Altered(NamedTuple):
+class Altered(Variant):
     """A stage changed files that were already verified."""
 
     ticket: int
-    finding: Finding
-    tree: str
+    result: StageResult
+    fingerprint: str
 
 
-class Interrupted(NamedTuple):
+class Interrupted(Variant):
     ticket: int
     detail: str
     ending: Ending = Ending.INTERRUPTED
 
 
-StageReport = Planned | Inherited | FollowUp | Altered
+StageReport = Planned | Inherited | StagePassed | FollowUp | Altered
 TurnReport = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved
 Report = TurnReport | StageReport | Judged | Interrupted
-Order = UserSpoke | Said | PauseAsked | Cancelled
-Event = Started | Resumed | Spent | TimePassed | Landed | Order | Report
+UserCommand = UserSpoke | Said | PauseAsked | Cancelled
+Event = Started | Resumed | Spent | TimePassed | Landed | UserCommand | Report

@@ -1,7 +1,7 @@
 """The transition function: every decision on whether a loop goes on or ends starts here."""
 
 from ralph_loop.core import claims, promise, retries, stages, user_commands
-from ralph_loop.core.effects import Announce, NoticeKind, Prompt
+from ralph_loop.core.effects import NoticeKind, Prompt
 from ralph_loop.core.events import (
     Event,
     Failed,
@@ -9,7 +9,6 @@ from ralph_loop.core.events import (
     Judged,
     Landed,
     Moved,
-    Order,
     Overflowed,
     Report,
     Resumed,
@@ -19,9 +18,11 @@ from ralph_loop.core.events import (
     StepLost,
     TimePassed,
     TurnEnded,
+    UserCommand,
     Waited,
 )
-from ralph_loop.core.state import Ending, Loop, Now, Phase, Usage
+from ralph_loop.core.loop import Loop, Retries
+from ralph_loop.core.state import Ending, Now, Phase, Usage
 from ralph_loop.core.text import clip
 from ralph_loop.core.transitions import (
     Step,
@@ -29,8 +30,9 @@ from ralph_loop.core.transitions import (
     announce,
     begin_iteration,
     end,
-    go_on,
-    see,
+    next_turn,
+    with_files,
+    with_stall_reset,
     work,
 )
 
@@ -46,65 +48,74 @@ def step(loop: Loop, event: Event, now: Now) -> Step:
     """Returns the loop after `event` and what to do next. A late or repeated event does nothing."""
     if loop.final:
         return loop, []
-    # Nobody knows how long a deserted loop went on after its last step.
-    deserted = isinstance(event, Interrupted) and event.ending is Ending.DRIVER_DIED
-    ran = loop.running and loop.iteration and not deserted
-    seconds = loop.seconds + (max(0, now.awake - loop.seconds_as_of) if ran else 0)
-    return _take(loop._replace(seconds=seconds, seconds_as_of=now.awake), event, now) or (loop, [])
+    # Nobody knows how long a driver that died went on after its last step.
+    driver_died = isinstance(event, Interrupted) and event.ending is Ending.DRIVER_DIED
+    ran = loop.running and loop.iteration and not driver_died
+    seconds = loop.spent.seconds + (max(0, now.awake - loop.spent.as_of) if ran else 0)
+    timed = loop._replace(spent=loop.spent._replace(seconds=seconds, as_of=now.awake))
+    return _on_event(timed, event, now) or (loop, [])
 
 
-def _take(loop: Loop, event: Event, now: Now) -> Step | None:
+def _on_event(loop: Loop, event: Event, now: Now) -> Step | None:
     match event:
-        case _ if isinstance(event, Order):
-            return user_commands.take(loop, event)
+        case _ if isinstance(event, UserCommand):
+            return user_commands.on_command(loop, event)
         case Landed() if stages.is_landing(loop):
-            return stages.take_landing(loop, event, now)
+            return stages.on_landed(loop, event, now)
         case Started() if loop.running and not loop.iteration:
-            loop = loop._replace(started=now.wall, iteration=1, iteration_started=now.wall)
-            loop = advance(see(loop, loop.start_tree), Phase.WORKING)
-            return loop, [Announce(NoticeKind.STARTED), Prompt(briefing=True)]
+            return _start(loop, now)
         case Resumed() if loop.resumable and event.ticket == loop.ticket:
             return _resume(loop, event, now)
-        case Spent() if event.bill not in loop.bills:
-            return _pay(loop, event)
-        case TimePassed() if loop.running and 0 < loop.settings.max_time <= loop.seconds:
+        case Spent() if event.bill not in loop.spent.bills:
+            return _count(loop, event)
+        case TimePassed() if loop.running and 0 < loop.settings.max_time <= loop.spent.seconds:
             return end(loop, Ending.MAX_TIME, halt=True)
         case _ if isinstance(event, Report) and loop.running and event.ticket == loop.ticket:
-            return _take_report(loop, event, now)
+            return _on_report(loop, event, now)
     return None
 
 
-def _take_report(loop: Loop, event: Report, now: Now) -> Step | None:
+def _on_report(loop: Loop, event: Report, now: Now) -> Step | None:
     match loop.phase, event:
         case _, Interrupted():
             return end(loop, event.ending, event.detail)
-        case _ if loop.waiting_until:
-            return _next_step(loop, now) if isinstance(event, Waited) else None
+        case _ if loop.waiting:
+            return _continue(loop, now) if isinstance(event, Waited) else None
         case _ if isinstance(event, StageReport):
-            return stages.take_report(loop, event, now)
+            return stages.on_report(loop, event, now)
         case _, StepLost():
-            return _next_step(loop._replace(last_turn=event.last_turn), now)
+            return _continue(_with_last_turn(loop, event.last_turn), now)
         case _, Failed():
-            return retries.take_failure(
-                loop._replace(last_turn=event.last_turn), event.failure, now
-            )
-        case Phase.WORKING, TurnEnded() if event.turn != loop.last_turn:
-            return _read_turn(loop, event, now)
+            return retries.on_failure(_with_last_turn(loop, event.last_turn), event.failure, now)
+        case Phase.WORKING, TurnEnded() if event.turn != loop.dialogue.last_turn:
+            return _read_turn(_with_turn(loop, event), event.reply, now)
         case Phase.WORKING, Moved() if event.conversation != loop.owner.conversation:
-            owner = loop.owner._replace(conversation=event.conversation)
-            return loop._replace(owner=owner, context_tokens=0, spent_in_conversation=Usage()), []
-        case Phase.WORKING, Overflowed() if loop.overflows + 1 < MAX_OVERFLOWS:
-            return advance(loop, Phase.WORKING)._replace(overflows=loop.overflows + 1), []
+            return loop._replace(
+                owner=loop.owner._replace(conversation=event.conversation),
+                dialogue=loop.dialogue._replace(context_tokens=0),
+                spent=loop.spent._replace(in_conversation=Usage()),
+            ), []
+        case Phase.WORKING, Overflowed() if loop.retries.overflows + 1 < MAX_OVERFLOWS:
+            counts = loop.retries._replace(overflows=loop.retries.overflows + 1)
+            return advance(loop, Phase.WORKING)._replace(retries=counts), []
         case Phase.WORKING, Overflowed():
             detail = f"The context overflowed {MAX_OVERFLOWS} times in one turn."
             return end(loop, Ending.INTERRUPTED, detail, halt=True)
         case Phase.VERIFYING, Judged() if event.finding.verifier == loop.next_verifier:
-            return claims.take_judgement(loop, event, now)
+            return claims.on_finding(loop, event, now)
     return None
 
 
-def _next_step(loop: Loop, now: Now) -> Step:
-    """Takes the loop up from its phase, after a wait, a lost step or a stop."""
+def _start(loop: Loop, now: Now) -> Step:
+    loop = loop._replace(started=now.wall, iteration=1, iteration_started=now.wall)
+    loop, effects = work(with_files(loop, loop.progress.start))
+    # The first turn stays in the conversation that the loop was started in.
+    effects = [Prompt(briefing=True) if isinstance(each, Prompt) else each for each in effects]
+    return announce(NoticeKind.STARTED, (loop, effects))
+
+
+def _continue(loop: Loop, now: Now) -> Step:
+    """Goes on from the loop's phase, after a wait, a lost step or a stop."""
     if loop.phase is Phase.VERIFYING:
         return claims.verify(loop, now)
     if limit := loop.limit_reached:
@@ -114,66 +125,76 @@ def _next_step(loop: Loop, now: Now) -> Step:
     return begin_iteration(loop, now, briefing=True)
 
 
-def _read_turn(loop: Loop, turn: TurnEnded, now: Now) -> Step:
-    sent = [loop.task, *(note.text for note in loop.notes)]
-    reading = promise.read(turn.reply, loop.settings.completion_promise, promise.BLOCKED, sent)
-    if loop.task_id and not reading.yes:  # the word that older backlog prompts teach
-        reading = reading._replace(
-            yes=promise.read(turn.reply, "COMPLETE", promise.BLOCKED, sent).yes
-        )
-    loop = see(loop, turn.tree)._replace(
-        phase=Phase.BETWEEN_TURNS,
-        last_turn=turn.turn,
-        replies=(*loop.replies, turn.reply[-REPLY_CHARS:])[-KEPT_REPLIES:],
-        misplaced_promise=reading.mentioned and not reading.yes,
-        context_tokens=turn.context_tokens,
-        stalled_turns=loop.stalled_turns + 1 if turn.tree in loop.seen_trees else 0,
-        overflows=0,
-        failed_attempts=0,
-        limit_waits=0,
-        findings=(),
-        asked_twice=False,
-    )
-    if loop.interval:
-        stop = promise.says_stop(turn.reply, sent) and not loop.unheard
-        return end(loop, Ending.DONE) if stop else retries.await_next_run(loop, now)
-    if reading.no and not loop.unheard:
-        return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
-    return claims.verify(loop, now) if reading.yes else go_on(loop, now)
+def _with_last_turn(loop: Loop, turn: str) -> Loop:
+    return loop._replace(dialogue=loop.dialogue._replace(last_turn=turn))
 
 
-def _pay(loop: Loop, event: Spent) -> Step:
+def _with_turn(loop: Loop, turn: TurnEnded) -> Loop:
+    progress, dialogue = loop.progress, loop.dialogue
+    stalled = progress.stalled_turns + 1 if turn.fingerprint in progress.seen else 0
+    replies = (*dialogue.replies, turn.reply[-REPLY_CHARS:])[-KEPT_REPLIES:]
     loop = loop._replace(
-        spent=loop.spent.plus(event.usage), bills=(*loop.bills, event.bill)[-KEPT_BILLS:]
+        phase=Phase.BETWEEN_TURNS,
+        dialogue=dialogue._replace(
+            last_turn=turn.turn, replies=replies, context_tokens=turn.context_tokens
+        ),
+        progress=progress._replace(stalled_turns=stalled),
+        retries=Retries(failed_runs=loop.retries.failed_runs),
+        verification=loop.verification.for_new_claim(),
+    )
+    return with_files(loop, turn.fingerprint)
+
+
+def _read_turn(loop: Loop, reply: str, now: Now) -> Step:
+    sent, unheard = [loop.task, *(note.text for note in loop.dialogue.notes)], loop.dialogue.unheard
+    if loop.interval:
+        stop = promise.says_stop(reply, sent) and not unheard
+        return end(loop, Ending.DONE) if stop else retries.wait_for_next_run(loop, now)
+    reading = promise.read(reply, loop.settings.completion_promise, promise.BLOCKED, sent)
+    claimed = reading.yes
+    if loop.backlog.id and not claimed:  # Other tools' backlog prompts teach this word.
+        claimed = promise.read(reply, "COMPLETE", promise.BLOCKED, sent).yes
+    misplaced = reading.mentioned and not claimed
+    loop = loop._replace(dialogue=loop.dialogue._replace(misplaced_promise=misplaced))
+    if reading.no and not unheard:
+        return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
+    if not claimed:
+        return next_turn(loop, now)
+    return claims.verify(loop._replace(backlog=loop.backlog._replace(follow_up=None)), now)
+
+
+def _count(loop: Loop, event: Spent) -> Step:
+    spent = loop.spent
+    spent = spent._replace(
+        usage=spent.usage.plus(event.usage), bills=(*spent.bills, event.bill)[-KEPT_BILLS:]
     )
     if loop.phase is Phase.WORKING:
-        loop = loop._replace(spent_in_conversation=loop.spent_in_conversation.plus(event.usage))
-    # A reply that is already paid for is still read: it may hold the claim.
+        spent = spent._replace(in_conversation=spent.in_conversation.plus(event.usage))
+    loop = loop._replace(spent=spent)
+    # A reply that is already paid for is still read, since it may hold the claim.
     if loop.running and event.more_to_come and (limit := loop.limit_reached):
         return end(loop, limit, halt=True)
     return loop, []
 
 
 def _resume(stopped: Loop, event: Resumed, now: Now) -> Step | None:
-    same_conversation = event.owner.conversation == stopped.owner.conversation
-    loop = see(stopped, event.tree)._replace(
+    verification, spent = stopped.verification.for_new_claim()._replace(rejections=0), stopped.spent
+    if stopped.settings.ultrawork != event.settings.ultrawork:  # The oracle's question differs.
+        verification = verification._replace(approved=None)
+    if event.owner.conversation != stopped.owner.conversation:
+        spent = spent._replace(in_conversation=Usage())
+    loop = with_stall_reset(
+        with_files(_with_last_turn(stopped, event.last_turn), event.fingerprint)
+    )
+    loop = loop._replace(
         owner=event.owner,
         settings=event.settings,
         verifiers=event.verifiers,
         has_oracle=event.has_oracle,
-        last_turn=event.last_turn,
         ending=None,
         ending_detail="",
-        stalled_turns=0,
-        overflows=0,
-        failed_attempts=0,
-        limit_waits=0,
-        rejections=0,
-        approved=stopped.approved
-        if stopped.settings.ultrawork == event.settings.ultrawork
-        else None,
-        findings=(),
-        asked_twice=False,
-        spent_in_conversation=stopped.spent_in_conversation if same_conversation else Usage(),
+        retries=Retries(failed_runs=stopped.retries.failed_runs),
+        verification=verification,
+        spent=spent,
     )
-    return None if loop.limit_reached else announce(NoticeKind.RESUMED, _next_step(loop, now))
+    return None if loop.limit_reached else announce(NoticeKind.RESUMED, _continue(loop, now))

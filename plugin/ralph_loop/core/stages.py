@@ -1,52 +1,84 @@
-"""The transitions of a backlog task's stages."""
+"""The transitions on the results of a backlog task's stages."""
 
 from ralph_loop.core import claims
 from ralph_loop.core.effects import NoticeKind
-from ralph_loop.core.events import Altered, FollowUp, Inherited, Landed, Planned, StageReport
-from ralph_loop.core.state import Ending, Finding, Loop, Now, Phase, Stage, Verdict
-from ralph_loop.core.transitions import Step, announce, end, go_on, pause, see, work
+from ralph_loop.core.events import (
+    Altered,
+    FollowUp,
+    Inherited,
+    Landed,
+    Planned,
+    StagePassed,
+    StageReport,
+)
+from ralph_loop.core.loop import Loop, Retries
+from ralph_loop.core.state import Ending, Now, Phase, Stage, StageResult
+from ralph_loop.core.transitions import (
+    Step,
+    announce,
+    end,
+    next_turn,
+    pause,
+    with_files,
+    with_stall_reset,
+    work,
+)
 
 FIX_TURNS = 3
-CI_PASSED = "CI passed"
 INHERITED = "This work was finished by an earlier run."
 
-_IF_NEVER_MENDED = {Stage.COMMIT: Ending.NOT_COMMITTED, Stage.CI: Ending.HELD}
+_IF_NEVER_FIXED = {
+    Stage.COMMIT: Ending.NOT_COMMITTED,
+    Stage.CI: Ending.HELD,
+    Stage.MERGE: Ending.NOT_COMMITTED,
+}
 
 
-def take_report(loop: Loop, event: StageReport, now: Now) -> Step | None:
+def on_report(loop: Loop, event: StageReport, now: Now) -> Step | None:
+    state = loop.verification
     match loop.phase, event:
         case Phase.WORKING, Planned():
-            loop = loop._replace(plan=event.plan, failed_attempts=0, limit_waits=0)
+            loop = loop._replace(backlog=loop.backlog._replace(plan=event.plan), retries=Retries())
             if limit := loop.limit_reached:
                 return end(loop, limit)
             return pause(loop) if loop.pausing else announce(NoticeKind.PLANNED, work(loop))
         case Phase.WORKING, Inherited():
-            return claims.verify(see(loop, event.tree)._replace(replies=(INHERITED,)), now)
-        case Phase.VERIFYING, Altered() if not loop.asked_twice:
-            return claims.verify(see(loop, event.tree)._replace(findings=(), asked_twice=True), now)
+            loop = loop._replace(dialogue=loop.dialogue._replace(replies=(INHERITED,)))
+            return claims.verify(with_files(loop, event.fingerprint), now)
+        case Phase.VERIFYING, StagePassed() if event.result.stage is loop.stage:
+            return _on_pass(loop, event.result, event.fingerprint, now)
+        case Phase.VERIFYING, Altered() if event.result.stage not in state.redone_for:
+            state = state.restarted()._replace(redone_for=(*state.redone_for, event.result.stage))
+            return claims.verify(with_files(loop, event.fingerprint), now, state)
         case Phase.VERIFYING, FollowUp() | Altered():
-            return _follow_up(see(loop, event.tree), event.finding, now)
+            return _follow_up(with_files(loop, event.fingerprint), event.result, now)
     return None
 
 
-def take_landing(loop: Loop, event: Landed, now: Now) -> Step:
-    findings = (*loop.findings, Finding(Stage.MERGE.step, Verdict.PASSED, event.detail))
-    return claims.verify(loop._replace(findings=findings, unheard=False), now)
+def on_landed(loop: Loop, event: Landed, now: Now) -> Step:
+    loop = loop._replace(dialogue=loop.dialogue._replace(unheard=False))
+    return _on_pass(loop, StageResult(Stage.MERGE, event.detail), loop.progress.current, now)
 
 
 def is_landing(loop: Loop) -> bool:
-    return loop.phase is Phase.VERIFYING and loop.next_verifier == Stage.MERGE.step
+    return loop.phase is Phase.VERIFYING and loop.stage is Stage.MERGE
 
 
-def _follow_up(loop: Loop, finding: Finding, now: Now) -> Step:
-    assert loop.stage
-    ending = _IF_NEVER_MENDED.get(loop.stage)
-    if ending and loop.follow_ups.count(finding.verifier) >= FIX_TURNS:
-        return end(loop, ending, f"Not mended in {FIX_TURNS} turns. {finding.detail}")
-    loop = loop._replace(
-        findings=(*loop.findings, finding),
-        last_failure=finding,
-        follow_ups=(*loop.follow_ups, finding.verifier),
-        stalled_turns=0,
+def _on_pass(loop: Loop, result: StageResult, fingerprint: str, now: Now) -> Step:
+    state = loop.verification
+    state = state._replace(stages_passed=(*state.stages_passed, result))
+    if state.approved and state.approved.fingerprint == loop.progress.current:
+        # A commit gives the same files a new fingerprint.
+        state = state._replace(approved=state.approved._replace(fingerprint=fingerprint))
+    return claims.verify(with_files(loop, fingerprint), now, state)
+
+
+def _follow_up(loop: Loop, result: StageResult, now: Now) -> Step:
+    task, ending = loop.backlog, _IF_NEVER_FIXED.get(result.stage)
+    if ending and task.extra_turns.count(result.stage) >= FIX_TURNS:
+        return end(loop, ending, f"Not fixed in {FIX_TURNS} turns. {result.detail}")
+    loop = with_stall_reset(loop)._replace(
+        backlog=task._replace(follow_up=result, extra_turns=(*task.extra_turns, result.stage)),
+        verification=loop.verification._replace(last_failure=None),
     )
-    return go_on(loop, now)
+    return next_turn(loop, now)

@@ -20,8 +20,12 @@ def headline(text: str, limit: int = 60) -> str:
 
 
 def listing(items: list[str], most: int = 20) -> str:
-    more = [f"and {len(items) - most} more"] * (len(items) > most)
+    more = [f"and {len(items) - most} more"] if len(items) > most else []
     return ", ".join([*items[:most], *more])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def columns(rows: list[list[str]]) -> str:

@@ -1,29 +1,51 @@
-"""The basic moves that every transition is made of."""
+"""The basic transitions, from which all others are built."""
 
-from ralph_loop.core.effects import Announce, Effect, Halt, NoticeKind, Prompt, Wait
+from ralph_loop.core.effects import (
+    Announce,
+    Effect,
+    Halt,
+    Inherit,
+    NoticeKind,
+    Prompt,
+    RunStage,
+    Wait,
+)
+from ralph_loop.core.loop import Loop, Waiting
 from ralph_loop.core.settings import Strategy
-from ralph_loop.core.state import Ending, Failure, Loop, Now, Phase
+from ralph_loop.core.state import Ending, Failure, Now, Phase, Stage
 
-KEPT_TREES = 1000
+KEPT_FINGERPRINTS = 1000
 
 Step = tuple[Loop, list[Effect]]
 
 
 def advance(loop: Loop, phase: Phase) -> Loop:
-    return loop._replace(phase=phase, ticket=loop.ticket + 1, waiting_until=0, waiting_for=None)
+    """Begins a new step, so that the result of the last one no longer counts."""
+    return loop._replace(phase=phase, ticket=loop.ticket + 1, waiting=None)
 
 
-def see(loop: Loop, tree: str) -> Loop:
-    seen = loop.seen_trees if tree in loop.seen_trees else (*loop.seen_trees, tree)[-KEPT_TREES:]
-    return loop._replace(tree=tree, seen_trees=seen)
+def with_files(loop: Loop, fingerprint: str) -> Loop:
+    seen = loop.progress.seen
+    if fingerprint not in seen:
+        seen = (*seen, fingerprint)[-KEPT_FINGERPRINTS:]
+    return loop._replace(progress=loop.progress._replace(current=fingerprint, seen=seen))
+
+
+def with_stall_reset(loop: Loop) -> Loop:
+    return loop._replace(progress=loop.progress._replace(stalled_turns=0))
 
 
 def work(loop: Loop, briefing: bool = True) -> Step:
-    """Gives the agent a turn in this iteration."""
-    settings = loop.settings
-    too_full = settings.strategy is Strategy.AUTO and loop.context_tokens > settings.context_limit
-    fresh = too_full or settings.strategy is Strategy.RESET or not loop.owner.conversation
-    return advance(loop._replace(unheard=False), Phase.WORKING), [Prompt(briefing or fresh, fresh)]
+    """Gives the agent a turn in this iteration, unless something else comes first."""
+    loop, settings, dialogue = advance(loop, Phase.WORKING), loop.settings, loop.dialogue
+    if loop.backlog.inherits and not dialogue.replies:
+        return loop, [Inherit()]
+    if loop.stage is Stage.PLAN:
+        return loop, [RunStage(Stage.PLAN)]
+    full = settings.strategy is Strategy.AUTO and dialogue.context_tokens > settings.context_limit
+    fresh = full or settings.strategy is Strategy.RESET or not loop.owner.conversation
+    loop = loop._replace(dialogue=dialogue._replace(unheard=False))
+    return loop, [Prompt(briefing or fresh, fresh)]
 
 
 def begin_iteration(loop: Loop, now: Now, briefing: bool = False) -> Step:
@@ -31,33 +53,38 @@ def begin_iteration(loop: Loop, now: Now, briefing: bool = False) -> Step:
     return announce(NoticeKind.ITERATION, work(loop, briefing))
 
 
-def go_on(loop: Loop, now: Now) -> Step:
-    """After a turn that did not finish the task: the next one, unless a limit says no."""
+def next_turn(loop: Loop, now: Now) -> Step:
+    """Follows a turn that did not finish the task with another, unless a limit forbids it."""
     loop = loop._replace(phase=Phase.BETWEEN_TURNS)
-    if loop.unheard:  # what the user said may be just what was missing
-        loop = loop._replace(rejections=0, stalled_turns=0)
-    if loop.rejections >= loop.settings.max_rejections:
-        return end(loop, Ending.REJECTED, loop.last_failure.detail if loop.last_failure else "")
+    if loop.dialogue.unheard:  # What the user said may be just what was missing.
+        loop = with_stall_reset(
+            loop._replace(verification=loop.verification._replace(rejections=0))
+        )
+    if loop.verification.rejections >= loop.settings.max_rejections:
+        failure = loop.verification.last_failure
+        return end(loop, Ending.REJECTED, failure.detail if failure else "")
     if limit := loop.limit_reached:
         return end(loop, limit)
-    if 0 < loop.settings.stall_limit <= loop.stalled_turns:
+    if 0 < loop.settings.stall_limit <= loop.progress.stalled_turns:
         return end(loop, Ending.STALLED)
     return pause(loop) if loop.pausing else begin_iteration(loop, now)
 
 
-def wait(loop: Loop, until: float, failure: Failure | None, now: Now) -> Step:
-    """Puts off the next step, unless a limit forbids it or will by then."""
-    if limit := loop._replace(seconds=loop.seconds + until - now.wall).limit_reached:
+def wait(loop: Loop, seconds: float, failure: Failure | None, now: Now) -> Step:
+    """Delays the next step, unless a limit forbids that step or will by then."""
+    by_then = loop.spent._replace(seconds=loop.spent.seconds + seconds)
+    if limit := loop._replace(spent=by_then).limit_reached:
         return end(loop, limit, failure.detail if failure else "")
     if loop.pausing:
         return pause(loop)
-    loop = advance(loop, loop.phase)._replace(waiting_until=until, waiting_for=failure)
+    waiting = Waiting(Now(now.wall + seconds, now.awake + seconds), failure)
+    loop = advance(loop, loop.phase)._replace(waiting=waiting)
     return loop, [Announce(NoticeKind.WAITING), Wait()]
 
 
-def announce(news: NoticeKind, step: Step) -> Step:
+def announce(kind: NoticeKind, step: Step) -> Step:
     loop, effects = step
-    return loop, [Announce(news), *effects]
+    return loop, [Announce(kind), *effects]
 
 
 def pause(loop: Loop) -> Step:

@@ -1,97 +1,92 @@
-"""What changed between two of a snapshot's trees, file by file."""
+"""What changed between two checkpoints, as diffs and as text."""
 
+import codecs
 import os
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+import tempfile
+from collections.abc import Collection, Iterator
+from typing import BinaryIO
 
-from ralph_loop.git import runner
-from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.git import restore, runner
+from ralph_loop.git.checkpoints import Checkpoints
+from ralph_loop.git.runner import Git
 
-# Of one file's patch, and of all together, no more than this is held in memory.
+# No more than this is held in memory: of one file's patch, of all together, and of a file's text.
 PATCH_BYTES = 256 << 10
 TOTAL_BYTES = 16 << 20
 TEXT_BYTES = 2 << 20
+CUT_SHORT = "\n[cut short]\n"
 
-_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
+_HEADER = b"diff --git "
 _SECRET = re.compile(
     r"(?:^|/)(?:[^/]*\.env(?:\.(?!example$|sample$|template$)[^/]+)?|\.netrc|\.npmrc|\.pypirc"
     r"|credentials(?:\.json)?|id_(?:rsa|ecdsa|ed25519)|[^/]+\.(?:pem|key|p12|pfx))$",
     re.IGNORECASE,
 )
-_KINDS = {"A": "added", "D": "deleted", "M": "modified", "T": "retyped"}
+_ENCRYPTING_FILTER = re.compile(r"crypt|sops|secret|vault|gpg|(?<![a-z])age", re.IGNORECASE)
 
 
-class Change(NamedTuple):
-    path: str
-    kind: str
+def between(checkpoints: Checkpoints, before: str, after: str) -> dict[str, str]:
+    """Maps each path that differs to added, deleted, modified or retyped."""
+    return {change.path: change.kind for change in checkpoints.objects.changes(before, after)}
 
 
-def between(snapshot: Snapshot, before: str, after: str) -> list[Change]:
-    entries = runner.split(snapshot.git.run(*_DIFF, "-z", "--name-status", before, after))
-    pairs = zip(entries[::2], entries[1::2], strict=True)
-    return [Change(path, _KINDS[letter]) for letter, path in pairs]
+def write_diff(checkpoints: Checkpoints, before: str, after: str, path: str) -> None:
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
+    options = ("-r", "--patch", "--no-renames", "--no-ext-diff", "--no-textconv")
+    checkpoints.git.run("diff-tree", *options, f"--output={temporary}", before, after)
+    os.replace(temporary, path)
 
 
-def patches(snapshot: Snapshot, before: str, after: str, changes: list[Change]) -> dict[str, str]:
-    """The patch of each of `changes`, as `between` gave them. A very long one is cut short."""
-    parts = _patch_parts(snapshot, before, after, max(2000, TOTAL_BYTES // max(1, len(changes))))
+def read_diff(diff: BinaryIO) -> Iterator[tuple[str, bytes]]:
+    """Yields each line of a diff, with the path of its file. A very long line is cut."""
+    path = ""
+    while line := diff.readline(PATCH_BYTES):
+        end = line
+        while end and not end.endswith(b"\n"):
+            end = diff.readline(PATCH_BYTES)
+        if line.startswith(_HEADER):
+            both = line[len(_HEADER) : -1]  # With no renames, it names one path twice.
+            name = both[: len(both) // 2]
+            path = os.fsdecode(codecs.escape_decode(name[1:-1])[0] if name[:1] == b'"' else name)[
+                2:
+            ]
+        yield path, line
+
+
+def patches(checkpoints: Checkpoints, before: str, after: str) -> dict[str, str]:
+    """Maps each path that differs to its unified diff. A very long one is cut short."""
+    found = {path: bytearray() for path in between(checkpoints, before, after)}
+    limit = min(PATCH_BYTES - 1, max(2000, TOTAL_BYTES // max(1, len(found))))
+    with tempfile.TemporaryDirectory(dir=checkpoints.git_dir) as folder:
+        write_diff(checkpoints, before, after, file := os.path.join(folder, "diff"))
+        with open(file, "rb") as diff:
+            for path, line in read_diff(diff):
+                if len(found[path]) <= limit:
+                    found[path] += line
+    return {
+        path: patch[:limit].decode(errors="replace") + (CUT_SHORT if len(patch) > limit else "")
+        for path, patch in found.items()
+    }
+
+
+def contents(checkpoints: Checkpoints, tree: str, paths: Collection[str]) -> dict[str, str]:
+    """Returns the text of those of `paths` that are files in `tree`, up to TEXT_BYTES of each."""
     found = {}
-    for change in changes:
-        # git shows a file that became a link, or the reverse, as two patches.
-        found[change.path] = next(parts) + (next(parts) if change.kind == "retyped" else "")
-    for _ in parts:  # lets git finish, and raises if it failed
-        pass
+    with tempfile.TemporaryDirectory(dir=checkpoints.git_dir) as folder:
+        restore.write_files(checkpoints, tree, paths, folder)
+        for path in (path for path in paths if checkpoints.objects.find(tree, path)):
+            if os.path.islink(whole := os.path.join(folder, path)):
+                found[path] = os.readlink(whole)
+            else:
+                with open(whole, "rb") as file:
+                    found[path] = file.read(TEXT_BYTES).decode("utf-8-sig", errors="replace")
     return found
 
 
-def write_patch(snapshot: Snapshot, path: str) -> None:
-    """All that has changed since the start, as a unified diff."""
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    snapshot.git.run(*_DIFF, "--patch", f"--output={draft}", snapshot.start, snapshot.capture())
-    os.replace(draft, path)
-
-
-def contents(snapshot: Snapshot, tree: str, paths: list[str]) -> dict[str, str]:
-    """The text of those of `paths` that are files in `tree`; of a very long one, its start."""
-    if not paths:
-        return {}
-    found = {}
-    with snapshot.git.start("cat-file", "--batch") as process:
-        assert process.stdin
-        assert process.stdout
-        for path in (path for path in paths if "\n" not in path):
-            process.stdin.write(os.fsencode(f"{tree}:{path}\n"))
-            process.stdin.flush()
-            if header := re.fullmatch(rb"\w+ (\w+) (\d+)\n", process.stdout.readline()):
-                size = int(header[2]) + 1
-                content = process.stdout.read(min(size, TEXT_BYTES))
-                for left in range(size - len(content), 0, -TEXT_BYTES):
-                    process.stdout.read(min(left, TEXT_BYTES))
-                if header[1] == b"blob":
-                    found[path] = content[:-1].decode("utf-8-sig", errors="replace")
-    return found
-
-
-def may_hold_secrets(path: str) -> bool:
-    return bool(_SECRET.search(path))
-
-
-def _patch_parts(snapshot: Snapshot, before: str, after: str, share: int) -> Iterator[str]:
-    limit = min(PATCH_BYTES, share)
-    process = snapshot.git.start(*_DIFF, "--patch", before, after)
-    assert process.stdout
-    patch, at_line_start = bytearray(), True
-    while line := process.stdout.readline(PATCH_BYTES):
-        if at_line_start and line.startswith(b"diff --git ") and patch:
-            yield _text(patch, limit)
-            patch.clear()
-        if len(patch) <= limit:
-            patch += line
-        at_line_start = line.endswith(b"\n")
-    runner.finish(process)
-    yield _text(patch, limit)
-
-
-def _text(patch: bytearray, limit: int) -> str:
-    return patch[:limit].decode(errors="replace") + ("\n[cut short]\n" * (len(patch) > limit))
+def secrets_among(paths: Collection[str], project: str) -> set[str]:
+    """Finds the files that may hold secrets: by their name, or because git encrypts them."""
+    answer = Git(project).ask("check-attr", "-z", "--stdin", "filter", stdin=runner.join([*paths]))
+    fields = runner.split(answer or "")
+    filters = dict(zip(fields[::3], fields[2::3], strict=True))
+    return {p for p in paths if _SECRET.search(p) or _ENCRYPTING_FILTER.search(filters.get(p, ""))}

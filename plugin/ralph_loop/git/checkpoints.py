@@ -1,236 +1,170 @@
-"""The work tree as it was when a loop began, kept in a private git directory.
+"""Takes checkpoints: states of a project's files that can be compared and restored.
 
-That directory borrows the project's objects and starts from a copy of its index, so only
-uncommitted files are stored again.
+A checkpoint is the id of a git tree that holds each file byte for byte as it is on disk. No filter
+runs, and the files of a nested repository are like any others.
+
+Each loop has a private git directory, so that `git status` can say quickly which files differ from
+an earlier checkpoint, the base. Only those are read. The objects go to one store for the project.
 """
 
-import json
 import os
 import stat
-import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
-from typing import Any
 
-from ralph_loop.core.errors import Refusal
-from ralph_loop.git import fingerprint, project, runner
+from ralph_loop.git import runner
+from ralph_loop.git.objects import EXECUTABLE, FILE, LINK, Edits, Entry, ObjectStore
+from ralph_loop.git.project import is_repository
+from ralph_loop.git.runner import Git, PrivateGit
 from ralph_loop.system import files
 
-MAX_UNCOMMITTED_FILES = 100_000
+# A file past these limits is stored as a placeholder that gives its size and time.
+FILE_BYTES = 8 << 20
+TOTAL_BYTES = 32 << 20
 PLACEHOLDER = "(not stored by ralph-loop: "
 
-_LIST_CHANGED = ("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-_SETTINGS = f"""
-[include]
-path = project.config
-[core]
-bare = false
-fsmonitor = false
-hooksPath = {os.devnull}
-quotePath = false
-safecrlf = false
-splitIndex = false
-sparseCheckout = false
-untrackedCache = false
-[gc]
-auto = 0
-"""
+# Once more than this differs from the base, the base moves up, so that turns do not get slower.
+_REREAD_FILES, _REREAD_BYTES = 24, 1 << 20
 
 
-class Snapshot:
-    def __init__(self, folder: str, root: str) -> None:
-        self.folder = folder
-        self.root = root
-        self.git = runner.Git(root, GIT_DIR=folder, GIT_WORK_TREE=root)
-        self._listing: subprocess.Popen[bytes] | None = None
+class Checkpoints:
+    def __init__(self, git_dir: str, root: str, objects: ObjectStore, start: str = "") -> None:
+        """`checkpoint_setup` makes `git_dir`. A file of `start` stays in, even once ignored."""
+        self.git_dir, self.root, self.objects, self.start = git_dir, root, objects, start
+        # Files that were unchanged at the start are borrowed from the project's own repository.
+        borrowed = os.path.join(git_dir, "objects").replace("\\", "\\\\").replace('"', '\\"')
+        self.git = PrivateGit(
+            root,
+            GIT_DIR=git_dir,
+            GIT_WORK_TREE=root,
+            GIT_OBJECT_DIRECTORY=objects.folder,
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{borrowed}"',
+            GIT_OPTIONAL_LOCKS="1",
+        )
+
+    def take(self) -> str:
+        """Returns the checkpoint of the files as they are now. Ignored files are left out."""
+        with files.locked(self._path("lock")):
+            files.remove_if_exists(self._path("index.lock"))  # Only a killed git can have left it.
+            base, paths = self.base, self.differing()
+            if not paths:
+                return base
+            edits, size = self.read(base, paths, TOTAL_BYTES)
+            new = [path for path in edits if edits[path] != self.objects.find(base, path)]
+            tree = self.objects.edit(base, edits)
+            new_rules = any(os.path.basename(path) == ".gitignore" for path in new)
+            # Unless it is in the base, a file that was left out might be stored next time.
+            left_out = any(self.is_placeholder(edits[path]) for path in new)
+            if new_rules or left_out or len(new) > _REREAD_FILES or size > _REREAD_BYTES:
+                self.move_base(tree, edits)
+            if new_rules and (ignored := self._newly_ignored()):
+                self.move_base(tree := self.objects.edit(tree, ignored), ignored)
+            return tree
+
+    def with_files(self, tree: str, paths: Iterable[str]) -> str:
+        """Returns `tree` with those paths as they are now, even ignored ones."""
+        return self.objects.edit(tree, self.read(tree, paths, TOTAL_BYTES)[0])
+
+    def is_placeholder(self, entry: Entry | None) -> bool:
+        return entry is not None and self.objects.starts_with(entry.id, PLACEHOLDER.encode())
 
     @property
-    def start(self) -> str:
-        """The id of the git tree that holds the files as they were."""
-        return str(self._facts["tree"])
+    def head(self) -> str:
+        return files.read_text(self._path("HEAD")).strip()
 
-    def take(self) -> None:
-        index = self._borrow() if project.is_repository(self.root) else None
-        if not index:
-            runner.Git(self.root).run("init", "--quiet", "--bare", "--template=", self.folder)
-        with open(self._path("config"), "a", encoding="utf-8") as config:
-            config.write(_SETTINGS)
-        self._unhide()
-        # Or after a fresh checkout, git would reread every file at each look.
-        self.git.ask("update-index", "-q", "--refresh", "--force-write-index")
-        stand_ins = self._store_files(self.git, also=(), too_large={})
-        with self._scratch_index() as scratch:
-            tree = self._write_tree(scratch, stand_ins)
-        facts = {"tree": tree, "stand_ins": stand_ins, "index": index}
-        files.replace_text(self._path("start.json"), json.dumps(facts))
+    @property
+    def base(self) -> str:
+        return self.objects.read(self.head).split()[1].decode()
 
-    def capture(self, also: Iterable[str] = ()) -> str:
-        """The id of a git tree that holds the files as they are now, with the ignored `also`."""
-        with self._scratch_index() as scratch:
-            stand_ins = self._store_files(scratch, also, too_large=self._facts["stand_ins"])
-            return self._write_tree(scratch, stand_ins)
+    def differing(self) -> list[str]:
+        """Lists the paths that may differ from the base."""
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return [entry[3:].rstrip("/") for entry in runner.split(self.git.run("status", *options))]
 
-    def fingerprint(self) -> str:
-        if index := self._facts["index"]:
-            return fingerprint.of_repository(self.root, self._current_copy(index))
-        return fingerprint.of_files(self.root, self.changed_files())
-
-    def look_ahead(self) -> None:
-        """Starts on the next `changed_files` now, so that it overlaps with a fingerprint."""
-        self._listing = self.git.start(*_LIST_CHANGED)
-
-    def changed_files(self) -> list[str]:
-        """What differs from the start, found without storing anything."""
-        listing, self._listing = (
-            runner.finish(self._listing or self.git.start(*_LIST_CHANGED)),
-            None,
-        )
-        stand_ins = self._facts["stand_ins"]
-        paths = {path.rstrip("/") for path in runner.split(listing)} | stand_ins.keys()
-        return sorted(
-            path
-            for path in paths
-            if path not in stand_ins or stand_ins[path] != self._stand_in(path)
-        )
-
-    @cached_property
-    def _facts(self) -> dict[str, Any]:
-        return dict(json.loads(files.read_text(self._path("start.json"))))
-
-    def _path(self, *parts: str) -> str:
-        return os.path.join(self.folder, *parts)
-
-    def _current_copy(self, index: str) -> str | None:
-        """With the user's index, which we may not refresh, git can reread every file each turn."""
-        try:
-            info = os.stat(index)
-        except FileNotFoundError:
-            return None
-        copy = self._path(f"status-{info.st_ino}-{info.st_mtime_ns}-{info.st_size}")
-        if not os.path.exists(copy):
-            import shutil
-
-            for name in os.listdir(self.folder):
-                if name.startswith("status-"):
-                    os.remove(self._path(name))
-            os.replace(shutil.copy2(index, f"{copy}.new"), copy)
-        return copy
-
-    def _borrow(self) -> str | None:
-        """Sets this up on the project's repository, if git accepts it. Returns that one's index."""
-        import glob
-        import shutil
-
-        repository = runner.Git(self.root)
-        answer = repository.ask(
-            "rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"
-        )
-        if answer is None:
-            return None
-        object_format, own, common = answer.split("\n")
-        own, common = os.path.join(self.root, own), os.path.join(self.root, common)
-        repository.run(
-            "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}",
-            self.folder,
-        )  # fmt: skip
-        # Copies, so that what the agent sets later cannot hide a change from us.
-        shutil.copy(os.path.join(common, "config"), self._path("project.config"))
-        with open(self._path("objects", "info", "alternates"), "wb") as alternates:
-            alternates.write(os.fsencode(os.path.join(common, "objects")))
-        for name in [*glob.glob("index", root_dir=own), *glob.glob("sharedindex.*", root_dir=own)]:
-            shutil.copy2(os.path.join(own, name), self.folder)  # git relies on the index's time
-        os.mkdir(self._path("info"))
-        with suppress(FileNotFoundError):
-            shutil.copy(os.path.join(common, "info", "exclude"), self._path("info"))
-        return os.path.join(own, "index")
-
-    def _unhide(self) -> None:
-        """git is often told to overlook edits to a file, such as a local configuration."""
-        marked = [
-            e[2:] for e in runner.split(self.git.run("ls-files", "-z", "-v")) if e[0] in "hSs"
+    def move_base(self, tree: str, edits: Edits) -> None:
+        """A kill between the two steps does no harm: `git status` then lists those paths too."""
+        absent = Entry("0", "0" * len(tree))
+        # A placeholder in the index would have git read the large file at every turn.
+        kept = {path: None if self.is_placeholder(e) else e for path, e in edits.items()}
+        lines = [
+            f"{' '.join(kept[path] or absent)}\t{path}" for path in sorted(kept, key=os.fsencode)
         ]
-        if there := [path for path in marked if os.path.lexists(os.path.join(self.root, path))]:
-            for option in ("--no-assume-unchanged", "--no-skip-worktree"):
-                self.git.run("update-index", option, "-z", "--stdin", stdin=runner.join(there))
-
-    @contextmanager
-    def _scratch_index(self) -> Iterator[runner.Git]:
-        import shutil
-        import tempfile
-
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            index = os.path.join(folder, "index")
-            with suppress(FileNotFoundError):
-                shutil.copy2(self._path("index"), index)
-            yield runner.Git(self.root, **self.git.variables, GIT_INDEX_FILE=index)
-
-    def _store_files(
-        self, index: runner.Git, also: Iterable[str], too_large: dict[str, str]
-    ) -> dict[str, str]:
-        """Brings `index` up to date. Returns words to stand for what is not worth storing."""
-        touched = index.start("diff-files", "-z", "--name-status", "--ignore-submodules=none")
-        untracked = runner.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
-        entries = runner.split(runner.finish(touched))
-        letters = dict(zip(entries[1::2], entries[::2], strict=True))
-        if gone := [path for path in letters if letters[path] == "D"]:
-            index.run("update-index", "--force-remove", "-z", "--stdin", stdin=runner.join(gone))
-        paths = {path.rstrip("/") for path in [*letters.keys() - gone, *untracked]}
-        paths.update(path for path in also if not behind_link(self.root, path))
-        if len(paths) > MAX_UNCOMMITTED_FILES:
-            raise Refusal(
-                f"{self.root} holds more than {MAX_UNCOMMITTED_FILES:,} uncommitted files. "
-                "Commit them, or list what is generated in .gitignore."
+        if lines:
+            self.git.run(
+                "update-index", "--replace", "-z", "--index-info", stdin=runner.join(lines)
             )
-        stand_ins = {
-            path: words
-            for path, words in too_large.items()
-            if path in paths and words == self._stand_in(path)
-        }
-        paths -= stand_ins.keys()
-        sizes = {path: _stored_size(os.path.join(self.root, path)) for path in paths}
-        stored, total = [], 0.0
-        for path in sorted(paths, key=lambda path: (sizes[path], path)):
-            total += sizes[path]
-            if sizes[path] <= fingerprint.FILE_BYTES and total <= fingerprint.TOTAL_BYTES:
-                stored.append(path)
+        who = "ralph-loop <> 0 +0000"
+        commit = f"tree {tree}\nauthor {who}\ncommitter {who}\n\n".encode()
+        files.replace_text(
+            self._path("HEAD"), f"{self.objects.write('commit', commit)}\n", durable=False
+        )
+
+    def read(self, tree: str, paths: Iterable[str], budget: int) -> tuple[Edits, int]:
+        """Stores the files at `paths`, smallest first. Returns their entries and total size."""
+        edits: dict[str, Entry | None] = {}
+        found, size = dict(self._files(paths)), 0
+        for path, info in sorted(
+            found.items(), key=lambda pair: (pair[1].st_size if pair[1] else 0, pair[0])
+        ):
+            if info is None:
+                edits[path] = None
+                continue
+            facts = f"a file of {info.st_size} bytes, written at {info.st_mtime_ns}"
+            placeholder = f"{PLACEHOLDER}{facts})\n".encode()
+            known = self.objects.find(tree, path)
+            if known and self.objects.starts_with(known.id, placeholder):
+                edits[path] = known
+            elif info.st_size <= min(FILE_BYTES, budget - size) and (
+                entry := self._store(path, info)
+            ):
+                edits[path], size = entry, size + info.st_size
             else:
-                stand_ins[path] = self._stand_in(path)
-        if stored:
-            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            index.run(*update, stdin=runner.join(stored))
-        return stand_ins
+                edits[path] = Entry(FILE, self.objects.write("blob", placeholder))
+        return edits, size
 
-    def _stand_in(self, path: str) -> str:
-        return fingerprint.describe(os.path.join(self.root, path), most_bytes=-1)[0]
+    def _files(self, paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result | None]]:
+        """Yields each path with its file, if it has one, and the files of nested repositories."""
+        linked: dict[str, bool] = {}
+        for path in set(paths):
+            whole, folder = os.path.join(self.root, path), os.path.dirname(path)
+            if folder not in linked:
+                linked[folder] = files.behind_link(self.root, path)
+            try:
+                info = None if linked[folder] else os.lstat(whole)
+            except OSError:
+                info = None
+            is_file = info and (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode))
+            yield path, info if is_file else None
+            if info and stat.S_ISDIR(info.st_mode) and is_repository(whole):
+                yield from self._files(f"{path}/{name.rstrip('/')}" for name in _listed_in(whole))
 
-    def _write_tree(self, index: runner.Git, stand_ins: dict[str, str]) -> str:
-        if stand_ins:
-            drafts = []
-            for number, words in enumerate(stand_ins.values()):
-                drafts.append(f"{index.variables['GIT_INDEX_FILE']}.{number}")
-                with open(drafts[-1], "w", encoding="utf-8") as draft:
-                    draft.write(f"{PLACEHOLDER}{words})\n")
-            listing = os.fsencode("\n".join(drafts))
-            blobs = index.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing)
-            pairs = zip(blobs.split(), stand_ins, strict=True)
-            entries = runner.join([f"100644 {blob}\t{path}" for blob, path in pairs])
-            index.run("update-index", "--replace", "-z", "--index-info", stdin=entries)
-        return index.text("write-tree", "--missing-ok")
+    def _store(self, path: str, info: os.stat_result) -> Entry | None:
+        whole = os.path.join(self.root, path)
+        try:
+            if stat.S_ISLNK(info.st_mode):
+                mode, content = LINK, os.fsencode(os.readlink(whole))
+            else:
+                with open(whole, "rb") as file:
+                    content = file.read(info.st_size + 1)  # It may be growing without end.
+                mode = EXECUTABLE if files.is_executable(info) else FILE
+        except OSError:
+            return None
+        return (
+            Entry(mode, self.objects.write("blob", content))
+            if len(content) <= info.st_size
+            else None
+        )
+
+    def _newly_ignored(self) -> Edits:
+        listing = self.git.run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        return dict.fromkeys(
+            path for path in runner.split(listing) if not self.objects.find(self.start, path)
+        )
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.git_dir, name)
 
 
-def behind_link(root: str, path: str) -> bool:
-    folder = os.path.dirname(os.path.normpath(os.path.join(root, path)))
-    return os.path.realpath(folder) != folder
-
-
-def _stored_size(path: str) -> float:
-    """The bytes git would store: none for a file that is gone, infinite for what it cannot take."""
-    try:
-        info = os.lstat(path)
-    except OSError:
-        return 0
-    if stat.S_ISDIR(info.st_mode):
-        return float("inf") if project.is_repository(path) else 0
-    readable = stat.S_ISREG(info.st_mode) and os.access(path, os.R_OK)
-    return info.st_size if readable or stat.S_ISLNK(info.st_mode) else float("inf")
+def _listed_in(repository: str) -> list[str]:
+    nested = Git(repository, GIT_DIR=".git", GIT_WORK_TREE=".")
+    listing = nested.ask("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return runner.split(listing or "")

@@ -1,23 +1,22 @@
-"""A scratch copy of the project, from which nothing leads back to the real one."""
+"""Makes a scratch copy of the project, in which no path leads back to the real one."""
 
 import glob
 import os
 import shutil
 import stat
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ralph_loop.core.errors import RalphError
 from ralph_loop.git.redirection import Redirection
 from ralph_loop.git.runner import Git, GitError
+from ralph_loop.system import cancel, files, processes
 
 MAX_BYTES = 4 << 30
 MAX_FILES = 400_000
 
 _TEXT_BYTES = 256 << 10
-_FICLONE = 0x40049409
 
 
 class NoReplay(RalphError):
@@ -25,17 +24,17 @@ class NoReplay(RalphError):
 
 
 @contextmanager
-def scratch(project: str, loop: str, wanted: Callable[[], bool]) -> Iterator["Copy"]:
+def scratch(project: str, loop: str) -> Iterator["Copy"]:
     remove_leftovers(loop)
     prefix = f"ralph-loop-{loop}-"
     with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
         copy = Copy(project, os.path.realpath(folder))
-        copy.fill(wanted)
+        copy.fill()
         yield copy
 
 
 def remove_leftovers(loop: str) -> None:
-    """Those of a replay that was killed."""
+    """Removes the scratch copies that a killed replay left."""
     temporary = glob.escape(tempfile.gettempdir())
     for folder in glob.glob(os.path.join(temporary, f"ralph-loop-{loop}-*")):
         shutil.rmtree(folder, ignore_errors=True)
@@ -45,10 +44,10 @@ class Copy(Redirection):
     def __init__(self, project: str, folder: str) -> None:
         super().__init__(project, os.path.join(folder, "copy", os.path.basename(project)))
         self.folder = folder
-        self._can_clone = sys.platform == "linux"
+        self._can_clone = True
 
     def variables(self, programs: list[str], added: dict[str, str]) -> dict[str, str]:
-        environment = os.environ | added
+        environment = processes.environment() | added
         variables = {
             name: self.redirected(environment[name]) for name in environment.keys() - {"PWD"}
         }
@@ -56,19 +55,18 @@ class Copy(Redirection):
         # Bytecode is trusted by time and size, and two versions of one test can agree in both.
         return variables | {"PYTHONDONTWRITEBYTECODE": "1"}
 
-    def fill(self, wanted: Callable[[], bool]) -> None:
-        entries = self._survey()
+    def fill(self) -> None:
+        entries, token = self._list_entries(), cancel.current()
         self._make_folder(self.project, self.root)
-        for number, entry in enumerate(entries):
-            if number % 500 == 0 and not wanted():
-                raise RalphError("The replay is no longer needed.")
+        for entry in entries:
+            token.check()
             target = self.root + entry.path[len(self.project) :]
             if entry.is_symlink():
                 os.symlink(os.readlink(entry.path), target)
                 self.redirect(target)
             elif entry.is_dir():
                 self._make_folder(entry.path, target)
-            elif entry.is_file():  # never a link: a check may rewrite it in place
+            elif entry.is_file():  # A hard link would let a check change the original.
                 self._copy_file(entry.path, target, entry.stat())
 
     def redirect(self, path: str) -> None:
@@ -83,8 +81,8 @@ class Copy(Redirection):
         elif os.path.getsize(path) <= _TEXT_BYTES:
             self._write_redirected(path, path)
 
-    def _survey(self) -> list[os.DirEntry[str]]:
-        """Every entry, folders before their content. Nothing is copied of what is too large."""
+    def _list_entries(self) -> list[os.DirEntry[str]]:
+        """Lists all entries, each folder before its content. Refuses too large a project."""
         room = min(MAX_BYTES, shutil.disk_usage(self.folder).free // 2)
         entries, folders, size = [], [self.project], 0
         while folders:
@@ -104,7 +102,7 @@ class Copy(Redirection):
     def _make_folder(self, source: str, target: str) -> None:
         os.makedirs(target)
         if os.path.lexists(os.path.join(source, ".git")):
-            with suppress(GitError):  # few checks need it, and those then fail in both runs
+            with suppress(GitError):  # Few checks need git, and those then fail in both runs.
                 Git(target).run("clone", "--quiet", "--shared", "--no-checkout", source, ".")
                 Git(target).run("config", "--remove-section", "remote.origin")
                 Git(target).run("read-tree", "HEAD")
@@ -112,10 +110,11 @@ class Copy(Redirection):
     def _copy_file(self, source: str, target: str, info: os.stat_result) -> None:
         if info.st_size <= _TEXT_BYTES:
             self._write_redirected(source, target)
-        elif not self._cloned(source, target):
+        elif not (self._can_clone and files.clone(source, target)):
+            self._can_clone = False
             shutil.copyfile(source, target)
         os.chmod(target, stat.S_IMODE(info.st_mode))
-        os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))  # or builds would start over
+        os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))  # Builds go by these.
 
     def _write_redirected(self, source: str, target: str) -> None:
         """Editable installs, scripts' first lines and build caches all name the project."""
@@ -125,14 +124,3 @@ class Copy(Redirection):
             content = os.fsencode(self.redirected(os.fsdecode(content)))
         with open(target, "wb") as file:
             file.write(content)
-
-    def _cloned(self, source: str, target: str) -> bool:
-        if sys.platform == "linux" and self._can_clone:
-            import fcntl
-
-            try:
-                with open(source, "rb") as original, open(target, "wb") as clone:
-                    fcntl.ioctl(clone, _FICLONE, original.fileno())
-            except OSError:
-                self._can_clone = False
-        return self._can_clone

@@ -7,21 +7,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.state import Loop, reflog_tag
+from ralph_loop.core.state import reflog_tag
 from ralph_loop.git import runner
 from ralph_loop.git.project import is_repository
-from ralph_loop.git.runner import Git, GitError
-from ralph_loop.system import files, processes
-from ralph_loop.system.supervised import Process
-from ralph_loop.verify.output import Output, failure_excerpt
+from ralph_loop.git.runner import NO_HOOKS, Git, GitError
+from ralph_loop.system import files
+from ralph_loop.system.processes import Result
 
-NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
+_COMMIT_OPTIONS = ["--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
 
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
-class Paths(frozenset[str]):
-    """Files, and folders (ending in a slash) with all that is in them."""
+class PathSet(frozenset[str]):
+    """A set of paths, in which a folder that ends in a slash stands for all that it holds."""
 
     def __contains__(self, path: object) -> bool:
         text = str(path)
@@ -49,7 +48,7 @@ class Repository:
         return Repository(project)
 
     def head(self, branch: str = "") -> str:
-        """The newest commit of `branch`, or of what is checked out. Empty if there is none."""
+        """Returns the newest commit of `branch`, or of HEAD. Empty if there is none."""
         name = f"refs/heads/{branch}" if branch else "HEAD"
         return self.git.ask("rev-parse", "--verify", "--quiet", name) or ""
 
@@ -60,12 +59,12 @@ class Repository:
         return bool(self.head(name))
 
     def changes(self) -> tuple[list[str], list[str]]:
-        """The tracked files with uncommitted changes, and the untracked files."""
+        """Lists the tracked files with uncommitted changes, and the untracked files."""
         entries = self._status()
         untracked = [entry[3:] for entry in entries if entry[:2] == "??"]
         return [entry[3:] for entry in entries if entry[:2] != "??"], untracked
 
-    def changed_but(self, leave: Paths) -> list[str]:
+    def changed_except(self, leave: PathSet) -> list[str]:
         return [path for paths in self.changes() for path in paths if path not in leave]
 
     def ignored(self) -> list[str]:
@@ -84,14 +83,15 @@ class Repository:
     def enter(self, branch: str) -> None:
         if branch and branch != self.branch():
             try:
-                self.git.run("switch", *["--create"] * (not self.has_branch(branch)), branch)
+                create = [] if self.has_branch(branch) else ["--create"]
+                self.git.run("switch", *create, branch)
             except GitError as error:
                 raise Refusal(f"The branch {branch} cannot be checked out. {error}") from None
-        if not self.head():  # a rollback needs a commit to go back to
+        if not self.head():  # A rollback needs a commit to go back to.
             empty = self.git.text("hash-object", "-w", "-t", "tree", "--stdin")
             self.git.run("update-ref", "HEAD", self.git.text("commit-tree", empty, "-m", "Start"))
 
-    def stage(self, base: str, leave: Paths, index: Git | None = None) -> str:
+    def stage(self, base: str, leave: PathSet, index: Git | None = None) -> str:
         """Stages every change but those to `leave`. Returns the tree that a commit would have."""
         index = index or self.git
         index.run("add", "--update")
@@ -104,13 +104,13 @@ class Repository:
             index.run("reset", "--quiet", base, *_FROM_STDIN, stdin=runner.join(staged))
         return index.text("write-tree")
 
-    def nested_work(self, leave: Paths) -> list[str]:
-        """New repositories inside this one, and submodules whose own changes are uncommitted."""
+    def nested_work(self, leave: PathSet) -> list[str]:
+        """Lists new repositories inside this one, and submodules with uncommitted changes."""
         unstaged = (entry[3:] for entry in self._status() if entry[1] != " ")
         return [p for p in unstaged if p not in leave and is_repository(os.path.join(self.root, p))]
 
-    def tip_if_named(self, message: str, base: str) -> Tip | None:
-        """HEAD, if it was made since `base` and has the subject of `message`."""
+    def head_if_named(self, message: str, base: str) -> Tip | None:
+        """Returns HEAD, if it was made since `base` and has the subject of `message`."""
         shown = self.git.text("log", "-1", "--no-show-signature", "--format=%H%n%T%n%P%n%s")
         id, tree, parents, subject = shown.split("\n", 3)
         named = id != base and subject.split() == message.partition("\n")[0].split()
@@ -133,23 +133,28 @@ class Repository:
         listed = self.git.ask("status", "--porcelain", "--ignored", "-uall", "--", name)
         return listed == "" and self.git.ask("cat-file", "-e", f"HEAD:{name}") is not None
 
-    def commit(self, message: str, amend: bool, loop: Loop, wanted: Callable[[], bool]) -> str:
-        """Commits what is staged. Returns what a hook said if it refused."""
-        options = ["--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
-        command = ["git", *self.hook_options(), "commit", *options]
-        output, stdin = Output(), message.encode(errors="replace")
-        process = Process(command + ["--amend"] * amend, self.root, _tag(loop.id), loop.id, stdin)
-        problem = processes.follow(process, output.take, wanted, loop.settings.check_timeout)
-        if process.status == 128:
-            raise RalphError(f"git could not commit: {output.text()[-500:]}")
-        return problem and f"A git hook refuses it: {failure_excerpt(output.text()) or problem}"
+    def commit(
+        self,
+        message: str,
+        amend: bool,
+        loop: str,
+        seconds: float,
+        on_output: Callable[[bytes], None],
+    ) -> Result:
+        """Commits what is staged, through the user's hooks."""
+        options = [*_COMMIT_OPTIONS, "--amend"] if amend else _COMMIT_OPTIONS
+        return Git(self.root, **_tag(loop)).call(
+            *self.hook_options(), "commit", *options, stdin=message.encode(errors="replace"),
+            seconds=seconds, marker=loop, on_stdout=on_output, on_stderr=on_output,
+        )  # fmt: skip
 
-    def fold_in(self, loop: str, closing: str = "") -> None:
+    def amend(self, loop: str, closing: str = "") -> None:
         """Adds our own staged bookkeeping to a commit that the hooks have passed."""
-        tagged = Git(self.root, **self.git.variables, **_tag(loop))
         message = self.git.run("cat-file", "commit", "HEAD").partition(b"\n\n")[2]
-        options = ("--quiet", "--allow-empty", "--amend", "--cleanup=whitespace", "--file=-")
-        tagged.run(*NO_HOOKS, "commit", *options, stdin=message + f"\n{closing}".encode())
+        stdin = message + f"\n{closing}".encode()
+        self.git.with_variables(**_tag(loop)).run(
+            *NO_HOOKS, "commit", "--amend", *_COMMIT_OPTIONS, stdin=stdin
+        )
 
     def fast_forward(self, commit: str) -> None:
         """Raises where that would overwrite any file of the user's, even an ignored one."""
@@ -157,7 +162,7 @@ class Repository:
         self.git.run("merge", *options, commit)
 
     def own_commits(self, base: str, loop: str) -> tuple[list[str], bool]:
-        """Those since `base` that this loop made, newest first; and whether they may be dropped.
+        """Lists this loop's commits since `base`, newest first. Also says if they may be dropped.
 
         They may not if anyone else has committed too, or if any has been pushed.
         """
@@ -169,7 +174,7 @@ class Repository:
         own = [commit for commit in since if makers.get(commit, "").startswith(reflog_tag(loop))]
         return own, self.contains("HEAD", base) and own == since == unpushed
 
-    def committed_any(self, base: str, paths: Paths) -> bool:
+    def committed_any(self, base: str, paths: PathSet) -> bool:
         listing = self.git.run(
             "log", "-z", "--format=", "--name-only", "--no-renames", f"{base}..HEAD"
         )
@@ -178,12 +183,10 @@ class Repository:
     def uncommit(self, base: str) -> None:
         self.git.run("reset", "--quiet", base, "--")
 
-    def save(self, name: str, message: str, base: str, leave: Paths) -> str:
+    def save(self, name: str, message: str, base: str, leave: PathSet) -> str:
         """Puts HEAD and every change on a new branch, and returns its name."""
         with tempfile.TemporaryDirectory() as folder:
-            scratch = Git(
-                self.root, **self.git.variables, GIT_INDEX_FILE=os.path.join(folder, "index")
-            )
+            scratch = self.git.with_variables(GIT_INDEX_FILE=os.path.join(folder, "index"))
             scratch.run("read-tree", self.git.ask("write-tree") or "HEAD")
             tree = self.stage(base, leave, scratch)
         stdin = message.encode(errors="replace")
@@ -196,7 +199,7 @@ class Repository:
         self.git.run("update-ref", f"refs/heads/{branch}", commit, "")
         return branch
 
-    def discard(self, saved_on: str, leave: Paths) -> None:
+    def discard(self, saved_on: str, leave: PathSet) -> None:
         """Brings the work tree back to HEAD. Only what is on the branch `saved_on` is removed."""
         self.git.run("reset", "--quiet")
         tracked, untracked = self.changes()
@@ -210,7 +213,7 @@ class Repository:
             files.remove_if_exists(os.path.join(self.root, path))
             files.remove_empty_parents(os.path.join(self.root, path), self.root)
 
-    def revert(self, commits: list[str], loop: str, leave: Paths) -> None:
+    def revert(self, commits: list[str], loop: str, leave: PathSet) -> None:
         tagged = Git(self.root, **_tag(loop))
         try:
             if self.committed_any(f"{commits[-1]}^", leave):

@@ -1,12 +1,22 @@
-"""Runs the git program."""
+"""The git runner. Every call of git goes through it."""
 
 import os
-import subprocess
+from collections.abc import Callable
+from typing import Any
 
-from ralph_loop.core.errors import RalphError
+from ralph_loop.core.errors import CannotStart, RalphError
+from ralph_loop.system import processes
 
-# Set inside git's own hooks, where they would point us at another repository.
-_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+SECONDS = 600
+NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
+
+# These run no hook, filter or other program, so they need no supervisor.
+_READ_ONLY = frozenset({
+    "cat-file", "check-attr", "check-ignore", "check-ref-format", "config", "diff-tree", "grep",
+    "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse", "var",
+})  # fmt: skip
+# Each of these would start a background process, only for the supervisor to end it.
+_NO_DAEMONS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 
 
 class GitError(RalphError):
@@ -14,48 +24,75 @@ class GitError(RalphError):
 
 
 class Git:
+    supervised = True
+
     def __init__(self, folder: str, **variables: str) -> None:
         self.folder = folder
-        self.variables = variables
+        self.variables = {"GIT_OPTIONAL_LOCKS": "0"} | variables
 
-    def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
-        inherited = {name: value for name, value in os.environ.items() if name not in _LOCATORS}
+    def with_variables(self, **variables: str) -> "Git":
+        folder = variables.get("GIT_WORK_TREE", self.folder)
+        return type(self)(folder, **self.variables | variables)
+
+    def call(self, *arguments: str, stdin: bytes = b"", **options: Any) -> processes.Result:
+        """Runs git and returns the result, whatever it is. `options` are the process runner's."""
+        if not self.supervised or arguments[0] in _READ_ONLY:
+            return self.start(*arguments)(stdin)
+        options = {"seconds": SECONDS, "variables": self.variables, "gentle": True, **options}
         try:
-            return subprocess.Popen(
-                ["git", "-C", self.folder, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=inherited | {"GIT_OPTIONAL_LOCKS": "0"} | self.variables,
-                start_new_session=True,  # a signal to our group would leave git's lock files behind
-            )
-        except FileNotFoundError:
-            raise GitError(
-                "git is not on PATH. Install it: it shows what a loop changed."
-            ) from None
+            return processes.run(self._command(arguments), _anywhere(), stdin=stdin, **options)
+        except CannotStart:
+            raise _not_installed() from None
+
+    def start(self, *arguments: str) -> Callable[[bytes], processes.Result]:
+        """Starts a read-only command. The function that it returns takes stdin and waits."""
+        try:
+            return processes.Helper(self._command(arguments), SECONDS, self.variables).finish
+        except CannotStart:
+            raise _not_installed() from None
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return finish(self.start(*arguments), stdin)
+        result = self.call(*arguments, stdin=stdin)
+        if result.problem:
+            raise _failed(result)
+        return result.stdout
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
 
-    def ask(self, *arguments: str) -> str | None:
-        """The answer to a question, or None where git has none."""
-        process = self.start(*arguments)
-        answer, _ = process.communicate()
-        return None if process.returncode else os.fsdecode(answer).removesuffix("\n")
+    def ask(self, *arguments: str, stdin: bytes = b"") -> str | None:
+        """Like `text`, but returns None where git answers with an error."""
+        result = self.call(*arguments, stdin=stdin)
+        if result.stopped_for:
+            raise _failed(result)
+        return None if result.status else os.fsdecode(result.stdout).removesuffix("\n")
+
+    def _command(self, arguments: tuple[str, ...]) -> list[str]:
+        return ["git", "-C", self.folder, *_NO_DAEMONS, *arguments]
 
 
-def finish(process: "subprocess.Popen[bytes]", stdin: bytes = b"") -> bytes:
-    output, complaint = process.communicate(stdin)
-    if process.returncode:
-        raise GitError(f"git failed: {complaint.decode(errors='replace').strip()[-500:]}")
-    return output
+class PrivateGit(Git):
+    """Works in a git directory of our own, where hooks and filters are turned off."""
+
+    supervised = False
 
 
-def split(listing: bytes) -> list[str]:
-    """The entries of a `-z` listing."""
+def _anywhere() -> str:
+    """git changes to its folder itself, and reports one that is gone like any other error."""
+    return os.path.abspath(os.sep)
+
+
+def _not_installed() -> GitError:
+    return GitError("git is not on PATH. Install it: it shows what a loop changed.")
+
+
+def _failed(result: processes.Result) -> GitError:
+    complaint = result.stderr.decode(errors="replace").strip()[-500:]
+    return GitError(f"git {result.stopped_for or 'failed'}: {complaint}".removesuffix(": "))
+
+
+def split(listing: bytes | str) -> list[str]:
+    """Splits the output of a `-z` option into its entries."""
     return os.fsdecode(listing).split("\0")[:-1]
 
 

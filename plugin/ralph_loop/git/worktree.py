@@ -5,8 +5,8 @@ import shutil
 import threading
 
 from ralph_loop.git import runner
-from ralph_loop.git.repository import NO_HOOKS, Paths, Repository
-from ralph_loop.git.runner import GitError
+from ralph_loop.git.repository import PathSet, Repository
+from ralph_loop.git.runner import NO_HOOKS, GitError
 
 
 class Worktree(Repository):
@@ -21,17 +21,17 @@ class Worktree(Repository):
     def add(self, commit: str) -> None:
         with self.lock:
             self.main.git.run("worktree", "add", "--detach", "--no-checkout", self.root, commit)
-        self._become(commit)
+        self._reset_to(commit)
 
     def take_branch(self, commit: str) -> None:
-        with self.lock:  # which git refuses if the user has that branch checked out
+        with self.lock:  # git refuses if the user has it checked out.
             self.main.git.run("branch", "--force", "--no-track", self.name, commit)
         if commit != self.head():
-            self._become(commit)
+            self._reset_to(commit)
         self._attach()
 
     def may_amend(self, commit: str) -> bool:
-        return True  # the branch is only ever one commit, whatever was pushed of it
+        return True  # The branch is only ever one commit, whatever was pushed of it.
 
     def hook_options(self) -> tuple[str, ...]:
         """Hooks in an ignored folder, such as husky's, are only in the user's checkout."""
@@ -41,13 +41,13 @@ class Worktree(Repository):
         return "-c", f"core.hooksPath={os.path.join(self.main.root, folder)}"
 
     def end_any_merge(self) -> None:
-        """One that the agent left open. The files stay as they are, for they were verified."""
+        """Ends a merge that the agent left open. The files were verified, so they stay."""
         self.git.run("add", "--update")
         self.git.ask("merge", "--quit")
         self.git.ask("cherry-pick", "--quit")
 
     def uncommit_all(self, base: str) -> None:
-        """Back on its own branch with no commit, and with the files as they are."""
+        """Returns to its own branch with no commit on it, and keeps the files as they are."""
         self._attach()
         self.git.run("reset", "--quiet", "--soft", base)
 
@@ -57,9 +57,9 @@ class Worktree(Repository):
             raise GitError(f"The branch {self.name} was changed after its work was verified.")
         self.detach()
         if onto == base:
-            self._become(f"refs/heads/{self.name}")
+            self._reset_to(f"refs/heads/{self.name}")
             return []
-        self._become(onto)
+        self._reset_to(onto)
         options = ("--allow-empty", "--keep-redundant-commits", "--no-rerere-autoupdate")
         try:
             self.git.run(*NO_HOOKS, "cherry-pick", *options, f"refs/heads/{self.name}")
@@ -73,22 +73,22 @@ class Worktree(Repository):
     def detach(self) -> None:
         self.git.run("update-ref", "--no-deref", "HEAD", "HEAD")
 
-    def return_to_branch(self, leave: Paths) -> None:
+    def return_to_branch(self, leave: PathSet) -> None:
         """The branch holds all of the work, so any other new file is left from the landing."""
-        self._become(f"refs/heads/{self.name}")
+        self._reset_to(f"refs/heads/{self.name}")
         self._attach()
         for path in self.changes()[1]:
             if path not in leave and not path.endswith("/"):
                 os.remove(os.path.join(self.root, path))
 
-    def has_nested_work(self, base: str, leave: Paths) -> bool:
+    def has_nested_work(self, base: str, leave: PathSet) -> bool:
         """A submodule keeps its commits inside the worktree, and they would go with it."""
         moved = self.git.text("diff", "--raw", "--ignore-submodules=none", base, "--")
         moved_submodule = any(line.split()[1] == "160000" for line in moved.splitlines())
         return moved_submodule or bool(self.nested_work(leave))
 
     def remove(self) -> None:
-        gone = f"{self.root}.gone"  # so that the slow part needs no lock
+        gone = f"{self.root}.gone"  # The slow part then needs no lock.
         if os.path.isdir(self.root):
             os.replace(self.root, gone)
         with self.lock:
@@ -102,5 +102,5 @@ class Worktree(Repository):
     def _attach(self) -> None:
         self.git.run("symbolic-ref", "HEAD", f"refs/heads/{self.name}")
 
-    def _become(self, commit: str) -> None:
+    def _reset_to(self, commit: str) -> None:
         self.git.run("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)

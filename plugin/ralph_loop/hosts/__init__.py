@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 
 
 class Diagnosis(NamedTuple):
@@ -31,3 +31,9 @@ class Host(Protocol):
 
     def interruption(self, loop: Loop) -> str:
         """Why the host has stopped working on a loop that is recorded as running; else empty."""
+
+
+def all_hosts() -> dict[str, Host]:
+    from ralph_loop.plugins import parts
+
+    return parts("hosts")

@@ -5,6 +5,7 @@ import os
 import re
 
 from ralph_loop.core import reported
+from ralph_loop.core.errors import CannotStart
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
 from ralph_loop.system import files
@@ -81,13 +82,13 @@ class Claude(dialect.Dialect):
 
     def oracle_obstacle(self, host_pid: int) -> str | None:
         import shutil
-        import subprocess
+
+        from ralph_loop.system import processes
 
         command = [shutil.which(self.name) or self.name, "auth", "status"]
         try:
-            answer = subprocess.run(command, capture_output=True, input=b"", timeout=20).stdout
-            logged_in = json.loads(answer)["loggedIn"]
-        except (OSError, subprocess.TimeoutExpired, ValueError, LookupError):
+            logged_in = json.loads(processes.run(command, os.getcwd(), 20).stdout)["loggedIn"]
+        except (CannotStart, ValueError, LookupError):
             return None  # not known, so the oracle's own failure will tell
         return None if logged_in else _NO_LOGIN
 

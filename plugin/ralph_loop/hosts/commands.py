@@ -8,7 +8,8 @@ from ralph_loop.config import arguments, config_file, manifest
 from ralph_loop.core import keyword
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Cancelled, UserSpoke
-from ralph_loop.core.state import Loop, Note
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Note
 from ralph_loop.git import project
 from ralph_loop.runtime import notices
 from ralph_loop.runtime.engine import Driver, Engine
@@ -27,7 +28,7 @@ class Conversation(Driver, Protocol):
     folder: str
     details: dict[str, str]
 
-    def seat(self) -> "DriverContext": ...
+    def context(self) -> "DriverContext": ...
 
     def instruct(self, text: str) -> None:
         """Sends `text` to the agent with the message being typed, outside any loop."""
@@ -78,7 +79,7 @@ def _own_loop(conversation: Conversation) -> tuple[Record, Loop] | None:
         return None
     from ralph_loop.runtime import liveness
 
-    return record, liveness.settled(record)
+    return record, liveness.pause_if_dead(record)
 
 
 def _start(
@@ -92,9 +93,9 @@ def _start(
     options = implied | request.options
     if request.task is None:
         record = found[0] if found and not found[1].final else _latest_stopped(conversation.folder)
-        launched = launch.resume(record, options, conversation.seat())
+        launched = launch.resume(record, options, conversation.context())
     else:
-        launched = launch.start(conversation.folder, request.task, options, conversation.seat())
+        launched = launch.start(conversation.folder, request.task, options, conversation.context())
     Engine(launched.record, conversation, launched.warnings).carry_out(launched.step)
 
 
@@ -108,7 +109,9 @@ def _latest_stopped(folder: str) -> Record:
 
     loops, unreadable = records.list_loops(project.find(folder))
     for record, loop in loops:
-        if not (loop.interval or loop.task_id) and (loop.resumable or liveness.driver_death(loop)):
+        if not (loop.interval or loop.backlog.id) and (
+            loop.resumable or liveness.driver_death(loop)
+        ):
             return record
     raise Refusal(
         next(iter(unreadable.values()), None)

@@ -83,9 +83,11 @@ class Copilot(dialect.Dialect):
         return {os.path.join(_folder(project), "skills", name, "SKILL.md"): text}
 
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
+        from ralph_loop.system import shells
+
         return fields | {
             "bash": dialect.shell_line(words),
-            "powershell": dialect.powershell_line(words),
+            "powershell": shells.powershell_line(words),
         }
 
     def still_to_do(self, project: str | None) -> str:

@@ -51,8 +51,9 @@ class Gemini(dialect.Dialect):
         return {os.path.join(_folder(project), "commands", f"{name}.toml"): text}
 
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
-        line = dialect.powershell_line if os.name == "nt" else dialect.shell_line
-        return {"hooks": [fields | {"command": line(words)}]}
+        from ralph_loop.system import shells
+
+        return {"hooks": [fields | {"command": shells.native_line(words)}]}
 
     def still_to_do(self, project: str | None) -> str:
         return (

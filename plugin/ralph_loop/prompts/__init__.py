@@ -2,21 +2,21 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 
 from ralph_loop.core import promise
 from ralph_loop.core.effects import Prompt
-from ralph_loop.core.state import Finding, Loop, Stage, Verdict
-from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Finding, Stage, Verdict, verifier_title
 from ralph_loop.prompts import tokens
-from ralph_loop.runtime import notices
 from ralph_loop.system import files
 
 # Text this short fits its tokens unless it is far from ASCII, so a plain turn loads no vocabulary.
 REPLY_CHARS, REPLY_TOKENS = 1000, 1300
 FILES_CHARS, FILES_TOKENS = 2000, 2400
 
-_FOLLOW_UPS = {Stage.AUDIT.step: "audit", Stage.COMMIT.step: "repair", Stage.CI.step: "ci"}
+_FOLLOW_UPS = {Stage.AUDIT: "audit", Stage.CI: "ci"}
 _SECTION_TAG = re.compile(
     r"<(?=\s*/?\s*(?:task|claim|change|reply|failure|findings|instructions|learnings|plan)\s*>)",
     re.IGNORECASE,
@@ -27,30 +27,32 @@ def render(template: str, **values: object) -> str:
     return _template(template).format(**values)
 
 
-def for_turn(loop: Loop, prompt: Prompt, snapshot: Snapshot) -> str:
-    """What the agent is sent. It always holds the whole task."""
+def for_turn(loop: Loop, prompt: Prompt, changed_files: Callable[[], list[str]]) -> str:
+    """Builds what the agent is sent. It always holds the whole task."""
     if loop.interval:
-        return task_of(loop)  # as typed, so that it may be a slash command
-    settings, failure = loop.settings, loop.last_failure
+        return task_of(loop)  # It goes as typed, so that it may be a slash command.
+    settings, failure = loop.settings, loop.verification.last_failure
     sections = [render("task", n=loop.iteration, max=loop.cap, task=task_of(loop))]
     if prompt.briefing:
         sections.append(render("ultrawork" if settings.ultrawork else "briefing"))
-    if prompt.briefing and loop.guidance:
-        sections.append(loop.guidance)
-    if prompt.briefing and loop.plan:
-        sections.append(render("planned", plan=quoted(loop.plan)))
+    if prompt.briefing and loop.backlog.guidance:
+        sections.append(loop.backlog.guidance)
+    if prompt.briefing and loop.backlog.plan:
+        sections.append(render("planned", plan=quoted(loop.backlog.plan)))
     if prompt.briefing and settings.check:
         sections.append(render("checks", commands="\n".join(settings.check)))
     if prompt.briefing and settings.protect:
         sections.append(render("protected", patterns=", ".join(settings.protect)))
-    if prompt.briefing and loop.ticket > 1 + bool(loop.plan):
-        sections.append(_handoff(loop, snapshot))
-    if failure and (loop.sent_back or prompt.briefing):
+    if prompt.briefing and loop.ticket > 1 + bool(loop.backlog.plan):
+        sections.append(_handoff(loop, changed_files()))
+    if failure and (loop.verification.sent_back or prompt.briefing):
         sections.append(_failure(loop, failure))
-    if loop.misplaced_promise:
+    if asked := loop.backlog.follow_up:
+        sections.append(render(_FOLLOW_UPS.get(asked.stage, "repair"), detail=quoted(asked.detail)))
+    if loop.dialogue.misplaced_promise:
         sections.append(render("misplaced_promise"))
     if loop.about_to_stall:
-        sections.append(render("stalling", turns=loop.stalled_turns))
+        sections.append(render("stalling", turns=loop.progress.stalled_turns))
     return "\n\n".join([*sections, render("promise", promise=settings.completion_promise)])
 
 
@@ -61,30 +63,31 @@ def by_file(loop: Loop, path: str) -> str:
 
 
 def task_of(loop: Loop) -> str:
-    return "\n\n".join([loop.task, *(render("note", text=note.text) for note in loop.notes)])
+    return "\n\n".join(
+        [loop.task, *(render("note", text=note.text) for note in loop.dialogue.notes)]
+    )
 
 
 def quoted(text: str) -> str:
-    """Agents' and tools' text, made unable to promise anything or to close its section."""
+    """Makes an agent's or a tool's text unable to promise anything, or to close its section."""
     return _SECTION_TAG.sub("‹", promise.inert(text))
 
 
 def _failure(loop: Loop, failure: Finding) -> str:
-    template = "rejected" if loop.sent_back else "last_failure"
+    template = "rejected" if loop.verification.sent_back else "last_failure"
     template = "doubted" if failure.verdict is Verdict.DOUBTFUL else template
-    template = _FOLLOW_UPS.get(failure.verifier, template)
-    verifier = notices.name_of(failure.verifier)
+    verifier = verifier_title(failure.verifier)
     return render(template, verifier=verifier, detail=quoted(failure.detail))
 
 
-def _handoff(loop: Loop, snapshot: Snapshot) -> str:
-    changed = snapshot.changed_files()
+def _handoff(loop: Loop, changed: list[str]) -> str:
     listing = "".join(f"{path}\n" for path in changed)[:FILES_CHARS]
     listed = tokens.head(listing, FILES_TOKENS).split("\n")[:-1]
     if len(listed) < len(changed):
         listed.append(f"and {len(changed) - len(listed)} more")
     ends = (
-        quoted(tokens.tail(reply.strip()[-REPLY_CHARS:], REPLY_TOKENS)) for reply in loop.replies
+        quoted(tokens.tail(reply.strip()[-REPLY_CHARS:], REPLY_TOKENS))
+        for reply in loop.dialogue.replies
     )
     return render(
         "handoff",

@@ -6,6 +6,7 @@ file in our cache. Without that file the count comes from bytes, and errs on the
 
 import os
 import sys
+import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _FEWEST_BYTES_PER_TOKEN = 2
 _MOST_CHARS_PER_TOKEN = 8  # in ordinary text; only an upper bound for what is kept
 _PIECE = 2000  # tiktoken is slow on one very long word
+_loading = threading.Lock()
 
 
 def vocabulary_file() -> str:
@@ -39,16 +41,11 @@ def has_vocabulary() -> bool:
 
 
 def fetch_vocabulary(seconds: float = DOWNLOAD_SECONDS) -> bool:
-    import subprocess
-    from contextlib import suppress
+    from ralph_loop.system import processes
 
-    with suppress(subprocess.TimeoutExpired):
-        subprocess.run(
-            [sys.executable, "-P", "-c", f"import tiktoken; tiktoken.get_encoding({ENCODING!r})"],
-            env=os.environ | {"TIKTOKEN_CACHE_DIR": os.path.dirname(vocabulary_file())},
-            capture_output=True,
-            timeout=seconds,
-        )
+    command = [sys.executable, "-P", "-c", f"import tiktoken; tiktoken.get_encoding({ENCODING!r})"]
+    cache = {"TIKTOKEN_CACHE_DIR": os.path.dirname(vocabulary_file())}
+    processes.run(command, os.getcwd(), seconds, variables=cache)
     return has_vocabulary()
 
 
@@ -99,8 +96,13 @@ def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-@cache
 def _encoding() -> "Encoding | None":
+    with _loading:  # Loading changes the environment for a moment, which threads share.
+        return _load()
+
+
+@cache
+def _load() -> "Encoding | None":
     if not has_vocabulary():
         return None
     import tiktoken
@@ -109,6 +111,6 @@ def _encoding() -> "Encoding | None":
     os.environ["TIKTOKEN_CACHE_DIR"] = os.path.dirname(vocabulary_file())
     try:
         return tiktoken.get_encoding(ENCODING)
-    finally:  # agents and checks inherit our environment
+    finally:  # Agents and checks inherit our environment.
         del os.environ["TIKTOKEN_CACHE_DIR"]
         os.environ.update({"TIKTOKEN_CACHE_DIR": chosen} if chosen is not None else {})

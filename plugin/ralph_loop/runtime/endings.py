@@ -1,4 +1,4 @@
-"""What follows each ending, once: the loop's change is kept, and the observers are told."""
+"""What follows each ending, once: the loop's change is saved, and the observers are told."""
 
 import json
 import os
@@ -8,40 +8,55 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from ralph_loop import plugins
-from ralph_loop.core.errors import RalphError, explain
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.events import Interrupted
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Loop
 from ralph_loop.git import changes, copy
-from ralph_loop.git.checkpoints import Snapshot
 from ralph_loop.runtime import views
+from ralph_loop.runtime.observers import all_observers
+from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
+from ralph_loop.system.debug import explain
 
 
 def conclude(record: Record, loop: Loop) -> list[str]:
-    """For when the agent has stopped. Returns what went wrong, which changes nothing."""
-    if loop.running:  # it has been taken up elsewhere
+    """Wraps up a loop whose agent has stopped. Returns any problems, which change nothing."""
+    if loop.running:  # It has been resumed elsewhere.
         return []
-    # Without it, `diff` compares with the files as they are then.
-    with suppress(RalphError, OSError):
+    with suppress(RalphError, OSError):  # `diff` then compares with the files as they are.
         if not os.path.exists(record.change_file):
-            changes.write_patch(Snapshot(record.snapshot, loop.folder), record.change_file)
+            save_change(record, loop)
     remove_scratch(record)
     return tell_once(record, loop)
 
 
+def give_up(record: Record, why: str) -> None:
+    """Pauses a loop whose driver can do no more for it, not even say so."""
+    loop, effects = record.apply(Interrupted(record.load().ticket, why))
+    if effects:
+        conclude(record, loop)
+
+
+def save_change(record: Record, loop: Loop) -> None:
+    """Saves a checkpoint, which also covers a turn that was cut short, and the diff up to it."""
+    history = FileHistory(loop)
+    history.save(loop.iteration, tree := history.checkpoints.take())
+    changes.write_diff(history.checkpoints, history.start, tree, record.change_file)
+
+
 @contextmanager
 def change_of(record: Record, loop: Loop) -> Iterator[BinaryIO]:
-    """A unified diff of all that the loop changed: up to its ending, or else up to now."""
+    """Opens a unified diff of all that the loop changed: up to its ending, or else up to now."""
     with tempfile.TemporaryDirectory(prefix="ralph-loop-") as folder:
         path = record.change_file
         if loop.running or not os.path.exists(path):
             if not os.path.isdir(loop.folder):
                 raise RalphError(f"The change cannot be shown, because {loop.folder} is gone.")
-            path = os.path.join(folder, "change")
-            changes.write_patch(Snapshot(record.snapshot, loop.folder), path)
-        with open(path, "rb") as patch:
-            yield patch
+            path, checkpoints = os.path.join(folder, "change"), FileHistory(loop).checkpoints
+            changes.write_diff(checkpoints, checkpoints.start, checkpoints.take(), path)
+        with open(path, "rb") as diff:
+            yield diff
 
 
 def remove_scratch(record: Record) -> None:
@@ -54,20 +69,20 @@ def tell_once(record: Record, loop: Loop) -> list[str]:
         open(record.path(f"told-{loop.ticket}"), "x").close()
     except FileExistsError:
         return []
-    except OSError:  # a full disk is worth hearing of, even twice
+    except OSError:  # A full disk is worth hearing of, even twice.
         pass
     return tell({"event": "ended", **views.full(loop)}, loop.settings)
 
 
 def tell(event: dict[str, object], settings: Settings) -> list[str]:
     try:
-        observers = plugins.observers()
+        observers = all_observers()
     except RalphError as error:
         return [str(error)]
     problems = []
     for name, observer in observers.items():
         try:
-            observer.ended(json.loads(json.dumps(event)), settings)  # plain, and its own
+            observer.ended(json.loads(json.dumps(event)), settings)  # Each gets a copy.
         except Exception as error:
             problems.append(f"{name} failed: {explain(error)}")
     return problems

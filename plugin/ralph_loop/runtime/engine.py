@@ -1,37 +1,59 @@
 """Feeds events to one loop and carries out the effects, wherever the loop runs."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
 from ralph_loop import prompts
-from ralph_loop.core.effects import Announce, Effect, Halt, NoticeKind, Prompt, Verify, Wait
-from ralph_loop.core.errors import RalphError, explain
-from ralph_loop.core.events import Event, Failed, Interrupted, Judged, TimePassed, Waited
-from ralph_loop.core.state import Ending, FailureKind, Finding, Loop, Usage, Verdict
+from ralph_loop.core.effects import (
+    Announce,
+    Effect,
+    Halt,
+    Inherit,
+    NoticeKind,
+    Prompt,
+    RunStage,
+    Verify,
+    Wait,
+)
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.events import (
+    Event,
+    Failed,
+    Inherited,
+    Interrupted,
+    Judged,
+    TimePassed,
+    TurnEnded,
+    Waited,
+)
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Ending, FailureKind, Finding, Stage, Usage, Verdict
 from ralph_loop.core.transitions import Step
-from ralph_loop.git.checkpoints import Snapshot
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import notices
+from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
-from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.system import cancel, clock
+from ralph_loop.system.debug import explain
 
 
 class Driver(Protocol):
-    """The side of a host. Where a method returns None, the event comes later, through `feed`."""
+    """What the engine needs from a host. Where a method returns None, the event is fed later."""
 
     def hints(self, loop: Loop) -> notices.CommandHints: ...
 
-    def tell(self, news: NoticeKind, notice: notices.Notice, loop: Loop) -> None: ...
+    def tell(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None: ...
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         """Gives the agent a turn."""
 
-    def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str: ...
+    def ask_oracle(self, loop: Loop, text: str) -> str: ...
 
-    def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> Event | None:
-        """Runs `work` where it delays no cancel, and gives it the means to ask if it is wanted."""
+    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event | None:
+        """Runs `work` in a `step_scope`, and where it delays no cancel."""
 
     def wait(self, loop: Loop) -> Event | None: ...
 
@@ -40,14 +62,10 @@ class Driver(Protocol):
 
 class Engine:
     def __init__(self, record: Record, driver: Driver, warnings: Sequence[str] = ()) -> None:
-        self.record = record
-        self.driver = driver
-        self.warnings = list(warnings)
-        self._snapshot: Snapshot | None = None
-
-    def snapshot(self, loop: Loop) -> Snapshot:
-        self._snapshot = self._snapshot or snapshot_of(self.record, loop)
-        return self._snapshot
+        self.record, self.driver, self.warnings = record, driver, list(warnings)
+        self.run_stage: Callable[[Loop, Stage], Event] | None = None  # A backlog sets this.
+        self._history: FileHistory | None = None
+        self._turn_end = (0, "")  # These are the ticket and the checkpoint of the latest turn.
 
     def feed(self, event: Event) -> Loop:
         return self.carry_out(self.record.apply(event))
@@ -63,17 +81,20 @@ class Engine:
                 return loop
             step = self.record.apply(event)
 
+    def end_turn(self, loop: Loop, turn: str, reply: str, context_tokens: int) -> TurnEnded:
+        """Saves the turn's checkpoint, and returns the event to feed."""
+        history = self._history_of(loop)
+        tree, fingerprint = history.take()
+        history.save(loop.iteration, tree)
+        self._turn_end = loop.ticket, tree
+        return TurnEnded(loop.ticket, turn, reply, fingerprint, context_tokens)
+
     def announce_ending(self, loop: Loop) -> None:
-        """For one that was brought about elsewhere, such as a cancel from a terminal."""
+        """Announces an ending that came about elsewhere, such as a cancel from a terminal."""
         self.carry_out((loop, [Announce(NoticeKind.ENDED)]))
 
-    def _conclude(self, loop: Loop) -> list[str]:
-        from ralph_loop.runtime import endings
-
-        return endings.conclude(self.record, loop)
-
     def _guarded(self, loop: Loop, work: Callable[[], Event | None]) -> Event | None:
-        """A step that fails ends the loop with its reason, where it would have left it hanging."""
+        """Turns a failed step into an ending with its reason, so that no loop is left hanging."""
         try:
             return work()
         except Exception as error:
@@ -83,68 +104,89 @@ class Engine:
 
     def _perform(self, loop: Loop, effect: Effect) -> Event | None:
         match effect:
-            case Announce(news):
-                warnings = self._conclude(loop) if news is NoticeKind.ENDED else self.warnings
-                notice = notices.announce(news, loop, self.driver.hints(loop), warnings)
-                self.driver.tell(news, notice, loop)
+            case Announce():
+                self._announce(loop, effect.kind)
             case Prompt():
-                text = prompts.for_turn(loop, effect, self.snapshot(loop))
+                text = prompts.for_turn(loop, effect, partial(self._changed_files, loop))
                 return self.driver.send(loop, text, effect.fresh)
-            case Verify(verifier):
-                return self.driver.run_slow(loop, partial(self._judge, loop, verifier))
+            case Verify():
+                return self.driver.run_slow(loop, partial(self._judge, loop, effect.verifier))
+            case RunStage():
+                assert self.run_stage
+                return self.driver.run_slow(loop, partial(self.run_stage, loop, effect.stage))
+            case Inherit():
+                return Inherited(loop.ticket, self._history_of(loop).fingerprint())
             case Wait():
                 return self.driver.wait(loop)
             case Halt():
                 self.driver.halt(loop)
         return None
 
-    def _judge(self, loop: Loop, name: str, wanted: Callable[[], bool]) -> Event:
-        from ralph_loop import plugins
-        from ralph_loop.agents.failures import AgentFailed
-        from ralph_loop.verify import Claim
+    def _announce(self, loop: Loop, kind: NoticeKind) -> None:
+        warnings = self.warnings
+        if kind is NoticeKind.ENDED:
+            from ralph_loop.runtime import endings
 
-        snapshot = snapshot_of(self.record, loop)
-        ask_oracle = partial(self.driver.ask_oracle, loop, wanted=wanted)
+            warnings = endings.conclude(self.record, loop)
+        self.driver.tell(
+            kind, notices.announce(kind, loop, self.driver.hints(loop), warnings), loop
+        )
+
+    def _history_of(self, loop: Loop) -> FileHistory:
+        self._history = self._history or FileHistory(loop)
+        return self._history
+
+    def _changed_files(self, loop: Loop) -> list[str]:
+        ticket, tree = self._turn_end
+        return self._history_of(loop).changed_files(tree if loop.ticket == ticket + 1 else "")
+
+    def _judge(self, loop: Loop, name: str) -> Event:
+        from ralph_loop.agents.failures import AgentFailed
+        from ralph_loop.verify import Claim, all_verifiers
+
+        history = self._history_of(loop)
+        claim = Claim(loop, history, partial(self.driver.ask_oracle, loop), cancel.current())
         try:
-            found = plugins.verifiers()[name].verify(Claim(loop, snapshot, ask_oracle, wanted))
+            found = all_verifiers()[name].verify(claim)
             if not isinstance(found, Finding):
                 raise RalphError(f"It returned {type(found).__name__}, where a Finding is needed.")
             finding = Finding(name, Verdict(found.verdict), str(found.detail), tuple(found.files))
-            return Judged(loop.ticket, finding, snapshot.fingerprint())
+            return Judged(loop.ticket, finding, history.fingerprint())
         except Exception as error:
-            if isinstance(error, AgentFailed) and error.failure.trouble is FailureKind.USAGE_LIMIT:
-                return Failed(loop.ticket, error.failure, loop.last_turn)
-            return Judged(loop.ticket, Finding(name, Verdict.UNCLEAR, explain(error)), loop.tree)
+            if isinstance(error, AgentFailed) and error.failure.kind is FailureKind.USAGE_LIMIT:
+                return Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
+            finding = Finding(name, Verdict.UNCLEAR, explain(error))
+            return Judged(loop.ticket, finding, loop.progress.current)
 
 
-def current(record: Record) -> Loop:
-    """The loop, ended if its time is up. Its driver must act on an ending that it did not cause."""
+@contextmanager
+def step_scope(loop: Loop, poll: Callable[[], Loop]) -> Iterator[None]:
+    """Opens a cancel scope that lasts while the loop stays at this step. `poll` reloads it."""
+    token = cancel.CancelToken()
+
+    def look() -> None:
+        if not token.cancelled and poll().ticket != loop.ticket:
+            token.cancel()
+
+    look()
+    token.check()
+    with cancel.watched(token, look):
+        yield
+
+
+def enforce_time_limit(record: Record) -> Loop:
+    """Returns the loop, ended if its time is up. Its driver must act on such an ending."""
     loop = record.load()
     return record.apply(TimePassed())[0] if loop.settings.max_time else loop
 
 
-def give_up(record: Record, why: str) -> None:
-    """Pauses a loop whose driver can do no more for it, not even say so."""
-    from ralph_loop.runtime import endings
-
-    loop, effects = record.apply(Interrupted(record.load().ticket, why))
-    if effects:
-        endings.conclude(record, loop)
-
-
-def wait_out(loop: Loop, wanted: Callable[[], bool]) -> Event | None:
-    """A driver's `wait`, where it has nothing else to do meanwhile."""
-    while (left := loop.waiting_until - time.time()) > 0:
-        if not wanted():
-            return None
-        time.sleep(min(left, 2 * POLL_SECONDS))
+def wait_out(loop: Loop) -> Waited:
+    while loop.waiting and (left := loop.waiting.left(clock.now())):
+        cancel.current().check()
+        time.sleep(min(left, clock.POLL_SECONDS))
     return Waited(loop.ticket)
 
 
-def snapshot_of(record: Record, loop: Loop) -> Snapshot:
-    return Snapshot(record.snapshot, loop.folder)
-
-
 def estimate(loop: Loop, text: str) -> Usage:
-    """For an agent that reports no usage. Only a limit is worth loading the vocabulary for."""
+    """Guesses the usage that an agent did not report. Only a limit is worth an exact count."""
     return Usage(tokens.count(text) if loop.settings.max_tokens else len(text) // 4, estimated=True)

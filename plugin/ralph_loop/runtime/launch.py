@@ -3,29 +3,28 @@
 import os
 import shutil
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ralph_loop import plugins
 from ralph_loop.config import layers
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
+from ralph_loop.core.loop import BacklogTask, Dialogue, Loop, Progress
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import HEADLESS, ORACLE, Loop, Owner
+from ralph_loop.core.state import HEADLESS, ORACLE, WORK, Owner, Phase
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git.project import find_for_loop
 from ralph_loop.runtime import liveness, notices
-from ralph_loop.runtime.engine import snapshot_of
 from ralph_loop.store import records
+from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.system import files
-from ralph_loop.verify import detect, protect, watch
-from ralph_loop.verify.work import Work
+from ralph_loop.verify import all_verifiers, detect, protect, watch
 
 
 class Launch(NamedTuple):
     record: Record
-    step: Step  # taken and recorded; an engine must carry out its effects
+    step: Step  # It is recorded already, and an engine must carry out its effects.
     warnings: list[str]
 
 
@@ -39,14 +38,12 @@ class DriverContext(NamedTuple):
     """Where a loop is about to run."""
 
     owner: Owner
-    last_turn: str  # the newest reply that is already there
-    validate: Callable[
-        [Settings, str], Validated
-    ]  # given the project, refuses what cannot be done there
+    last_turn: str  # This is the newest reply that the conversation holds already.
+    validate: Callable[[Settings, str], Validated]  # It refuses what this driver cannot do.
 
 
 class ResolvedConfig(NamedTuple):
-    """What is settled before a loop starts. A backlog's loops all share it."""
+    """What is decided before a loop starts. All loops of a backlog run share it."""
 
     project: str
     settings: Settings
@@ -56,42 +53,51 @@ class ResolvedConfig(NamedTuple):
 
 
 def start(
-    folder: str, task: str, options: dict[str, object], seat: DriverContext, interval: float = 0
+    folder: str, task: str, options: dict[str, object], context: DriverContext, interval: float = 0
 ) -> Launch:
-    agreed = terms(find_for_loop(folder), options, seat, _kind(seat, interval))
-    return begin(agreed, task, seat, interval=interval)
+    config = resolve(find_for_loop(folder), options, context, _kind(context, interval))
+    return begin(config, task, context, interval)
 
 
-def terms(
+def resolve(
     project: str,
     options: dict[str, object],
-    seat: DriverContext,
+    context: DriverContext,
     kind: layers.LoopKind,
     from_task_file: dict[str, object] | None = None,
 ) -> ResolvedConfig:
     settings, warnings = layers.for_start(project, options, kind, from_task_file)
-    settings, has_oracle, remarks = seat.validate(_settled(settings, project), project)
+    settings, has_oracle, remarks = context.validate(_expanded(settings, project), project)
     verifiers = () if kind is layers.AT_INTERVALS else _verifiers(settings)
-    warnings += [*remarks, *_neighbours(project)]
+    warnings += [*remarks, *_other_loops_warning(project)]
     if not settings.check and kind is not layers.AT_INTERVALS:
         warnings.append(detect.advice(project))
     return ResolvedConfig(project, settings, verifiers, has_oracle, warnings)
 
 
-def begin(agreed: ResolvedConfig, task: str, seat: DriverContext, **traits: Any) -> Launch:
-    """`traits` are further fields of the loop."""
-    project, settings, verifiers, has_oracle, warnings = agreed
+def begin(
+    config: ResolvedConfig,
+    task: str,
+    context: DriverContext,
+    interval: float = 0,
+    backlog: BacklogTask | None = None,
+    dialogue: Dialogue | None = None,
+) -> Launch:
+    project, settings, verifiers, has_oracle, warnings = config
     record = records.create(project)
     try:
-        loop = Loop(record.id, project, task, settings, verifiers, seat.owner)
-        loop = loop._replace(has_oracle=has_oracle, last_turn=seat.last_turn, **traits)
-        snapshot = snapshot_of(record, loop)
-        snapshot.take()
-        watch.begin(snapshot, settings)
+        loop = Loop(
+            record.id, project, task, settings, verifiers, context.owner, Phase.BETWEEN_TURNS,
+            iteration=0, ticket=0, has_oracle=has_oracle, interval=interval,
+            dialogue=dialogue or Dialogue(context.last_turn), backlog=backlog or BacklogTask(),
+        )  # fmt: skip
+        history = FileHistory(loop)
+        history.begin()
+        watch.begin(history, settings)
         if settings.protect:
-            warnings = warnings + protect.unmatched(settings.protect, watch.Watch(snapshot))
-        loop = loop._replace(start_tree=snapshot.fingerprint())
-        _link(record, seat.owner)
+            warnings = warnings + protect.unmatched(settings.protect, watch.Watch(history))
+        loop = loop._replace(progress=Progress(history.fingerprint(history.start)))
+        _link(record, context.owner)
         return Launch(record, record.begin(loop, Started()), warnings)
     except BaseException:
         shutil.rmtree(record.folder, ignore_errors=True)
@@ -101,51 +107,58 @@ def begin(agreed: ResolvedConfig, task: str, seat: DriverContext, **traits: Any)
 def resume(
     record: Record,
     options: dict[str, object],
-    seat: DriverContext,
+    context: DriverContext,
     adjust: Callable[[Settings], Settings] = lambda settings: settings,
 ) -> Launch:
-    loop = liveness.settled(record)
+    loop = liveness.pause_if_dead(record)
     if not loop.resumable:
         advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
     if not os.path.isdir(loop.folder):
         raise Refusal(f"Loop {loop.id} ran in {loop.folder}, which is gone. Put it back first.")
-    settings = layers.for_resume(loop.settings, options, _kind(seat, loop.interval))
-    settings, has_oracle, remarks = seat.validate(_settled(settings, loop.project), loop.project)
+    settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
+    settings, has_oracle, remarks = context.validate(
+        _expanded(settings, loop.project), loop.project
+    )
     settings = adjust(settings)
     if raised := notices.raised_limit(loop._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
-    snapshot = snapshot_of(record, loop)
+
+    history = FileHistory(loop)
     if settings.protect != loop.settings.protect and (
-        new := watch.not_followed(snapshot, settings.protect)
+        new := watch.not_followed(history, settings.protect)
     ):
         raise Refusal(
             f"git ignores {listing(new)}, so there is no copy from the start to protect. "
             "Start a new loop with that --protect."
         )
     verifiers = () if loop.interval else _verifiers(settings)
-    verifiers = in_order([*verifiers, *{Work.name}.intersection(loop.verifiers)])
-    warnings = [*remarks, *([] if loop.task_id else _neighbours(loop.project))]
-    tree = snapshot.fingerprint()
-    _link(record, seat.owner)
+    verifiers = oracle_last([*verifiers, *{WORK}.intersection(loop.verifiers)])
+    warnings = [*remarks, *([] if loop.backlog.id else _other_loops_warning(loop.project))]
+    fingerprint, (owner, last_turn, _) = history.fingerprint(), context
+    _link(record, owner)
     step = record.apply(
-        Resumed(loop.ticket, seat.owner, settings, verifiers, tree, seat.last_turn, has_oracle)
+        Resumed(loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle)
     )
     if not step[1]:
-        raise Refusal(f"Loop {loop.id} was taken up elsewhere just now. {notices.reason(step[0])}")
+        raise Refusal(f"Loop {loop.id} was resumed elsewhere just now. {notices.reason(step[0])}")
     files.remove_if_exists(record.change_file)
     return Launch(record, step, warnings)
 
 
-def _settled(settings: Settings, project: str) -> Settings:
+def oracle_last(names: list[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=lambda name: name == ORACLE))
+
+
+def _expanded(settings: Settings, project: str) -> Settings:
     return settings._replace(
-        check=detect.settle(settings.check, project),
-        protect=protect.settle(settings.protect, project),
+        check=detect.resolve(settings.check, project),
+        protect=protect.from_root(settings.protect, project),
     )
 
 
-def _kind(seat: DriverContext, interval: float) -> layers.LoopKind:
-    if seat.owner.host != HEADLESS:
+def _kind(context: DriverContext, interval: float) -> layers.LoopKind:
+    if context.owner.host != HEADLESS:
         return layers.IN_HOST
     return layers.AT_INTERVALS if interval else layers.HEADLESS
 
@@ -156,16 +169,12 @@ def _link(record: Record, owner: Owner) -> None:
 
 
 def _verifiers(settings: Settings) -> tuple[str, ...]:
-    return in_order([name for name, each in plugins.verifiers().items() if each.applies(settings)])
+    return oracle_last([name for name, each in all_verifiers().items() if each.applies(settings)])
 
 
-def in_order(names: list[str]) -> tuple[str, ...]:
-    return tuple(sorted(names, key=lambda name: name == ORACLE))  # the costly one goes last
-
-
-def _neighbours(project: str) -> list[str]:
+def _other_loops_warning(project: str) -> list[str]:
     loops, _ = records.list_loops(project)
-    live = [loop.id for _, loop in loops if liveness.is_live(loop) and not loop.worktree]
+    live = [loop.id for _, loop in loops if liveness.is_live(loop) and not loop.backlog.worktree]
     if not live:
         return []
     return [

@@ -6,20 +6,22 @@ from typing import NamedTuple
 
 from ralph_loop.config.options import flag
 from ralph_loop.core.effects import NoticeKind
-from ralph_loop.core.stages import CI_PASSED
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import (
     HEADLESS,
     ORACLE,
+    SAFEGUARDS,
     Ending,
     FailureKind,
-    Loop,
     Phase,
     Stage,
     Status,
     Usage,
     Verdict,
+    verifier_title,
 )
-from ralph_loop.core.text import duration, headline, printable
+from ralph_loop.core.text import counted, duration, headline, printable
+from ralph_loop.system import clock
 
 HEADLINES = {
     Status.RUNNING: "running",
@@ -31,8 +33,6 @@ HEADLINES = {
     Status.CANCELLED: "cancelled",
 }
 _TONES = {Status.DONE: "success", Status.FAILED: "error", Status.CANCELLED: "info"}
-_NAMES = {"protect": "protected files", "guard": "test guard", "work": "check that files changed"}
-
 _AT_STAGE: dict[Stage | None, str] = {
     Stage.AUDIT: "Looking for the project's next audit.",
     Stage.COMMIT: "Committing the work.",
@@ -45,11 +45,11 @@ _AT_STAGE: dict[Stage | None, str] = {
 class Notice(NamedTuple):
     title: str
     text: str
-    tone: str = "info"  # or success, warning, error
+    tone: str = "info"  # It may also be success, warning or error.
 
 
 class CommandHints(NamedTuple):
-    """How the user gives these orders where the loop runs."""
+    """How the user types these commands where the loop runs."""
 
     resume: str
     cancel: str
@@ -59,21 +59,31 @@ def terminal_hints(loop: Loop) -> CommandHints:
     return CommandHints(f"ralph-loop resume {loop.id}", f"ralph-loop cancel {loop.id}")
 
 
-def announce(news: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[str]) -> Notice:
-    match news:
+def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[str]) -> Notice:
+    match kind:
         case NoticeKind.STARTED | NoticeKind.RESUMED:
-            lines = [subject(loop), *terms(loop), *warnings, f"Stop it with {hints.cancel}"]
-            return Notice(f"Loop {loop.id} {news}", printable("\n".join(lines)))
+            lines = [
+                subject(loop),
+                *settings_lines(loop),
+                *warnings,
+                f"Stop it with {hints.cancel}",
+            ]
+            return Notice(f"Loop {loop.id} {kind}", printable("\n".join(lines)))
         case NoticeKind.PLANNED:
-            return Notice("Planned", printable(headline(loop.plan, 200)))
+            return Notice("Planned", printable(headline(loop.backlog.plan, 200)))
         case NoticeKind.ITERATION:
-            ill = loop.about_to_stall or (loop.sent_back and loop.stage is not Stage.AUDIT)
-            return Notice(progress(loop), printable(_why_again(loop)), "warning" if ill else "info")
+            fixing = loop.backlog.follow_up and loop.stage is not Stage.AUDIT
+            setback = fixing or loop.about_to_stall or loop.verification.sent_back
+            return Notice(
+                progress(loop), printable(_why_again(loop)), "warning" if setback else "info"
+            )
         case NoticeKind.VERIFYING:
             return Notice(f"Stage {loop.stage}" if loop.stage else "Verifying", reason(loop))
         case NoticeKind.WAITING:
             return Notice(
-                "Waiting", printable(reason(loop)), "warning" if loop.waiting_for else "info"
+                "Waiting",
+                printable(reason(loop)),
+                "warning" if loop.waiting and loop.waiting.failure else "info",
             )
         case NoticeKind.ENDED:
             return summary(loop, hints, warnings)
@@ -81,7 +91,7 @@ def announce(news: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
 
 def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> Notice:
     title = f"Loop {loop.id} {HEADLINES[loop.status]}"
-    said = [f"You said: {headline(note.text, 200)}" for note in loop.notes if note.said]
+    said = [f"You said: {headline(note.text, 200)}" for note in loop.dialogue.notes if note.said]
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
     text = "\n".join([*lines, next_step(loop, hints)])
     return Notice(title, printable(text.rstrip()), tone(loop.status))
@@ -96,52 +106,52 @@ def subject(loop: Loop, limit: int = 60) -> str:
 
 
 def progress(loop: Loop) -> str:
-    cap = loop.cap
-    return f"{'Run' if loop.interval else 'Iteration'} {loop.iteration}" + f" of {cap}" * bool(cap)
+    count = f"{loop.iteration} of {loop.cap}" if loop.cap else loop.iteration
+    return f"{'Run' if loop.interval else 'Iteration'} {count}"
 
 
 def spending(loop: Loop) -> str:
-    return f"{duration(loop.seconds)}, {usage(loop.spent)}"
+    return f"{duration(loop.spent.seconds)}, {usage(loop.spent.usage)}"
 
 
 def usage(spent: Usage) -> str:
-    tokens = f"{spent.tokens:,} tokens" + " (estimated)" * spent.estimated
+    tokens = f"{spent.tokens:,} tokens" + (" (estimated)" if spent.estimated else "")
     return f"{tokens}, {dollars(spent.cost)}" if spent.cost else tokens
 
 
-def terms(loop: Loop) -> list[str]:
-    """The limits, and the commands that will run."""
+def settings_lines(loop: Loop) -> list[str]:
+    """Describes the limits, and the commands that will run."""
     settings = loop.settings
-    plural = "s" * (settings.max_iterations > 1)
     limits = {
         f"every {duration(loop.interval)}": loop.interval,
-        f"up to {settings.max_iterations} iteration{plural}": settings.max_iterations,
+        f"up to {counted(settings.max_iterations, 'iteration')}": settings.max_iterations,
         duration(settings.max_time): settings.max_time,
         f"{settings.max_tokens:,} tokens": settings.max_tokens,
         dollars(settings.max_cost): settings.max_cost,
         f"stall limit {settings.stall_limit}": settings.stall_limit,
         f"strategy {settings.strategy}": True,
     }
-    lines = [", ".join(text for text, applies in limits.items() if applies).capitalize() + "."]
-    if loop.owner.host == HEADLESS:
-        words = [settings.agent_command or settings.agent, settings.model, *settings.agent_arg]
-        skipping = ", skipping its permission checks" * (
-            settings.yolo and not settings.agent_command
-        )
-        lines.append(f"Agent: {' '.join(filter(None, words))}{skipping}")
-    lines += [f"Stages: {', '.join(loop.stages)}"] * bool(loop.stages)
-    lines += [f"Notify: {settings.notify}"] * bool(settings.notify)
-    lines += [f"Check: {check}" for check in settings.check]
-    lines += [f"Protected: {', '.join(settings.protect)}"] * bool(settings.protect)
-    if settings.ultrawork or (settings.oracle_command and settings.check):
-        oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
-        model = f", model {settings.oracle_model}" * bool(settings.oracle_model)
-        lines.append(f"Oracle: {oracle}{model}, up to {settings.max_rejections} rejections")
-    return lines
+    words = [settings.agent_command or settings.agent, settings.model, *settings.agent_arg]
+    agent = " ".join(filter(None, words))
+    if settings.yolo and not settings.agent_command:
+        agent += ", skipping its permission checks"
+    oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
+    oracle += f", model {settings.oracle_model}" if settings.oracle_model else ""
+    asks_oracle = settings.ultrawork or (settings.oracle_command and settings.check)
+    facts = [
+        ("Agent", loop.owner.host == HEADLESS and agent),
+        ("Stages", ", ".join(loop.backlog.stages)),
+        ("Notify", settings.notify),
+        *(("Check", check) for check in settings.check),
+        ("Protected", ", ".join(settings.protect)),
+        ("Oracle", asks_oracle and f"{oracle}, up to {settings.max_rejections} rejections"),
+    ]
+    first = ", ".join(text for text, applies in limits.items() if applies).capitalize() + "."
+    return [first, *(f"{name}: {value}" for name, value in facts if value)]
 
 
 def reason(loop: Loop) -> str:
-    """Why the loop stopped, or what it is doing."""
+    """Says why the loop stopped, or what it is doing."""
     if loop.ending is None:
         return _doing(loop)
     settings, detail = loop.settings, headline(loop.ending_detail, 500)
@@ -164,12 +174,12 @@ def reason(loop: Loop) -> str:
 def next_step(loop: Loop, hints: CommandHints) -> str:
     if loop.running:
         return f"Stop it with {hints.cancel}"
-    if not hints.resume:  # a backlog run says what comes next
+    if not hints.resume:  # A backlog run says what comes next.
         return ""
     if loop.final:
         return "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
     resume = f"{hints.resume} {raised_limit(loop)}".rstrip()
-    if loop.ending is Ending.MAX_TIME and not loop.limit_reached:  # a wait would have passed it
+    if loop.ending is Ending.MAX_TIME and not loop.limit_reached:  # A wait would have passed it.
         return f"Once that wait is over, go on with {resume}; or now, with a higher --max-time"
     if loop.ending is Ending.TESTS_CHANGED:
         return f"If the task called for them, go on with {resume} --allow-test-changes"
@@ -179,42 +189,38 @@ def next_step(loop: Loop, hints: CommandHints) -> str:
 
 
 def raised_limit(loop: Loop) -> str:
-    """The option that would let a loop at its limit go on."""
+    """Returns the option that would let a loop at its limit go on."""
     limit = loop.limit_reached
     doubled = {
         Ending.MAX_ITERATIONS: loop.iteration * 2,
-        Ending.MAX_TIME: f"{int(loop.seconds * 2 // 60) + 1}m",
-        Ending.MAX_TOKENS: loop.spent.tokens * 2,
-        Ending.MAX_COST: f"{loop.spent.cost * 2 + 0.01:.2f}",
+        Ending.MAX_TIME: f"{int(loop.spent.seconds * 2 // 60) + 1}m",
+        Ending.MAX_TOKENS: loop.spent.usage.tokens * 2,
+        Ending.MAX_COST: f"{loop.spent.usage.cost * 2 + 0.01:.2f}",
     }
     return f"{flag(limit)} {doubled[limit]}" if limit else ""
 
 
-def name_of(verifier: str) -> str:
-    return _NAMES.get(verifier, verifier)
-
-
 def _doing(loop: Loop) -> str:
-    if not loop.waiting_until:
-        return _step(loop) + " It pauses before the next turn." * bool(loop.pausing)
-    left = max(0, loop.waiting_until - time.time())
-    moment = time.strftime(
-        "%a %H:%M" if left > 3600 else "%H:%M:%S", time.localtime(loop.waiting_until)
-    )
-    when, failure = f"at {moment}, in {duration(left)}", loop.waiting_for
+    if not loop.waiting:
+        return _step(loop) + (" It pauses before the next turn." if loop.pausing else "")
+    left, failure = loop.waiting.left(clock.now()), loop.waiting.failure
+    form = "%a %H:%M" if left > 3600 else "%H:%M:%S"
+    when = f"at {time.strftime(form, time.localtime(time.time() + left))}, in {duration(left)}"
     if loop.phase is Phase.BETWEEN_TURNS:
         return f"The next run is {when}." + (
             f" This one failed. {failure.detail}" if failure else ""
         )
-    if failure and failure.trouble is FailureKind.USAGE_LIMIT:
-        return f"A usage limit is waited out. Going on {when}. {failure.detail}"
-    attempt = f"Attempt {loop.failed_attempts + 1} of {loop.settings.retries}"
+    if failure and failure.kind is FailureKind.USAGE_LIMIT:
+        return f"Waiting for a usage limit to reset. Going on {when}. {failure.detail}"
+    attempt = f"Attempt {loop.retries.failed_attempts + 1} of {loop.settings.retries}"
     return f"{attempt} follows {when}. {failure.detail if failure else ''}"
 
 
 def _step(loop: Loop) -> str:
     if loop.phase is Phase.VERIFYING:
-        claim = f"The agent claims to be done. Next: the {name_of(loop.next_verifier or '')}."
+        claim = (
+            f"The agent claims to be done. Next: the {verifier_title(loop.next_verifier or '')}."
+        )
         return _AT_STAGE.get(loop.stage, claim)
     return (
         "The planner is reading the project."
@@ -224,24 +230,32 @@ def _step(loop: Loop) -> str:
 
 
 def evidence(loop: Loop) -> str:
-    """What a "done" rests on. Untouched files and tests prove nothing by themselves."""
-    proofs = [name for name in loop.verifiers if name not in _NAMES]
-    if Verdict.UNPROVEN in loop.verdicts and ORACLE not in proofs:
+    """Says what a "done" rests on."""
+    proofs, state = [name for name in loop.verifiers if name not in SAFEGUARDS], loop.verification
+    if Verdict.UNPROVEN in state.verdicts and ORACLE not in proofs:
         proofs.append(ORACLE)
-    elif Verdict.DOUBTFUL in loop.verdicts and ORACLE not in proofs:
+    elif Verdict.DOUBTFUL in state.verdicts and ORACLE not in proofs:
         proofs.append("the oracle's ruling on the changed tests")
-    proofs += ["CI" for found in loop.findings if found.detail.startswith(CI_PASSED)]
+    proofs += [stage_title(each.stage) for each in state.stages_passed if each.is_evidence]
     if not proofs:
         return "On the agent's word alone: unverified."
     return f"Verified by: {', '.join(proofs)}."
 
 
+def stage_title(stage: str) -> str:
+    return "CI" if stage == Stage.CI else stage
+
+
 def _why_again(loop: Loop) -> str:
-    if finding := loop.sent_back:
-        gist = headline(finding.detail.partition("\n\n")[0], 200)
-        if finding.verifier == Stage.AUDIT.step:
-            return f"Stage audit: {gist}"
-        return f"Sent back by the {name_of(finding.verifier)}: {gist}"
+    def gist(detail: str) -> str:
+        return headline(detail.partition("\n\n")[0], 200)
+
+    if finding := loop.verification.sent_back:
+        return f"Sent back by the {verifier_title(finding.verifier)}: {gist(finding.detail)}"
+    if asked := loop.backlog.follow_up:
+        if asked.stage is Stage.AUDIT:
+            return f"Stage audit: {gist(asked.detail)}"
+        return f"Sent back by the {stage_title(asked.stage)} stage: {gist(asked.detail)}"
     if loop.about_to_stall:
         return "No progress: the agent is told to change its approach."
     return "Running the prompt." if loop.interval else "Not done yet: the task goes back in."

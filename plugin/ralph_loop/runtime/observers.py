@@ -6,6 +6,9 @@ from typing import Protocol
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.text import headline
+from ralph_loop.plugins import hookimpl, parts
+from ralph_loop.system import processes
+from ralph_loop.verify.output import Output
 
 NOTIFY_SECONDS = 10
 
@@ -23,15 +26,21 @@ class Notifier:
     def ended(self, event: dict[str, object], settings: Settings) -> None:
         if not settings.notify:
             return
-        from ralph_loop.system import processes
-        from ralph_loop.system.supervised import Process
-        from ralph_loop.verify.output import Output
-
         variables = {f"RALPH_LOOP_{key.upper()}": str(event[key]) for key in ("id", "status")}
         variables["RALPH_LOOP_REASON"] = headline(str(event["reason"]).replace("\0", ""), 1000)
-        output, line = Output(), f"{json.dumps(event)}\n".encode()
-        process = Process(
-            settings.notify, str(event["project"]), variables, f"{event['id']} notify", line
-        )
-        if problem := processes.follow(process, output.take, lambda: True, NOTIFY_SECONDS):
-            raise RalphError(f"It {problem}. {headline(output.text()[-300:], 300)}".strip())
+        output = Output()
+        result = processes.run(
+            settings.notify, str(event["project"]), NOTIFY_SECONDS, variables=variables,
+            stdin=f"{json.dumps(event)}\n".encode(), on_stdout=output.add,
+        )  # fmt: skip
+        if result.problem:
+            raise RalphError(f"It {result.problem}. {headline(output.text()[-300:], 300)}".strip())
+
+
+@hookimpl
+def ralph_loop_observers() -> list[Observer]:
+    return [Notifier()]
+
+
+def all_observers() -> dict[str, Observer]:
+    return parts("observers")

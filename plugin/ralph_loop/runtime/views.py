@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.runtime import notices
 
 
@@ -12,22 +12,22 @@ def brief(loop: Loop) -> dict[str, object]:
         "status": loop.status,
         "iteration": loop.iteration,
         "max_iterations": loop.settings.max_iterations or None,
-        "task_id": loop.task_id or None,
+        "task_id": loop.backlog.id or None,
         "stage": loop.stage,
         "ending": loop.ending,
         "reason": notices.reason(loop),
-        "waiting_until": moment(loop.waiting_until),
-        "seconds": round(loop.seconds, 1),
-        "tokens": loop.spent.tokens,
-        "tokens_estimated": loop.spent.estimated,
-        "cost": round(loop.spent.cost, 6) or None,
+        "waiting_until": _end_of_wait(loop),
+        "seconds": round(loop.spent.seconds, 1),
+        "tokens": loop.spent.usage.tokens,
+        "tokens_estimated": loop.spent.usage.estimated,
+        "cost": round(loop.spent.usage.cost, 6) or None,
     }
 
 
 def full(loop: Loop) -> dict[str, object]:
     return brief(loop) | {
         "task": loop.task,
-        "said": [note.text for note in loop.notes if note.said],
+        "said": [note.text for note in loop.dialogue.notes if note.said],
         "project": loop.project,
         "host": loop.owner.host,
         "conversation": loop.owner.conversation,
@@ -40,12 +40,16 @@ def run_at_interval(loop: Loop) -> dict[str, object]:
         "id": loop.id,
         "iteration": loop.iteration,
         "last_run": moment(loop.iteration_started),
-        "next_run": moment(loop.waiting_until),
+        "next_run": _end_of_wait(loop),
         "interval_seconds": round(loop.interval),
         "prompt": loop.task,
         "status": "running" if loop.running else "stopped",
         "reason": notices.reason(loop),
     }
+
+
+def _end_of_wait(loop: Loop) -> str | None:
+    return moment(loop.waiting.until.wall) if loop.waiting else None
 
 
 def moment(seconds: float) -> str | None:

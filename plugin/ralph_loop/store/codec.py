@@ -1,4 +1,4 @@
-"""The core's values as JSON, and back with every field checked."""
+"""Turns the core's values into JSON, and back with every field checked."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -6,10 +6,18 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
+from ralph_loop.core.variant import Variant
+
 _Reader = Callable[[Any, str], Any]
 
 
+class UnknownField(ValueError):
+    pass
+
+
 def encode(value: object) -> Any:
+    if isinstance(value, Variant):
+        return {name: encode(item) for name, item in vars(value).items()}
     if not isinstance(value, tuple):
         return value
     if fields := getattr(value, "_fields", None):
@@ -18,14 +26,19 @@ def encode(value: object) -> Any:
 
 
 def decode(kind: Any, value: Any, where: str) -> Any:
-    """`value` as the annotated type `kind`. A ValueError says `where` it is something else."""
+    """Returns `value` as the annotated type `kind`. A missing field takes its default.
+
+    Anything else that does not fit raises a ValueError, which says `where` it stands.
+    """
     return value if type(value) is kind else _reader(kind)(value, where)
 
 
 @cache
 def _reader(kind: Any) -> _Reader:
-    """Worked out once for each type, because a listing reads thousands of records."""
+    """Builds the reader once for each type, because a listing reads thousands of records."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return lambda value, where: value
     if origin is UnionType and NoneType in arguments:
         return lambda value, where: None if value is None else decode(arguments[0], value, where)
     if origin is tuple:
@@ -45,17 +58,18 @@ def _fields_reader(kind: Any) -> _Reader:
     fields = [(name, each, _reader(each)) for name, each in kind.__annotations__.items()]
 
     def read(stored: dict[str, Any], where: str) -> Any:
-        try:
-            return kind._make(
-                [
-                    value
-                    if type(value := stored[name]) is each
-                    else reader(value, f"{where}.{name}")
-                    for name, each, reader in fields
-                ]
-            )
-        except KeyError as missing:
-            raise ValueError(f"{where} lacks {missing.args[0]}") from None
+        values = {
+            name: value if type(value := stored[name]) is each else reader(value, f"{where}.{name}")
+            for name, each, reader in fields
+            if name in stored
+        }
+        if len(values) < len(stored):
+            raise UnknownField(f"{where}.{next(name for name in stored if name not in values)}")
+        if len(values) < len(fields):
+            for name in kind._fields:
+                if name not in values and name not in kind._field_defaults:
+                    raise ValueError(f"{where} lacks {name}")
+        return kind(**values)
 
     return read
 

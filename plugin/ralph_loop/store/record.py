@@ -1,22 +1,42 @@
 """One loop's folder: its state file and its event log. Only this module writes them."""
 
-import json
 import os
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ralph_loop.core import machine
-from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Event, TurnEnded
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Ending, Phase, Stage
 from ralph_loop.core.transitions import Step
-from ralph_loop.store.codec import decode, encode
+from ralph_loop.store.codec import encode
+from ralph_loop.store.formats import Format
 from ralph_loop.system import clock, files
 
-FORMAT = 1
+
+class LoggedEvent(NamedTuple):
+    """One line of the event log: an event, and how the loop stood after it."""
+
+    time: float
+    event: str
+    data: dict[str, Any]
+    iteration: int
+    phase: Phase
+    stage: Stage | None = None
+    waiting: bool = False
+    sent_back: str | None = None
+    ending: Ending | None = None
+    detail: str = ""
 
 
-class UnreadableRecord(RalphError):
-    pass
+LOOP = Format(
+    "loop",
+    Loop,
+    2,
+    nested=True,
+    advice="That loop cannot go on. Repair the file, or move its folder away.",
+)
+EVENT = Format("event", LoggedEvent, 2)
 
 
 class Record:
@@ -25,8 +45,7 @@ class Record:
         self.id = os.path.basename(folder)
         self.state_file = f"{folder}{os.sep}state.json"
         self.events_file = f"{folder}{os.sep}events.jsonl"
-        self.snapshot = f"{folder}{os.sep}snapshot"
-        self.change_file = f"{folder}{os.sep}change.diff"  # as of its ending
+        self.change_file = f"{folder}{os.sep}change.diff"
 
     def has_begun(self) -> bool:
         return os.path.exists(self.state_file) or os.path.exists(self.events_file)
@@ -35,23 +54,10 @@ class Record:
         return os.path.join(self.folder, *parts)
 
     def load(self) -> Loop:
-        try:
-            with open(self.state_file, "rb", buffering=0) as file:
-                stored = json.loads(file.read())
-            if decode(int, stored["format"], "format") > FORMAT:
-                raise UnreadableRecord(
-                    f"Loop {self.id} was recorded by a newer ralph-loop. Upgrade to open it."
-                )
-            loop: Loop = decode(Loop, stored["loop"], "loop")
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            raise UnreadableRecord(
-                f"The record of loop {self.id} is damaged ({error}), so that loop cannot go on. "
-                f"It is kept at {self.state_file}. Repair it, or move its folder away."
-            ) from error
-        return loop
+        return LOOP.require(self.state_file)
 
     def load_locked(self) -> Loop:
-        """Between two steps, so that the event log holds all that led to it."""
+        """Loads between two steps, so that the event log holds all that led to this state."""
         with files.locked(self.path("lock")):
             return self.load()
 
@@ -61,7 +67,7 @@ class Record:
         with files.locked(self.path("lock")):
             if not unwanted(self.load()):
                 return False
-            for name in (self.events_file, self.state_file):  # without these it is no record
+            for name in (self.events_file, self.state_file):  # Without these it is no record.
                 files.remove_if_exists(name)
         shutil.rmtree(self.folder, ignore_errors=True)
         return True
@@ -79,26 +85,18 @@ class Record:
         now = clock.now()
         loop, effects = machine.step(before, event, now)
         if loop != before:
-            stored = {"format": FORMAT, "loop": encode(loop)}
-            files.replace_text(self.state_file, json.dumps(stored))
+            LOOP.write(self.state_file, loop)
             self._log(event, loop, now.wall)
         return loop, effects
 
     def _log(self, event: Event, loop: Loop, now: float) -> None:
+        data, sent_back = encode(event), loop.verification.sent_back
         if isinstance(event, TurnEnded):
-            event = event._replace(reply=loop.replies[-1])
-        entry = {
-            "format": FORMAT,
-            "time": now,
-            "event": type(event).__name__,
-            "data": encode(event) or {},
-            "iteration": loop.iteration,
-            "phase": loop.phase,
-            "stage": loop.stage,
-            "waiting": bool(loop.waiting_until),
-            "sent_back": loop.sent_back and loop.sent_back.verifier,
-            "ending": loop.ending,
-            "detail": loop.ending_detail,
-        }
+            data["reply"] = loop.dialogue.replies[-1]
+        entry = LoggedEvent(
+            now, type(event).__name__, data, loop.iteration, loop.phase, loop.stage,
+            bool(loop.waiting), sent_back.verifier if sent_back else None, loop.ending,
+            loop.ending_detail,
+        )  # fmt: skip
         with open(self.events_file, "a", encoding="utf-8") as log:
-            log.write(json.dumps(entry) + "\n")
+            log.write(EVENT.dumps(entry) + "\n")

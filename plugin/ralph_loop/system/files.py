@@ -2,9 +2,16 @@
 
 import os
 import sys
-from _blake2 import blake2b  # hashlib would load OpenSSL at every turn
+from _blake2 import blake2b  # Importing hashlib would load OpenSSL at every turn.
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+from ralph_loop.core.errors import RalphError
+from ralph_loop.system import paths
+
+IGNORES_CASE = os.name == "nt"
+HAS_MODES = os.name != "nt"
+_FICLONE = 0x40049409
 
 
 def read_text(path: str) -> str:
@@ -13,7 +20,7 @@ def read_text(path: str) -> str:
 
 
 def read_exact(path: str) -> str | None:
-    """Text that `replace_text` would write back as the same bytes."""
+    """Reads text that `replace_text` would write back as the same bytes. None if it cannot."""
     try:
         with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
             return file.read()
@@ -22,7 +29,7 @@ def read_exact(path: str) -> str | None:
 
 
 def read_or_empty(path: str) -> str:
-    """For looking into other programs' files, where nothing hangs on a failure."""
+    """Reads another program's file leniently. One that cannot be read counts as empty."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read()
@@ -35,25 +42,29 @@ def digest(content: bytes) -> str:
 
 
 def replace_text(path: str, text: str, durable: bool = True, mode: int = 0o666) -> None:
-    """Readers see the old text or the new, whenever the process or (if durable) the power fails."""
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    replace_bytes(path, text.encode(errors="surrogateescape"), durable, mode)
+
+
+def replace_bytes(path: str, content: bytes, durable: bool = True, mode: int = 0o666) -> None:
+    """Readers see the old file or the new, whenever the process or (if durable) the power fails."""
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(text.encode(errors="surrogateescape"))
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
-        remove_if_exists(draft)
+        remove_if_exists(temporary)
 
 
 def remove_temporary_files(path: str) -> None:
-    """Those that `replace_text` left when it was killed."""
+    """Removes the temporary files that a killed `replace_text` left beside `path`."""
     import glob
 
-    for draft in glob.glob(f"{glob.escape(os.path.realpath(path))}.{'[0-9a-f]' * 8}.tmp"):
-        remove_if_exists(draft)
+    for temporary in glob.glob(f"{glob.escape(os.path.realpath(path))}.{'[0-9a-f]' * 8}.tmp"):
+        remove_if_exists(temporary)
 
 
 def remove_if_exists(path: str) -> bool:
@@ -65,7 +76,7 @@ def remove_if_exists(path: str) -> bool:
 
 
 def remove_empty_parents(path: str, top: str) -> None:
-    with suppress(OSError):
+    with suppress(OSError):  # The first folder that is not empty ends it.
         while (path := os.path.dirname(path)).startswith(top + os.sep):
             os.rmdir(path)
 
@@ -83,3 +94,49 @@ def locked(path: str, wait: bool = True) -> Iterator[None]:
 
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
+
+
+def private_folder(name: str) -> str:
+    """Makes a folder among the records that only this user can read, and that git never lists."""
+    folder = os.path.join(paths.records(), name)
+    if not os.path.isdir(folder):
+        with named_if_unwritable():
+            os.makedirs(paths.records(), mode=0o700, exist_ok=True)
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+            replace_text(os.path.join(folder, ".gitignore"), "*\n")
+    return folder
+
+
+@contextmanager
+def named_if_unwritable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RalphError(
+            f"Records cannot be kept in {paths.records()}: {error.strerror}. "
+            "Fix that, or set RALPH_LOOP_HOME to a folder that you can write to."
+        ) from None
+
+
+def clone(source: str, target: str) -> bool:
+    """Copies a file at no cost, where the file system can share its blocks. Says if it could."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    try:
+        with open(source, "rb") as original, open(target, "wb") as copy:
+            fcntl.ioctl(copy, _FICLONE, original.fileno())
+    except OSError:
+        return False
+    return True
+
+
+def is_executable(info: os.stat_result) -> bool:
+    return HAS_MODES and bool(info.st_mode & 0o100)
+
+
+def behind_link(root: str, path: str) -> bool:
+    """Whether a folder on the way from `root` to `path` is a symbolic link."""
+    folder = os.path.dirname(os.path.normpath(os.path.join(root, path)))
+    return os.path.realpath(folder) != folder

@@ -1,42 +1,137 @@
-"""Runs a program that is no agent to its end: a check, a hook, `gh`."""
+"""The process runner. Every program that ralph-loop starts goes through `run` or `Helper`.
 
-import time
-from collections.abc import Callable
+Each call has a time limit, obeys the current cancel token, and gets `environment()`.
+"""
 
-from ralph_loop.core.errors import RalphError
+import os
+import subprocess
+import threading
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from ralph_loop.core.errors import Aborted, CannotStart
 from ralph_loop.core.text import duration
+from ralph_loop.system import cancel
 from ralph_loop.system.clock import POLL_SECONDS, Stopwatch
-from ralph_loop.system.supervised import Process
+
+# git sets these for its hooks and aliases, where they would point us at another repository.
+_GIT_VARIABLES = frozenset({
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_PREFIX",
+    "GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_REPLACE_REF_BASE", "GIT_CONFIG",
+    "GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+})  # fmt: skip
+_HELPER_GRACE_SECONDS = 5
 
 
-class Unwanted(RalphError):
-    def __init__(self) -> None:
-        super().__init__("It is no longer needed.")
+class Result(NamedTuple):
+    status: int
+    stopped_for: str = ""  # If we ended the program, this says why.
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+    @property
+    def problem(self) -> str:
+        """Says how the program failed. Empty if it did not."""
+        return self.stopped_for or (f"failed with exit status {self.status}" if self.status else "")
 
 
-def follow(
-    process: Process, take: Callable[[str, bytes], None], wanted: Callable[[], bool], seconds: float
-) -> str:
-    """Gives `take` each stream's output. Returns how the program failed, or nothing."""
-    watch, last_poll, problem = Stopwatch(), 0.0, ""
-    with process:
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _GIT_VARIABLES}
+
+
+def run(
+    command: list[str] | str,
+    folder: str,
+    seconds: float,
+    *,
+    variables: Mapping[str, str] = {},
+    stdin: bytes = b"",
+    marker: str = "",
+    on_stdout: Callable[[bytes], None] | None = None,
+    on_stderr: Callable[[bytes], None] | None = None,
+    should_stop: Callable[[float], str] = lambda elapsed: "",
+    gentle: bool = False,
+) -> Result:
+    """Runs a program under a supervisor, so that nothing that it starts outlives it.
+
+    A string is run by the shell, with stderr joined to stdout. A stream that has no callback is
+    kept in the result. `should_stop` is polled for a reason to end the program early. `marker`
+    lets `supervisor.sweep` find its processes later.
+
+    A `gentle` call is for a program that must not be cut off halfway, such as `git merge`. It
+    starts even after a cancel, its children are ended before it is, and its success still counts.
+    """
+    from ralph_loop.system.supervised import OUT, Process  # A plain turn in a hook needs none.
+
+    token, watch, polled, stopped_for = cancel.current(), Stopwatch(), 0.0, ""
+    if not gentle:
+        token.check()
+    stdout, stderr = bytearray(), bytearray()
+    env = environment() | {"PWD": folder, **variables}
+    with Process(command, folder, env, marker or os.urandom(8).hex(), stdin, gentle) as process:
         while process.status is None:
             stream, chunk = process.read()
             if chunk:
-                take(stream, chunk)
-            if process.status is None and watch.read() - last_poll > POLL_SECONDS / 2:
-                last_poll = watch.read()
-                if not wanted():
-                    raise Unwanted
-                if 0 < seconds < last_poll:
-                    problem = f"timed out after {duration(seconds)}"
+                (on_stdout or stdout.extend if stream == OUT else on_stderr or stderr.extend)(chunk)
+            now = watch.read()
+            if process.status is None and not stopped_for and now - polled >= POLL_SECONDS / 2:
+                polled, stopped_for = now, should_stop(now) or _overdue(now, seconds, token)
+                if stopped_for:
                     process.stop()
-    return problem or (f"failed with exit status {process.status}" if process.status else "")
+    if gentle and process.status == 0:
+        stopped_for = ""
+    return _checked(Result(process.status, stopped_for, bytes(stdout), bytes(stderr)), token)
 
 
-def sleep(seconds: float, wanted: Callable[[], bool]) -> None:
-    watch = Stopwatch()
-    while (left := seconds - watch.read()) > 0:
-        if not wanted():
-            raise Unwanted
-        time.sleep(min(left, POLL_SECONDS))
+class Helper:
+    """A short program that runs none of the project's code, and so needs no supervisor."""
+
+    def __init__(self, command: list[str], seconds: float, variables: Mapping[str, str]) -> None:
+        self._seconds, self._stopped_for = seconds, ""
+        pipe = subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env={**environment(), **variables},
+                start_new_session=True,  # It is asked to end, so that it can remove its lock files.
+            )
+        except OSError as error:
+            raise CannotStart(f"The program could not be started: {error}") from None
+
+    def finish(self, stdin: bytes = b"") -> Result:
+        token, over = cancel.current(), threading.Event()
+        threading.Thread(target=self._watch, args=[token, over], daemon=True).start()
+        try:
+            stdout, stderr = self._process.communicate(stdin)
+        finally:
+            over.set()
+            self._process.terminate()
+        status = self._process.returncode
+        return _checked(Result(status, self._stopped_for if status else "", stdout, stderr), token)
+
+    def _watch(self, token: cancel.CancelToken, over: threading.Event) -> None:
+        watch = Stopwatch()
+        while not (self._stopped_for or over.wait(POLL_SECONDS)):
+            # Cleanup after a cancel needs helpers too, so a quick one may finish.
+            if (now := watch.read()) > min(1, self._seconds):
+                self._stopped_for = _overdue(now, self._seconds, token)
+        if not over.is_set():
+            self._process.terminate()
+        if not over.wait(_HELPER_GRACE_SECONDS):
+            self._process.kill()
+
+
+def _overdue(elapsed: float, seconds: float, token: cancel.CancelToken) -> str:
+    if token.cancelled:
+        return "was cancelled"
+    return f"timed out after {duration(seconds)}" if 0 < seconds < elapsed else ""
+
+
+def _checked(result: Result, token: cancel.CancelToken) -> Result:
+    if result.stopped_for and token.cancelled:
+        raise Aborted
+    return result

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 _NUMBERS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
+received: list[int] = []  # These are all the signals that this process has caught.
+
 
 class Signalled(BaseException):
     def __init__(self, number: int) -> None:
@@ -21,15 +23,16 @@ def _raise(signalled: Signalled) -> None:
 @contextmanager
 def raised(take: Callable[[Signalled], None] = _raise) -> Iterator[None]:
     """Only the first signal counts. Later ones are ignored, so as not to cut the clean-up."""
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+    if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
         yield
         return
-    hangup = getattr(signal, "SIGHUP", None)  # which nohup has us ignore
+    hangup = getattr(signal, "SIGHUP", None)  # Under nohup it stays ignored.
     numbers = [n for n in _NUMBERS if n != hangup or signal.getsignal(n) != signal.SIG_IGN]
     caught = []
 
     def handle(number: int, _: object) -> None:
         caught.append(number)
+        received.append(number)
         if len(caught) == 1:
             take(Signalled(number))
 
@@ -43,7 +46,7 @@ def raised(take: Callable[[Signalled], None] = _raise) -> Iterator[None]:
 
 @contextmanager
 def restored() -> Iterator[None]:
-    """For within a program that goes on afterwards, and has its own ways with signals."""
+    """Puts the earlier handlers back, for a program that calls us and then goes on."""
     earlier = {number: signal.getsignal(number) for number in _NUMBERS}
     try:
         yield

@@ -1,8 +1,7 @@
-"""Runs agents and checks so that none of their processes is left behind."""
+"""Our side of a supervisor: starts a program there, and reads its output."""
 
 import atexit
 import itertools
-import os
 import pickle
 import subprocess
 import sys
@@ -11,16 +10,14 @@ from contextlib import suppress
 from queue import Empty, Queue
 from typing import Any, Self
 
-from ralph_loop.core.errors import RalphError
+from ralph_loop.core.errors import CannotStart, RalphError
 from ralph_loop.system import supervisor
 from ralph_loop.system.clock import POLL_SECONDS
 from ralph_loop.system.supervisor import ERR, OUT, sweep
 
-__all__ = ["ERR", "OUT", "CannotStart", "Process", "sweep"]
+__all__ = ["OUT", "Process"]
 
-
-class CannotStart(RalphError):
-    pass
+COMMAND = [sys.executable, "-E", "-P", supervisor.__file__]
 
 
 class Process:
@@ -30,39 +27,37 @@ class Process:
         self,
         command: list[str] | str,
         folder: str,
-        variables: dict[str, str],
+        env: dict[str, str],
         marker: str,
-        stdin: bytes = b"",
+        stdin: bytes,
+        gentle: bool,
     ) -> None:
-        """A string is run by the shell, with its two streams joined in the order written."""
         self.status: int | None = None
-        self._number = next(_numbers)
-        self._marker = marker
-        self._stopping = False
-        self._line = _Line.take()
+        self._number, self._marker = next(_numbers), marker
+        self._connection = _Connection.take()
         shell = isinstance(command, str)
-        job = {"number": self._number, "marker": marker, "stdin": stdin, "args": command}
-        job |= {"cwd": folder, "env": os.environ | {"PWD": folder} | variables, "shell": shell}
-        self._line.send(job | {"stderr": subprocess.STDOUT if shell else subprocess.PIPE})
+        job = {"number": self._number, "marker": marker, "stdin": stdin, "gentle": gentle}
+        job |= {"args": command, "cwd": folder, "env": env, "shell": shell}
+        self._connection.send(job | {"stderr": subprocess.STDOUT if shell else subprocess.PIPE})
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self.status is None:
-            self._line.close()
+            self._connection.close()
         else:
-            _idle.append(self._line)
+            _idle.append(self._connection)
 
     def read(self) -> tuple[str, bytes]:
-        """The next output, or nothing after a moment. `status` is set once all has been read."""
+        """Returns the next output, or nothing after a moment. Sets `status` at the end."""
         try:
-            frame = self._line.frames.get(timeout=POLL_SECONDS)
+            frame = self._connection.frames.get(timeout=POLL_SECONDS)
         except Empty:
             return OUT, b""
         if frame is None:
             sweep(self._marker)
-            raise RalphError("The process that watched over the program was killed.")
+            raise RalphError("The program's supervisor process was killed.")
         number, kind, content = frame
         if number == self._number and kind in (OUT, ERR):
             return kind, content
@@ -73,53 +68,52 @@ class Process:
         return OUT, b""
 
     def stop(self) -> None:
-        """Asks for the end. Go on reading for what it wrote until then."""
-        if not self._stopping:
-            self._stopping = True
-            self._line.send((supervisor.STOP, self._number))
+        """Asks the supervisor to end it. Keep reading, to get what it wrote until then."""
+        self._connection.send((supervisor.STOP, self._number))
 
 
-class _Line:
-    """The pipes to one keeper, which is used again because starting one costs a turn's worth."""
+class _Connection:
+    """The pipes to one supervisor. It is reused, since starting one takes about 20 ms."""
 
     def __init__(self) -> None:
         self.frames: Queue[Any] = Queue(maxsize=8)
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-E", "-P", supervisor.__file__],
+            COMMAND,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # out of reach of what kills our group
+            start_new_session=True,  # A signal to our process group must not reach it.
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     @staticmethod
-    def take() -> "_Line":
-        with suppress(IndexError):
+    def take() -> "_Connection":
+        with suppress(IndexError):  # No supervisor is idle.
             while (line := _idle.pop())._supervisor.poll() is not None:
                 line.close()
             return line
-        return _Line()
+        return _Connection()
 
-    def send(self, order: object) -> None:
+    def send(self, message: object) -> None:
         assert self._supervisor.stdin
-        with suppress(OSError):  # the reader reports a dead keeper
-            pickle.dump(order, self._supervisor.stdin)
+        with suppress(OSError):  # The reader thread reports a dead supervisor.
+            pickle.dump(message, self._supervisor.stdin)
             self._supervisor.stdin.flush()
 
     def close(self) -> None:
-        """Returns once the keeper has ended what it ran, and itself."""
+        """Returns once the supervisor has ended its program and exited."""
         assert self._supervisor.stdin
-        with suppress(OSError):
+        with suppress(OSError):  # It is dead already.
             self._supervisor.stdin.close()
         while self._reader.is_alive():
-            with suppress(Empty):
+            with suppress(Empty):  # Frames are dropped only so that the reader can reach the end.
                 self.frames.get(timeout=0.002)
         self._supervisor.wait()
 
     def _read(self) -> None:
         assert self._supervisor.stdout
+        # Either error means that the supervisor has exited.
         with self._supervisor.stdout as pipe, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self.frames.put(pickle.load(pipe))
@@ -127,7 +121,7 @@ class _Line:
 
 
 _numbers = itertools.count()
-_idle: list[_Line] = []
+_idle: list[_Connection] = []
 
 
 @atexit.register

@@ -1,7 +1,7 @@
 """A small process that runs programs for its parent and lets nothing of theirs outlive them.
 
 It exists because a parent that is killed cannot clean up. When the pipe from the parent closes,
-for whatever reason, the keeper ends the program and all of its descendants. It runs as a script.
+for whatever reason, the supervisor ends the program and its descendants. It runs as a script.
 """
 
 import os
@@ -20,19 +20,26 @@ if TYPE_CHECKING:
 
 MARKER = "RALPH_LOOP_KEPT"
 GRACE_SECONDS = 0.5
+CHILDREN_SECONDS, GENTLE_SECONDS = 1, 5
 CHUNK_BYTES = 1 << 17
 STOP, EXITED, OUT, ERR, UNSTARTED = "stop", "exited", "out", "err", "unstarted"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def sweep(marker: str, own_children: bool = False) -> None:
-    """Ends each process that has `marker` in its environment, with its descendants."""
+def sweep(marker: str, group: int = 0, spare: int = 0) -> None:
+    """Ends each process that has `marker` in its environment, and all of its descendants.
+
+    A supervisor also names its program's process `group`. That adds the group's members and the
+    supervisor's own children. The process `spare` is left running.
+    """
     import psutil
 
     started, asked = time.monotonic(), set[psutil.Process]()
-    while time.monotonic() - started < 5 and (found := _survivors(marker, own_children, asked)):
+    while time.monotonic() - started < 5:
+        if not (found := {each for each in _survivors(marker, group, asked) if each.pid != spare}):
+            return
         for process in found:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error):  # It has just exited, or belongs to another user.
                 if time.monotonic() - started > GRACE_SECONDS:
                     process.kill()
                 elif process not in asked:
@@ -41,31 +48,42 @@ def sweep(marker: str, own_children: bool = False) -> None:
         time.sleep(0.01)
 
 
-def _survivors(
-    marker: str, own_children: bool, known: "set[psutil.Process]"
-) -> "set[psutil.Process]":
+def _survivors(marker: str, group: int, known: "set[psutil.Process]") -> "set[psutil.Process]":
     import psutil
 
     alive = [p for p in psutil.process_iter(["environ", "ppid", "status"]) if p.pid != os.getpid()]
     alive = [p for p in alive if p.info["status"] != psutil.STATUS_ZOMBIE]
     found = {p for p in alive if p in known or (p.info["environ"] or {}).get(MARKER) == marker}
-    parents = {p.pid for p in found} | ({os.getpid()} if own_children else set())
+    found |= {p for p in alive if group and _session_of(p.pid) == group}
+    parents = {p.pid for p in found} | ({os.getpid()} if group else set())
     while children := {p for p in alive if p.info["ppid"] in parents} - found:
         found |= children
         parents = {p.pid for p in children}
     return found
 
 
-class _Keeper:
-    def __init__(self) -> None:
-        self.inbox: SimpleQueue[Any] = SimpleQueue()  # None once the parent has gone
-        self.writing = threading.Lock()
-        self.adopts = False
-        if sys.platform == "linux":
-            import ctypes
+def _session_of(pid: int) -> int:
+    """A program leads a session, which holds its process group and any that its shell made."""
+    try:
+        return os.getsid(pid) if sys.platform != "win32" else 0
+    except OSError:
+        return 0
 
-            # Orphans now come to us instead of to init, so none can slip away.
-            self.adopts = not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+def become_subreaper() -> bool:
+    """Has orphans come to us instead of to init, so that none escapes. Only Linux can."""
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    return not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+class Supervisor:
+    def __init__(self, adopts_orphans: bool) -> None:
+        self.inbox: SimpleQueue[Any] = SimpleQueue()  # None means that the parent has gone.
+        self.writing = threading.Lock()
+        self.adopts = adopts_orphans
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: self.inbox.put(None))
@@ -76,17 +94,17 @@ class _Keeper:
         os._exit(0)
 
     def _listen(self) -> None:
-        with suppress(EOFError, OSError, pickle.UnpicklingError):
+        with suppress(EOFError, OSError, pickle.UnpicklingError):  # The parent has gone.
             while True:
                 self.inbox.put(pickle.load(sys.stdin.buffer))
         self.inbox.put(None)
 
     def _send(self, *frame: object) -> None:
-        with self.writing, suppress(OSError):
+        with self.writing, suppress(OSError):  # `_listen` notices that the parent has gone.
             pickle.dump(frame, sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
-    def _run(self, number: int, marker: str, stdin: bytes, **options: Any) -> bool:
+    def _run(self, number: int, marker: str, stdin: bytes, gentle: bool, **options: Any) -> bool:
         """Returns whether the parent is still there."""
         options["env"][MARKER] = marker
         try:
@@ -99,22 +117,26 @@ class _Keeper:
         pipes = {OUT: child.stdout, ERR: child.stderr}
         pumps = [_spawn(self._pump, number, *each) for each in pipes.items() if each[1]]
         waiter = _spawn(self._wait, number, child)
-        while (order := self.inbox.get()) not in (None, (STOP, number), (EXITED, number)):
+        while (message := self.inbox.get()) not in (None, (STOP, number), (EXITED, number)):
             pass
-        if order != (EXITED, number):
-            sweep(marker, own_children=True)
+        if message != (EXITED, number):
+            if gentle:  # What holds git up is nearly always a hook, and git finishes without it.
+                waiter.join(CHILDREN_SECONDS)
+                sweep(marker, child.pid, spare=child.pid)
+                waiter.join(GENTLE_SECONDS)
+            sweep(marker, child.pid)
         waiter.join(1)
         # A search misses the child of one that forks and exits just then, so we look again.
         for _ in range(3 if self.adopts else 1):
             if self._has_orphans():
-                sweep(marker, own_children=True)
+                sweep(marker, child.pid)
         # Some outsider may hold a pipe open, so its end is not waited for: only what is in it.
         for pump in pumps * 3:
             pump.join(0.1)
             with self.writing:
                 pass
         self._send(number, EXITED, -1 if child.returncode is None else child.returncode)
-        return order is not None
+        return message is not None
 
     def _pump(self, number: int, stream: str, pipe: IO[bytes]) -> None:
         with pipe:
@@ -123,14 +145,14 @@ class _Keeper:
 
     def _wait(self, number: int, child: "subprocess.Popen[bytes]") -> None:
         while self.adopts and child.returncode is None:
-            pid, status = os.wait()  # collects adopted orphans on the way
+            pid, status = os.wait()  # This also collects adopted orphans.
             if pid == child.pid:
                 child.returncode = os.waitstatus_to_exitcode(status)
         child.wait()
         self.inbox.put((EXITED, number))
 
     def _has_orphans(self) -> bool:
-        """Collects those that have ended. Where we adopt none, only a search can tell."""
+        """Collects the orphans that have exited. Without adoption, there may always be more."""
         try:
             while self.adopts and os.waitpid(-1, os.WNOHANG)[0]:
                 pass
@@ -140,7 +162,7 @@ class _Keeper:
 
 
 def _feed(pipe: IO[bytes], content: bytes) -> None:
-    with suppress(OSError), pipe:  # the program need not read it
+    with suppress(OSError), pipe:  # The program need not read it.
         pipe.write(content)
 
 
@@ -151,4 +173,4 @@ def _spawn(target: Any, *arguments: object) -> threading.Thread:
 
 
 if __name__ == "__main__":
-    _Keeper().serve()
+    Supervisor(become_subreaper()).serve()

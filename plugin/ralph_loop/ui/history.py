@@ -1,13 +1,15 @@
 """A loop's event log, read back as what happened."""
 
-import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ralph_loop.core.state import Ending, Loop, Stage, Usage, Verdict
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Ending, Phase, Stage, Usage, Verdict, verifier_title
 from ralph_loop.runtime import notices
-from ralph_loop.store.record import Record
+from ralph_loop.store.formats import Damaged
+from ralph_loop.store.record import EVENT, LoggedEvent, Record
 
 REPLY, FINDING, ENDING = "reply", "finding", "ending"
 CLAIMED, REPLIED = "The agent claims to be done", "The agent replied"
@@ -40,71 +42,75 @@ class Moment(NamedTuple):
     """One line of the log."""
 
     time: float
-    iteration: int  # that it belongs to
-    stage: str  # from then on; empty once the loop has stopped
+    iteration: int  # The line belongs to this iteration.
+    stage: str  # This stage follows. It is empty once the loop has stopped.
     spent: Usage
     entries: list[LogEntry]
 
 
 class Reader:
-    """Each call of `read_new` gives what is new. A torn line is passed over."""
+    """Reads the event log bit by bit, so that a caller can follow it."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
-        self._offset = 0
-        self._before: dict[str, Any] = {"iteration": 1, "ending": None}
+        self._offset, self._iteration = 0, 1
+        self._ending: Ending | None = None
 
     def read_new(self, loop: Loop) -> Iterator[Moment]:
-        with suppress(FileNotFoundError), open(self.record.events_file, "rb") as log:
+        if not os.path.exists(path := self.record.events_file):
+            return
+        with open(path, "rb") as log:
             log.seek(self._offset)
             while (line := log.readline()).endswith(b"\n"):
                 self._offset += len(line)
-                with suppress(ValueError, LookupError, TypeError):
-                    entry = json.loads(line)
-                    yield self._moment(entry, loop)
-                    self._before = entry
+                with suppress(Damaged, LookupError):  # A kill or a full disk can tear a line.
+                    yield self._moment(logged := EVENT.loads(line, path), loop)
+                    self._iteration, self._ending = logged.iteration, logged.ending
 
-    def _moment(self, entry: dict[str, Any], loop: Loop) -> Moment:
-        entries = list(_entries(entry, loop))
-        if entry["ending"] and entry["ending"] != self._before["ending"]:
-            ended = loop._replace(ending=Ending(entry["ending"]), ending_detail=entry["detail"])
+    def _moment(self, logged: LoggedEvent, loop: Loop) -> Moment:
+        entries = list(_entries(logged, loop))
+        if logged.ending and logged.ending != self._ending:
+            ended = loop._replace(ending=logged.ending, ending_detail=logged.detail)
             title = notices.HEADLINES[ended.status].capitalize()
             entries.append(
                 LogEntry(title, notices.reason(ended), notices.tone(ended.status), ENDING)
             )
-        spent = Usage(**entry["data"]["usage"]) if entry["event"] == "Spent" else Usage()
-        verifying = entry["phase"] == "verifying"
-        stage = entry["stage"] or (Stage.VERIFY if verifying else Stage.IMPLEMENT)
-        stage = "" if entry["ending"] else "waiting" if entry["waiting"] else stage
-        iteration = (
-            entry["iteration"]
-            if entry["event"] in ("Resumed", "Waited")
-            else self._before["iteration"]
+        spent = Usage(**logged.data["usage"]) if logged.event == "Spent" else Usage()
+        stage = logged.stage or (
+            Stage.VERIFY if logged.phase is Phase.VERIFYING else Stage.IMPLEMENT
         )
-        return Moment(entry["time"], iteration, stage, spent, entries)
+        doing = "" if logged.ending else "waiting" if logged.waiting else stage
+        iteration = logged.iteration if logged.event in ("Resumed", "Waited") else self._iteration
+        return Moment(logged.time, iteration, doing, spent, entries)
 
 
 def _of_finding(verifier: str, verdict: str, detail: str) -> LogEntry:
     words, tone = _VERDICTS[Verdict(verdict)]
-    if verifier == Stage.AUDIT.step and verdict == Verdict.FAILED:
-        words, tone = "asks for a turn", "info"
-    name = notices.name_of(verifier).replace("ci stage", "CI stage")
-    return LogEntry(f"The {name} {words}", detail, tone, FINDING)
+    return LogEntry(f"The {verifier_title(verifier)} {words}", detail, tone, FINDING)
 
 
-def _entries(entry: dict[str, Any], loop: Loop) -> Iterator[LogEntry]:
-    event, data = entry["event"], entry["data"]
+def _of_stage(stage: str, passed: bool, detail: str) -> LogEntry:
+    if stage == Stage.AUDIT and not passed:
+        return LogEntry("The audit stage asks for a turn", detail, kind=FINDING)
+    verdict = Verdict.PASSED if passed else Verdict.FAILED
+    return _of_finding(f"{notices.stage_title(stage)} stage", verdict, detail)
+
+
+def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
+    event, data = logged.event, logged.data
     if finding := data.get("finding"):
         yield _of_finding(finding["verifier"], finding["verdict"], finding["detail"])
+    elif result := data.get("result"):
+        yield _of_stage(result["stage"], event == "StagePassed", result["detail"])
     elif event == "Landed":
-        yield _of_finding(Stage.MERGE.step, Verdict.PASSED, data["detail"])
+        yield _of_stage(Stage.MERGE, True, data["detail"])
     elif note := data.get("note"):
         yield LogEntry("You said", note["text"])
     elif failure := data.get("failure"):
         yield LogEntry("The attempt failed", failure["detail"], "warning")
     elif event == "TurnEnded":
         claimed = (
-            entry["phase"] == "verifying" or entry["sent_back"] or entry["ending"] == Ending.DONE
+            logged.phase is Phase.VERIFYING or logged.sent_back or logged.ending is Ending.DONE
         )
         title = CLAIMED if claimed and not loop.interval else REPLIED
         yield LogEntry(title, data["reply"].strip(), kind=REPLY)
@@ -113,7 +119,6 @@ def _entries(entry: dict[str, Any], loop: Loop) -> Iterator[LogEntry]:
     elif event in _PLAIN:
         yield LogEntry(_PLAIN[event], loop.task if event == "Started" else data.get("plan", ""))
     answered = data.get("finding", {}).get("verifier")
-    if event in ("TurnEnded", "Judged") and entry["sent_back"] not in (None, answered):
-        yield _of_finding(
-            entry["sent_back"], Verdict.FAILED, "It has rejected these same files before."
-        )
+    if event in ("TurnEnded", "Judged", "StagePassed") and logged.sent_back not in (None, answered):
+        detail = "It has rejected these same files before."
+        yield _of_finding(str(logged.sent_back), Verdict.FAILED, detail)

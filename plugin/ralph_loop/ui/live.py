@@ -2,7 +2,6 @@
 
 import threading
 import time
-from contextlib import suppress
 from typing import Self
 
 from rich.console import Console, Group
@@ -12,7 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from ralph_loop.core.effects import NoticeKind
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import duration, headline, printable
 from ralph_loop.runtime import notices
 from ralph_loop.system import clock
@@ -28,7 +27,11 @@ class LiveScreen(Screen):
         super().__init__(as_json)
         self._console = Console(file=self.stream, highlight=False)
         self._live = Live(
-            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
         )
         self._lock = threading.RLock()
         self._users = 0
@@ -42,24 +45,23 @@ class LiveScreen(Screen):
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock, suppress(OSError):
+        with self._lock:
             self._users -= 1
             if not self._users:
                 self._live.stop()
 
-    def news(self, news: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+    def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         with self._lock:
             self._going[loop.id] = loop, ""
-            if news is NoticeKind.ENDED:
+            if kind is NoticeKind.ENDED:
                 del self._going[loop.id]
             self._draw()
-            if news is not NoticeKind.VERIFYING or self.as_json:  # the panel shows that
-                super().news(news, notice, loop)
+            if kind is not NoticeKind.VERIFYING or self.as_json:  # The panel shows that step.
+                super().announce(kind, notice, loop)
 
     def emit(self, line: dict[str, object]) -> None:
         with self._lock:
-            with suppress(OSError):
-                self._live.update("", refresh=True)  # both streams may be this terminal
+            self._live.update("", refresh=True)  # Both streams may be this terminal.
             super().emit(line)
 
     def show(self, notice: notices.Notice) -> None:
@@ -79,27 +81,26 @@ class LiveScreen(Screen):
     def _draw(self) -> None:
         self._drawn = time.monotonic()
         panels = [panel(*going) for going in self._going.values()]
-        with suppress(OSError):
-            self._live.update(Group(*[""] * bool(panels), *panels), refresh=True)
+        self._live.update(Group("", *panels) if panels else Group(), refresh=True)
 
     def _print(self, what: Group | Text) -> None:
-        with self._lock, suppress(OSError):
+        with self._lock:
             self._console.print(what)
 
 
 def panel(loop: Loop, activity: str = "", name: str = "") -> Group:
-    """What a running loop is doing, in two or three lines."""
-    name = name or (notices.subject(loop, 40) if loop.task_id else "")
-    seconds = loop.seconds + clock.now().awake - loop.seconds_as_of
+    """Shows what a running loop is doing, in two or three lines."""
+    name = name or (notices.subject(loop, 40) if loop.backlog.id else "")
+    seconds = loop.spent.seconds + clock.now().awake - loop.spent.as_of
     parts = [printable(name), notices.progress(loop)]
-    spending = notices.spending(loop._replace(seconds=seconds))
+    spending = notices.spending(loop._replace(spent=loop.spent._replace(seconds=seconds)))
     title = line("", "").append("  ".join(filter(None, parts)), "bold").append(f"  {spending}")
     spinner = Spinner("dots", title, style="cyan")
-    spinner.start_time = 0  # so that it turns, though it is made anew each time
-    if loop.waiting_until:
-        activity = f"Going on in {duration(max(0, loop.waiting_until - time.time()))}"
+    spinner.start_time = 0  # This keeps it turning, though it is made anew each time.
+    if loop.waiting:
+        activity = f"Going on in {duration(loop.waiting.left(clock.now()))}"
     doing = line(f"  {headline(activity or notices.reason(loop), 200)}", "dim")
-    return Group(spinner, *([_stages(loop)] if loop.stages else []), doing)
+    return Group(spinner, *([_stages(loop)] if loop.backlog.stages else []), doing)
 
 
 def line(text: str, style: str) -> Text:
@@ -108,7 +109,7 @@ def line(text: str, style: str) -> Text:
 
 def _stages(loop: Loop) -> Text:
     text, mark, style = line("", ""), "✓", "green"
-    for stage in loop.stages:
+    for stage in loop.backlog.stages:
         if stage is loop.stage:
             text.append(f"  ▸ {stage}", "bold cyan")
             mark, style = "·", "dim"

@@ -1,21 +1,18 @@
 """What a headless loop prints: plain lines for people and, if asked, JSON Lines for programs."""
 
 import json
-import os
 import sys
 import textwrap
-import threading
 from collections.abc import Callable
 from typing import Self, TextIO
 
 from ralph_loop.core.effects import NoticeKind
-from ralph_loop.core.state import Loop, Phase
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Phase
 from ralph_loop.core.text import headline, printable
 from ralph_loop.runtime import notices, views
 
 REPLY_CHARS, REPLY_LINES = 1500, 12
-
-_writing = threading.Lock()
 
 
 class Screen:
@@ -23,30 +20,20 @@ class Screen:
         self.as_json = as_json
         self.stream = sys.stderr if as_json else sys.stdout
 
-    @staticmethod
-    def open(as_json: bool) -> "Screen":
-        """The live view on a terminal, else plain lines."""
-        screen = Screen(as_json)
-        if not screen.stream.isatty() or os.environ.get("TERM") == "dumb":
-            return screen
-        from ralph_loop.ui.live import LiveScreen
-
-        return LiveScreen(as_json)
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         pass
 
-    def news(self, news: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+    def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         self.show(notice._replace(title=label(loop) + notice.title))
         if not self.as_json:
             return
         if not loop.interval:
-            self.emit({"event": news, **views.brief(loop)})
-        elif news is NoticeKind.ENDED or (
-            news is NoticeKind.WAITING and loop.phase is Phase.BETWEEN_TURNS
+            self.emit({"event": kind, **views.brief(loop)})
+        elif kind is NoticeKind.ENDED or (
+            kind is NoticeKind.WAITING and loop.phase is Phase.BETWEEN_TURNS
         ):
             self.emit(views.run_at_interval(loop))
 
@@ -61,7 +48,7 @@ class Screen:
             _write(self.stream, end)
 
     def refresh(self, loop: Loop, activity: str) -> None:
-        """Only the live view shows what goes on between two pieces of news."""
+        """Only the live view shows what goes on between two notices."""
 
 
 class Relay(Screen):
@@ -87,7 +74,7 @@ def indented(text: str, prefix: str = "  ") -> str:
 
 def label(loop: Loop) -> str:
     """Tells the lines of one task from those of the tasks beside it."""
-    return f"[{printable(headline(loop.task_id, 20))}] " if loop.task_id else ""
+    return f"[{printable(headline(loop.backlog.id, 20))}] " if loop.backlog.id else ""
 
 
 def reply_end(loop: Loop, text: str) -> str:
@@ -97,8 +84,5 @@ def reply_end(loop: Loop, text: str) -> str:
 
 
 def _write(stream: TextIO, line: str) -> None:
-    try:
-        with _writing:
-            print(line, file=stream, flush=True)
-    except OSError:  # a closed pipe or terminal is no reason to stop work that someone pays for
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    stream.write(f"{line}\n")
+    stream.flush()

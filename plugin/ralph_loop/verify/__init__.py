@@ -3,29 +3,34 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Finding, Loop
+from ralph_loop.core.state import Finding
 from ralph_loop.git import changes
-from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.store.file_history import FileHistory
+from ralph_loop.system.cancel import CancelToken
 
 
 class Claim(NamedTuple):
     """An agent's word that it is done, and the means to test it."""
 
     loop: Loop
-    snapshot: Snapshot
-    ask_oracle: Callable[[str], str]  # a prompt to the reply of a fresh, read-only agent
-    wanted: Callable[[], bool]  # false once the loop has moved on, as after a cancel
+    history: FileHistory
+    ask_oracle: Callable[[str], str]  # It takes a prompt to a fresh, read-only agent.
+    token: CancelToken
 
     @property
     def folder(self) -> str:
         return self.loop.folder
 
+    def wanted(self) -> bool:
+        """Turns false once the loop has moved on, as after a cancel."""
+        return not self.token.cancelled
+
     def patches(self) -> dict[str, str]:
-        """The unified diff of each file that has changed since the start, by its path."""
-        before, after = self.snapshot.start, self.snapshot.capture()
-        changed = changes.between(self.snapshot, before, after)
-        return changes.patches(self.snapshot, before, after, changed)
+        """Maps each file that has changed since the start to its unified diff."""
+        checkpoints = self.history.checkpoints
+        return changes.patches(checkpoints, checkpoints.start, checkpoints.take())
 
 
 class Verifier(Protocol):
@@ -35,3 +40,9 @@ class Verifier(Protocol):
 
     def verify(self, claim: Claim) -> Finding:
         """An exception counts as no verdict, never as a pass."""
+
+
+def all_verifiers() -> dict[str, Verifier]:
+    from ralph_loop.plugins import parts
+
+    return parts("verifiers")

@@ -1,14 +1,14 @@
 """Runs the user's checks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Finding, Loop, Verdict
+from ralph_loop.core.state import Finding, Verdict
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
 from ralph_loop.system import processes
-from ralph_loop.system.supervised import Process
 from ralph_loop.verify import Claim
 from ralph_loop.verify.output import Output, failure_excerpt
 
@@ -17,7 +17,7 @@ PASSED_CHARS = 300
 
 class Result(NamedTuple):
     command: str
-    problem: str  # empty if it passed
+    problem: str  # It is empty if the check passed.
     output: str
 
     def report(self) -> str:
@@ -36,39 +36,34 @@ class Checks:
 
     def verify(self, claim: Claim) -> Finding:
         loop = claim.loop
-        results = run_all(loop, claim.wanted, loop.settings.check, loop.folder, {})
+        results = run_all(loop, loop.settings.check, loop.folder, {})
         if results[-1].problem:
             return Finding(self.name, Verdict.FAILED, results[-1].report())
         return Finding(self.name, Verdict.PASSED, "\n".join(map(Result.report, results)))
 
 
 def run_all(
-    loop: Loop,
-    wanted: Callable[[], bool],
-    commands: Iterable[str],
-    folder: str,
-    variables: dict[str, str],
+    loop: Loop, commands: Iterable[str], folder: str, variables: dict[str, str]
 ) -> list[Result]:
-    """In order, up to the first that fails: later ones often depend on it."""
+    """Runs the commands in order, up to the first that fails: later ones often depend on it."""
     results = []
     for command in commands:
-        results.append(_run(loop, wanted, command, folder, loop.variables | variables))
+        results.append(_run(loop, command, folder, loop.variables | variables))
         if results[-1].problem:
             break
     return results
 
 
-def _run(
-    loop: Loop, wanted: Callable[[], bool], command: str, folder: str, variables: dict[str, str]
-) -> Result:
-    output = Output()
+def _run(loop: Loop, command: str, folder: str, variables: dict[str, str]) -> Result:
+    output, seconds = Output(), loop.settings.check_timeout
     with OutputLog(records.of_loop(loop), f"iteration {loop.iteration}: {command}") as log:
 
-        def take(_: str, chunk: bytes) -> None:
+        def keep(chunk: bytes) -> None:
             output.add(chunk)
             log.write(chunk)
 
-        process = Process(command, folder, variables, loop.id)
-        problem = processes.follow(process, take, wanted, loop.settings.check_timeout)
-    hint = " (--check-timeout)" * problem.startswith("timed out")
-    return Result(command, problem + hint, output.text())
+        result = processes.run(
+            command, folder, seconds, variables=variables, marker=loop.id, on_stdout=keep
+        )
+    hint = " (--check-timeout)" if result.stopped_for else ""
+    return Result(command, result.problem + hint, output.text())

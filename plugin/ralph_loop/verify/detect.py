@@ -1,4 +1,4 @@
-"""Settles a loop's checks at its start: finds the project's own, and refuses the impossible."""
+"""Resolves a loop's checks at its start: finds the project's own, and refuses the impossible."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ralph_loop.core.errors import Refusal
+from ralph_loop.system import shells
 from ralph_loop.system.files import read_or_empty
 from ralph_loop.verify.shell import simple_commands
 
@@ -25,8 +26,8 @@ _PYTEST_FILES = ["pytest.ini", "conftest.py"] + [
 ]
 
 
-def settle(checks: tuple[str, ...], project: str) -> tuple[str, ...]:
-    settled = []
+def resolve(checks: tuple[str, ...], project: str) -> tuple[str, ...]:
+    resolved = []
     for check in checks:
         found = test_commands(project) if check.lower() == AUTO else [check]
         if not found:
@@ -34,14 +35,14 @@ def settle(checks: tuple[str, ...], project: str) -> tuple[str, ...]:
                 f"--check auto found no pytest, npm, cargo, go or make tests in {project}. "
                 'Name the command: --check "CMD"'
             )
-        settled += found
-    for check in settled:
+        resolved += found
+    for check in resolved:
         _validate(check)
-    return tuple(dict.fromkeys(settled))
+    return tuple(dict.fromkeys(resolved))
 
 
 def advice(project: str) -> str:
-    """What to tell the user of a loop with no checks."""
+    """Returns what to tell the user of a loop with no checks."""
     options = " ".join(f'--check "{command}"' for command in test_commands(project))
     return f"No checks will run. To have the tests prove it done, add {options or '--check CMD'}"
 
@@ -65,7 +66,7 @@ def _pytest(root: Path) -> str | None:
     if not has_tests and not _PYTEST_SETTINGS.search(settings):
         return None
     for folder in (".venv", "venv"):
-        programs = Path(folder, "Scripts" if os.name == "nt" else "bin")
+        programs = Path(folder, shells.VENV_PROGRAMS)
         if shutil.which("pytest", path=root / programs):
             return f"{programs / 'python'} -m pytest"
     for lock, tool in (("uv.lock", "uv"), ("poetry.lock", "poetry")):
@@ -81,7 +82,7 @@ def _pytest(root: Path) -> str | None:
 
 
 def _npm(root: Path) -> str | None:
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
+    with suppress(ValueError, LookupError, TypeError, RecursionError):  # It has no test script.
         if (
             "no test specified"
             not in json.loads(read_or_empty(f"{root}/package.json"))["scripts"]["test"]
@@ -102,7 +103,7 @@ def _make(root: Path) -> list[str]:
 
 def _validate(check: str) -> None:
     """Refuses only what is plain: a path may yet be created, and a shell can do much."""
-    if os.name == "nt" or re.search(r"PATH=|\|\||\(\)", check):
+    if not shells.IS_POSIX or re.search(r"PATH=|\|\||\(\)", check):
         return
     for program, *_ in simple_commands(check)[:1]:
         plain = re.fullmatch(r"[\w.+-]+", program) and not _SHELL_WORDS.fullmatch(program)

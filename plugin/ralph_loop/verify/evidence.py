@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from ralph_loop.git import changes
-from ralph_loop.git.checkpoints import Snapshot
+from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.prompts import tokens
 
 PATCH_TOKENS = 24_000
@@ -15,28 +15,28 @@ SMALLEST_EXCERPT = 200
 _GENERATED = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.sum|\.min\.(?:js|css)|\.map)$")
 
 
-def change_since_start(snapshot: Snapshot) -> str:
-    tree = snapshot.capture()
-    changed = changes.between(snapshot, snapshot.start, tree)
+def change_since_start(checkpoints: Checkpoints) -> str:
+    tree = checkpoints.take()
+    changed = changes.between(checkpoints, checkpoints.start, tree)
     if not changed:
         return "No file has changed since the loop began."
-    patches = changes.patches(snapshot, snapshot.start, tree, changed)
+    patches = changes.patches(checkpoints, checkpoints.start, tree)
     remarks = {}
-    for path in filter(changes.may_hold_secrets, list(patches)):
+    for path in changes.secrets_among(changed, checkpoints.root):
         del patches[path]
         remarks[path] = " (content withheld: it may hold secrets)"
     shown = _share_budget(patches)
     for path, patch in patches.items():
         if shown.get(path) != patch:
             remarks[path] = " (cut short below)" if path in shown else " (left out below)"
-    lines = {each.path: f"{each.kind}: {each.path}{remarks.get(each.path, '')}" for each in changed}
+    lines = {path: f"{kind}: {path}{remarks.get(path, '')}" for path, kind in changed.items()}
     # What has no patch below has nothing else to name it, so it is listed first.
     listing = _fit_list({path: lines[path] for path in sorted(lines, key=shown.__contains__)})
     return "\n".join([listing, "", *(shown[path] for path in sorted(shown))]).rstrip()
 
 
 def _share_budget(patches: dict[str, str]) -> dict[str, str]:
-    """Short patches whole, then an equal share for each long one. Generated files come last."""
+    """Keeps short patches whole and gives long ones equal shares. Generated files come last."""
     if tokens.fits("".join(patches.values()), PATCH_TOKENS):
         return patches
     shown, left = {}, PATCH_TOKENS
@@ -48,7 +48,7 @@ def _share_budget(patches: dict[str, str]) -> dict[str, str]:
             share = max(SMALLEST_EXCERPT, left // (len(paths) - done))
             patch = patches[path]
             if not tokens.fits(patch, share):
-                patch = tokens.head(patch, share - 10) + "\n[cut short]\n"
+                patch = tokens.head(patch, share - 10) + changes.CUT_SHORT
             shown[path] = patch
             left -= tokens.count(patch)
     return shown

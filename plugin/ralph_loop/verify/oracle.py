@@ -3,10 +3,9 @@
 from ralph_loop import prompts
 from ralph_loop.core import promise
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import ORACLE, Finding, Verdict
+from ralph_loop.core.state import ORACLE, Finding, Verdict, verifier_title
 from ralph_loop.core.text import headline
 from ralph_loop.prompts import tokens
-from ralph_loop.runtime import notices
 from ralph_loop.verify import Claim, evidence
 
 CLAIM_TOKENS = 1500
@@ -21,7 +20,9 @@ class Oracle:
         return settings.ultrawork
 
     def verify(self, claim: Claim) -> Finding:
-        whole_task = claim.loop.settings.ultrawork or Verdict.UNPROVEN in claim.loop.verdicts
+        whole_task = (
+            claim.loop.settings.ultrawork or Verdict.UNPROVEN in claim.loop.verification.verdicts
+        )
         template = "oracle" if whole_task else "oracle_ruling"
         reply = claim.ask_oracle(prompts.render(template, evidence=_evidence(claim)))
         reading = promise.read(reply, promise.VERIFIED, promise.REJECTED)
@@ -35,13 +36,13 @@ class Oracle:
 def _evidence(claim: Claim) -> str:
     loop = claim.loop
     findings = [
-        f"The {notices.name_of(found.verifier)}: {tokens.excerpt(found.detail, FINDING_TOKENS)}"
-        for found in loop.findings
+        f"The {verifier_title(found.verifier)}: {tokens.excerpt(found.detail, FINDING_TOKENS)}"
+        for found in loop.verification.findings
     ]
     return prompts.render(
         "evidence",
         task=promise.inert(prompts.task_of(loop)),
-        claim=prompts.quoted(tokens.tail(loop.replies[-1], CLAIM_TOKENS)),
+        claim=prompts.quoted(tokens.tail(loop.dialogue.replies[-1], CLAIM_TOKENS)),
         findings=prompts.quoted("\n\n".join(findings)) or "No checks were run.",
-        change=prompts.quoted(evidence.change_since_start(claim.snapshot)),
+        change=prompts.quoted(evidence.change_since_start(claim.history.checkpoints)),
     )

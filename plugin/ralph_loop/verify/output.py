@@ -40,10 +40,6 @@ class Output:
                 lines = _as_shown(oldest).split("\n")
                 self._earlier += "".join(f"{lines[n]}\n" for n in _around_failures(lines))
 
-    def take(self, stream: str, chunk: bytes) -> None:
-        """`add`, for both of a program's streams."""
-        self.add(chunk)
-
     def text(self) -> str:
         return (self._earlier + _as_shown(b"".join(self._end))).strip()
 

@@ -7,7 +7,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import PROTECT, Finding, Verdict
 from ralph_loop.core.text import listing
-from ralph_loop.git.changes import may_hold_secrets
+from ralph_loop.git.changes import secrets_among
 from ralph_loop.prompts import tokens
 from ralph_loop.verify import Claim, watch
 
@@ -21,28 +21,20 @@ class Protect:
         return bool(settings.protect)
 
     def verify(self, claim: Claim) -> Finding:
-        watched, protected = watch.Watch(claim.snapshot), watch.matcher(claim.loop.settings.protect)
-        patterns = [pattern.lstrip("/") for pattern in claim.loop.settings.protect]
-
-        def reaches_into(folder: str) -> bool:
-            return any(pattern.startswith(f"{folder}/") for pattern in patterns)
-
-        touched = [
-            path
-            for path in watched.changed
-            if protected(watched.standing_for(path)) or reaches_into(path)
-        ]
+        watched, protected = watch.Watch(claim.history), watch.matcher(claim.loop.settings.protect)
+        touched = [path for path in watched.changed if protected(path)]
         if not touched:
             return Finding(self.name, Verdict.PASSED, "No protected file has changed.")
         names = listing([f"{path} ({watched.changed[path]})" for path in touched])
-        patch = "".join(watched.patches[path] for path in touched if not may_hold_secrets(path))
+        secrets = secrets_among(touched, claim.folder)
+        patch = "".join(watched.patches[path] for path in touched if path not in secrets)
         detail = f"Undo the changes to these protected files: {names}.\n\n"
         return Finding(self.name, Verdict.FAILED, detail + tokens.excerpt(patch, PATCH_TOKENS))
 
 
-def settle(patterns: tuple[str, ...], project: str) -> tuple[str, ...]:
-    """The patterns as seen from the project's root, however they were typed."""
-    settled = []
+def from_root(patterns: tuple[str, ...], project: str) -> tuple[str, ...]:
+    """Rewrites the patterns as seen from the project's root, however they were typed."""
+    rewritten = []
     for typed in patterns:
         pattern = typed.replace(os.sep, "/")
         if PurePath(typed).is_relative_to(project):
@@ -51,16 +43,16 @@ def settle(patterns: tuple[str, ...], project: str) -> tuple[str, ...]:
             pattern = pattern[1:]
         if ".." in pattern.split("/"):
             raise Refusal(f"--protect {typed} leaves the project. Write it as seen from {project}.")
-        settled.append("**" if pattern in (".", "/", "/.") else pattern)
+        rewritten.append("**" if pattern in (".", "/", "/.") else pattern)
     try:
-        watch.matcher(tuple(settled))
+        watch.matcher(tuple(rewritten))
     except ValueError as error:
         raise Refusal(f"--protect takes patterns as in a .gitignore. {error}") from None
-    return tuple(settled)
+    return tuple(rewritten)
 
 
 def unmatched(patterns: tuple[str, ...], watched: watch.Watch) -> list[str]:
-    """Warnings about patterns that may be mistyped."""
+    """Warns of patterns that may be mistyped."""
     return [
         f"--protect {pattern} matches no file yet. Patterns start at the project's root."
         for pattern in patterns

@@ -1,8 +1,9 @@
 """Reads what a check would run, without running it."""
 
-import os
 import re
 import shlex
+
+from ralph_loop.system import shells
 
 MAX_CHARS = 128 << 10  # Linux gives a shell no longer line, and shlex is slow on a long word
 
@@ -14,7 +15,7 @@ def simple_commands(line: str) -> list[list[str]]:
     """The words of each command in `line`, less leading variables. Nothing if it is not clear."""
     if len(line) > MAX_CHARS:
         return []
-    lexer = shlex.shlex(line, posix=os.name != "nt", punctuation_chars=_PUNCTUATION)
+    lexer = shlex.shlex(line, posix=shells.IS_POSIX, punctuation_chars=_PUNCTUATION)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands: list[list[str]] = [[]]
     try:

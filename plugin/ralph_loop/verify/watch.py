@@ -3,7 +3,6 @@
 Tests, their configuration, checks' scripts and protected files are followed even when ignored.
 """
 
-import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -11,8 +10,8 @@ from itertools import islice
 
 from ralph_loop.core.settings import Settings
 from ralph_loop.git import changes, runner
-from ralph_loop.git.checkpoints import Snapshot
-from ralph_loop.system import files
+from ralph_loop.git.checkpoints import Checkpoints
+from ralph_loop.store.file_history import WATCHED, FileHistory, Watched
 from ralph_loop.verify.guard import kinds, scripts
 
 # An ignored folder that is no test folder is searched only this far.
@@ -28,80 +27,67 @@ def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     return GitIgnoreSpec.from_lines(patterns).match_file
 
 
-def begin(snapshot: Snapshot, settings: Settings) -> None:
+def begin(history: FileHistory, settings: Settings) -> None:
     def read(path: str) -> str:
-        whole = os.path.join(snapshot.root, path)
-        with open(whole, encoding="utf-8-sig", errors="replace") as file:
+        with open(os.path.join(history.root, path), encoding="utf-8-sig", errors="replace") as file:
             return file.read(1 << 20)
 
-    named = sorted(scripts.run_by(settings.check, snapshot.root, read))
-    present = [path for path in named if os.path.isfile(os.path.join(snapshot.root, path))]
-    hidden = _hidden(snapshot, settings.protect) + present
-    tree = snapshot.capture(also=hidden) if hidden else snapshot.start
-    facts = {"tree": tree, "hidden": hidden, "protect": settings.protect}
-    files.replace_text(_facts_file(snapshot), json.dumps(facts))
+    named = sorted(scripts.run_by(settings.check, history.root, read))
+    present = [path for path in named if os.path.isfile(os.path.join(history.root, path))]
+    hidden = (*_hidden(history.checkpoints, settings.protect), *present)
+    tree = history.checkpoints.with_files(history.start, hidden)
+    WATCHED.write(history.watched_file, Watched(tree, hidden, settings.protect))
 
 
-def not_followed(snapshot: Snapshot, protect: tuple[str, ...]) -> list[str]:
-    """The ignored files that `protect` matches, and that the patterns at the start did not."""
-    first = tuple(json.loads(files.read_text(_facts_file(snapshot)))["protect"])
-    return sorted(set(_hidden(snapshot, protect)).difference(_hidden(snapshot, first)))
+def not_followed(history: FileHistory, protect: tuple[str, ...]) -> list[str]:
+    """Lists the ignored files that `protect` matches, and that the first patterns did not."""
+    checkpoints, first = history.checkpoints, WATCHED.require(history.watched_file).protect
+    return sorted(set(_hidden(checkpoints, protect)).difference(_hidden(checkpoints, first)))
 
 
 class Watch:
     """The followed files at the start, and at the moment that this was made."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        facts = json.loads(files.read_text(_facts_file(snapshot)))
-        self.snapshot = snapshot
-        self.before: str = facts["tree"]
-        hidden = {*facts["hidden"], *_hidden(snapshot, tuple(facts["protect"]))}
-        self.after = snapshot.capture(also=hidden)
-        self.all_changes = changes.between(snapshot, self.before, self.after)
+    def __init__(self, history: FileHistory) -> None:
+        self.checkpoints = checkpoints = history.checkpoints
+        self.before, hidden, protect = WATCHED.require(history.watched_file)
+        self.after = checkpoints.with_files(
+            checkpoints.take(), [*hidden, *_hidden(checkpoints, protect)]
+        )
         self.changed = {
             path: kind
-            for path, kind in self.all_changes
+            for path, kind in changes.between(checkpoints, self.before, self.after).items()
             if kind != "added" or not kinds.is_cache_or_dependency(path)
         }
 
     @cached_property
     def patches(self) -> dict[str, str]:
-        return changes.patches(self.snapshot, self.before, self.after, self.all_changes)
+        return changes.patches(self.checkpoints, self.before, self.after)
 
     @cached_property
     def original_paths(self) -> set[str]:
-        return set(
-            runner.split(self.snapshot.git.run("ls-tree", "-rz", "--name-only", self.before))
-        )
-
-    def standing_for(self, path: str) -> str:
-        """A change inside a nested repository shows only under the name of its folder."""
-        return f"{path}/file" if os.path.isdir(os.path.join(self.snapshot.root, path)) else path
+        return set(changes.between(self.checkpoints, "", self.before))
 
     def originals(self, paths: list[str]) -> dict[str, str]:
-        return changes.contents(self.snapshot, self.before, paths)
+        return changes.contents(self.checkpoints, self.before, paths)
 
     def current(self, paths: list[str]) -> dict[str, str]:
-        return changes.contents(self.snapshot, self.after, paths)
+        return changes.contents(self.checkpoints, self.after, paths)
 
 
-def _facts_file(snapshot: Snapshot) -> str:
-    return os.path.join(snapshot.folder, "watch.json")
-
-
-def _hidden(snapshot: Snapshot, protect: tuple[str, ...]) -> list[str]:
+def _hidden(checkpoints: Checkpoints, protect: tuple[str, ...]) -> list[str]:
     protected, found = matcher(protect), []
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    for entry in runner.split(snapshot.git.run(*listing)):
+    for entry in runner.split(checkpoints.git.run(*listing)):
         named = protected(entry) or any(
             pattern.lstrip("/").startswith(entry) for pattern in protect
         )
         if not entry.endswith("/"):
             inside: Iterator[str] = iter([entry])
         elif named or kinds.is_test(f"{entry}file"):
-            inside = _walk(snapshot.root, entry)
+            inside = _walk(checkpoints.root, entry)
         elif not kinds.is_built(entry):
-            inside = islice(_walk(snapshot.root, entry), MAX_SEARCHED)
+            inside = islice(_walk(checkpoints.root, entry), MAX_SEARCHED)
         else:
             continue
         found += [path for path in inside if kinds.steers_checks(path) or protected(path)]

@@ -1,26 +1,22 @@
 """Checks that were green all along say nothing about a backlog task that changed nothing."""
 
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Finding, Verdict
-from ralph_loop.git import changes
+from ralph_loop.core.state import WORK, Finding, Verdict
 from ralph_loop.verify import Claim
 from ralph_loop.verify.guard import kinds
 
 
 class Work:
-    name = "work"
+    name = WORK
 
     def applies(self, settings: Settings) -> bool:
-        return False  # a backlog asks for it by name
+        return False  # A backlog asks for it by name.
 
     def verify(self, claim: Claim) -> Finding:
-        snapshot = claim.snapshot
-        changed = {
-            path for path, _ in changes.between(snapshot, snapshot.start, snapshot.capture())
-        }
+        changed = set(claim.history.changed_files())
         if any(
             not kinds.is_cache_or_dependency(path)
-            for path in changed.difference(claim.loop.bookkeeping)
+            for path in changed.difference(claim.loop.backlog.bookkeeping)
         ):
             return Finding(self.name, Verdict.PASSED, "The task changed files.")
         detail = "No file was changed for this task, so the checks do not show that it is done."

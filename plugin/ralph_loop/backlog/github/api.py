@@ -1,16 +1,15 @@
 """Calls of GitHub's API, and of other programs that need the network."""
 
 import json
-import os
 import re
 import shutil
-from collections.abc import Callable
+from threading import Lock
 from typing import Any
 
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.text import headline, printable
-from ralph_loop.system import processes
-from ralph_loop.system.supervised import OUT, Process
+from ralph_loop.git.runner import Git
+from ralph_loop.system import cancel, processes
 from ralph_loop.verify.output import Output
 
 Json = dict[str, Any]
@@ -35,22 +34,22 @@ class CallFailed(RalphError):
 
 
 class Network:
-    def __init__(self, folder: str, wanted: Callable[[], bool] | None = None) -> None:
-        """Without `wanted` a person is waiting, and a passing error is tried again only once."""
+    def __init__(self, folder: str, unattended: bool = False) -> None:
+        """Where a person is waiting, a call that meets a transient error is retried only once."""
         self.folder = folder
-        self.wanted = wanted or (lambda: True)
-        self._waits = RETRY_SECONDS if wanted else RETRY_SECONDS[:1]
+        self._waits = RETRY_SECONDS if unattended else RETRY_SECONDS[:1]
 
-    def run(self, *command: str, into: Output | None = None) -> str:
-        """Returns its output, unless that goes `into` something that keeps only a part."""
-        for seconds in self._waits:
+    def run(self, *command: str, into: Output | None = None, lock: "Lock | None" = None) -> str:
+        """Returns the output, unless that goes `into` something. No wait holds `lock`."""
+        waits = list(self._waits)
+        while True:
             try:
-                return self._run_once(list(command), into)
+                with cancel.holding(lock or Lock()):
+                    return self._run_once(command, into)
             except CallFailed as error:
-                if not _TRANSIENT.search(error.complaint):
+                if not (waits and _TRANSIENT.search(error.complaint)):
                     raise
-            processes.sleep(seconds, self.wanted)
-        return self._run_once(list(command), into)
+            cancel.sleep(waits.pop(0))
 
     def require_login(self) -> None:
         """Reading may work without one, and then the lack would show only after the work."""
@@ -67,7 +66,7 @@ class Network:
         except CallFailed as error:
             if error.code == 401:
                 raise Refusal(_NO_LOGIN) from None
-            if "--allow-escape-sequences" not in error.complaint:  # which an older gh lacks
+            if "--allow-escape-sequences" not in error.complaint:  # An older gh lacks it.
                 raise
         return self.run("gh", "api", *arguments, "--allow-escape-sequences", into=into)
 
@@ -75,7 +74,7 @@ class Network:
         return json.loads(self.gh(endpoint(path)))
 
     def each(self, path: str, selector: str = ".[]") -> list[Json]:
-        """What `selector` picks from every page."""
+        """Returns what `selector` picks from every page."""
         paged = f"{endpoint(path)}{'&' if '?' in path else '?'}per_page=100"
         lines = self.gh(paged, "--paginate", "--jq", selector).split("\n")
         return [json.loads(line) for line in lines if line]
@@ -86,17 +85,18 @@ class Network:
     def graphql(self, query: str, **variables: str) -> Json:
         return dict(json.loads(self.gh("graphql", *_fields({"query": query, **variables})))["data"])
 
-    def _run_once(self, command: list[str], into: Output | None) -> str:
-        answer, complaints = bytearray(), Output()
-        keep = into.add if into else answer.extend
-
-        def take(stream: str, chunk: bytes) -> None:
-            (keep if stream == OUT else complaints.add)(chunk)
-
-        process = Process(command, self.folder, _PLAIN, os.urandom(8).hex())
-        if problem := processes.follow(process, take, self.wanted, CALL_SECONDS):
-            raise CallFailed(command[0], complaints.text()[-1000:] or f"it {problem}")
-        return answer.decode(errors="replace")
+    def _run_once(self, command: tuple[str, ...], into: Output | None) -> str:
+        errors = Output()
+        streams: dict[str, Any] = {"on_stdout": into.add if into else None, "on_stderr": errors.add}
+        if command[0] == "git":
+            result = Git(self.folder, **_PLAIN).call(*command[1:], gentle=False, **streams)
+        else:
+            result = processes.run(
+                [*command], self.folder, CALL_SECONDS, variables=_PLAIN, **streams
+            )
+        if result.problem:
+            raise CallFailed(command[0], errors.text()[-1000:] or f"it {result.problem}")
+        return result.stdout.decode(errors="replace")
 
 
 def _fields(values: dict[str, str]) -> list[str]:

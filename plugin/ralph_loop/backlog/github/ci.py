@@ -5,12 +5,12 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.backlog.github.api import CallFailed, Json, Network, endpoint
-from ralph_loop.backlog.sites import CannotLand
 from ralph_loop.core.state import Ending
 from ralph_loop.core.text import duration, listing
 from ralph_loop.prompts import tokens
-from ralph_loop.system import processes
+from ralph_loop.system import cancel
 from ralph_loop.verify.output import Output, failure_excerpt
 
 SURPRISE_SECONDS = 20  # for checks to appear where nothing says that there are any
@@ -79,7 +79,7 @@ def await_checks(
                 Ending.HELD, f"{listing(pending)} ran for over {duration(MOST_SECONDS)}."
             )
         earlier = checks
-        processes.sleep(min(30, 1 + waited / 4), network.wanted)
+        cancel.sleep(min(30, 1 + waited / 4))
 
 
 def failure_report(network: Network, checks: list[Check]) -> str:

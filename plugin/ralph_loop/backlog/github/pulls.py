@@ -4,13 +4,14 @@ import re
 import time
 from urllib.parse import quote
 
+from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.github.ci import MOST_SECONDS
-from ralph_loop.backlog.sites import CannotLand
-from ralph_loop.core.state import ORACLE, Ending, Loop, Stage
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import ORACLE, WORK, Ending, Stage, verifier_title
 from ralph_loop.core.text import clip, duration
 from ralph_loop.runtime import notices
-from ralph_loop.system import processes
+from ralph_loop.system import cancel
 
 QUOTED_CHARS = 5000
 _WAITS = (1, 2, 4, 8, 15, 30)
@@ -21,19 +22,19 @@ _IN_QUEUE = "query($id: ID!) { node(id: $id) { ... on PullRequest { merged isInM
 
 
 def latest(network: Network, branch: str) -> Json | None:
-    """The open one, if there is one."""
+    """Returns the branch's open pull request, or else its newest."""
     found = network.each(f"pulls?state=all&head={{owner}}:{quote(branch)}")
     return max(found, key=lambda pull: (pull["state"] == "open", pull["number"]), default=None)
 
 
 def obstacle(pull: Json, target: str) -> str:
-    """Why that pull request cannot take a task's work to `target`, or nothing."""
+    """Says why that pull request cannot take a task's work to `target`, or nothing."""
     if pull["merged_at"]:
         return "Someone merged its pull request before the work was finished."
     if pull["state"] == "closed":
         return "Its pull request was closed. Reopen it, or delete its branch to start anew."
     base: str = pull["base"]["ref"]
-    return f"Its pull request is for {base}, not {target}." * (base != target)
+    return f"Its pull request is for {base}, not {target}." if base != target else ""
 
 
 def open_or_update(
@@ -51,20 +52,22 @@ def open_or_update(
 
 
 def body(loop: Loop, closing: str) -> str:
-    """The evidence. Checks' output stays out, because a pull request may be public."""
+    """Writes up the evidence. Checks' output stays out, because a pull request may be public."""
     parts = [closing, "### Task", _fenced(loop.task), "### Evidence", notices.evidence(loop)]
     if loop.settings.check:
         parts += ["These checks passed:", _fenced("\n".join(loop.settings.check))]
-    for found in loop.findings:
-        if found.verifier not in ("checks", "work", Stage.COMMIT.step, Stage.CI.step):
+    for found in loop.verification.findings:
+        if found.verifier not in ("checks", WORK):
             said = found.detail if found.verifier == ORACLE else found.detail.partition("\n\n")[0]
-            parts += [f"The {notices.name_of(found.verifier)}: {found.verdict}.", _fenced(said)]
+            parts += [f"The {verifier_title(found.verifier)}: {found.verdict}.", _fenced(said)]
+    for result in (each for each in loop.verification.stages_passed if each.stage is Stage.AUDIT):
+        parts += ["The audit stage: passed.", _fenced(result.detail)]
     parts.append(f"Made by ralph-loop in {loop.iteration} iteration(s): {notices.spending(loop)}.")
     return "\n\n".join(filter(None, parts))
 
 
-def settled(network: Network, number: int, commit: str) -> Json:
-    """The pull request, once GitHub has worked out whether it can be merged."""
+def once_checked(network: Network, number: int, commit: str) -> Json:
+    """Returns the pull request, once GitHub has worked out whether it can be merged."""
     for tries, seconds in enumerate(_WAITS):
         pull: Json = network.get(f"pulls/{number}")
         known = pull["mergeable"] is not None and pull["head"]["sha"] == commit
@@ -73,7 +76,7 @@ def settled(network: Network, number: int, commit: str) -> Json:
             known and (pull["mergeable_state"] != "blocked" or tries > 1)
         ):
             return pull
-        processes.sleep(seconds, network.wanted)
+        cancel.sleep(seconds)
     raise CannotLand(Ending.HELD, "GitHub does not say that our commit can be merged.")
 
 
@@ -82,7 +85,7 @@ def merge(network: Network, pull: Json, commit: str, message: str, queued: bool)
     try:
         if queued:
             _await_queue(network, pull["node_id"], commit)
-        elif pull["mergeable_state"] == "blocked":  # an administrator's token would get past it
+        elif pull["mergeable_state"] == "blocked":  # An administrator's token would get past it.
             raise CannotLand(
                 Ending.HELD, "The branch is protected, and wants more, such as a review."
             )
@@ -112,11 +115,11 @@ def _await_queue(network: Network, id: str, commit: str) -> None:
             raise CannotLand(Ending.HELD, "The merge queue dropped its pull request.")
         if waited > MOST_SECONDS:
             raise CannotLand(Ending.HELD, f"It is still queued after {duration(MOST_SECONDS)}.")
-        processes.sleep(min(30, 1 + waited / 4), network.wanted)
+        cancel.sleep(min(30, 1 + waited / 4))
 
 
 def _fenced(text: str) -> str:
-    """So that it mentions nobody and closes no issue."""
+    """Fences text, so that it mentions nobody and closes no issue."""
     text = clip(text.strip(), QUOTED_CHARS)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     return text and f"{fence}text\n{text}\n{fence}"

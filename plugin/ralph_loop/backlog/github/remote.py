@@ -1,6 +1,7 @@
 """The remote `origin`. Only a task's own branch is ever written there, and only with a lease."""
 
 import os
+from threading import Lock
 
 from ralph_loop.backlog.github.api import CallFailed, Network
 from ralph_loop.core.errors import Refusal
@@ -52,10 +53,10 @@ def head_of(network: Network, branch: str) -> str:
     return listed.partition("\t")[0]
 
 
-def fetch(network: Network, repository: Repository, branch: str) -> str:
+def fetch(network: Network, repository: Repository, branch: str, lock: "Lock | None" = None) -> str:
     copy = f"refs/remotes/{REMOTE}/{branch}"
     options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-    network.run("git", "fetch", *options, REMOTE, f"+refs/heads/{branch}:{copy}")
+    network.run("git", "fetch", *options, REMOTE, f"+refs/heads/{branch}:{copy}", lock=lock)
     return repository.git.text("rev-parse", copy)
 
 

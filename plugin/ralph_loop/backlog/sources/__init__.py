@@ -47,3 +47,9 @@ def splice(text: str, edits: list[tuple[int, int, str]]) -> str:
         pieces += [text[position:start], new]
         position = max(position, end)
     return "".join([*pieces, text[position:]])
+
+
+def all_task_sources() -> dict[str, TaskSource]:
+    from ralph_loop.plugins import parts
+
+    return parts("task_sources")

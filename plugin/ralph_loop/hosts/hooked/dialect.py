@@ -143,10 +143,6 @@ def shell_line(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def powershell_line(words: list[str]) -> str:
-    return "& " + " ".join("'{}'".format(word.replace("'", "''")) for word in words)
-
-
 def with_front_matter(body: str, **fields: object) -> str:
     lines = (f"{key.replace('_', '-')}: {json.dumps(value)}\n" for key, value in fields.items())
     return f"---\n{''.join(lines)}---\n{body}\n"

@@ -9,8 +9,9 @@ from ralph_loop import prompts
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.events import Cancelled, Event, Interrupted
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Loop
+from ralph_loop.hosts import all_hosts
 from ralph_loop.hosts.hooked.dialect import Answer, Dialect, HookCall, Json, TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState
 from ralph_loop.runtime import engine
@@ -37,10 +38,9 @@ class Conversation:
         self.details: dict[str, str] = {}
         self.record: Record | None = records.of_conversation(self.host, self.id)
         self.hook_state = HookState(self.record)
-        self._remembered = dict(vars(self.hook_state))
         self.update = TranscriptUpdate()
         self.answer = Answer()
-        self.commanded = False  # the prompt is one of our own commands
+        self.commanded = False  # The prompt is one of our own commands.
         self._watch = Stopwatch()
 
     def catch_up(self) -> TranscriptUpdate:
@@ -58,7 +58,7 @@ class Conversation:
         return self.update
 
     def peek(self) -> TranscriptUpdate:
-        """Like `catch_up`, but it leaves the news for the end of the turn."""
+        """Like `catch_up`, but it leaves the update for the end of the turn."""
         return HookState(self.record).read_new(
             self.dialect, self.call.transcript, TranscriptUpdate(), self.payload
         )
@@ -66,8 +66,8 @@ class Conversation:
     def owns(self, loop: Loop) -> bool:
         return (loop.owner.host, loop.owner.conversation) == (self.host, self.id)
 
-    def remember(self) -> None:
-        if self.record and vars(self.hook_state) != self._remembered:
+    def save_hook_state(self) -> None:
+        if self.record:
             self.hook_state.save(self.record)
 
     def show(self, notice: Notice) -> None:
@@ -76,28 +76,27 @@ class Conversation:
     def instruct(self, text: str) -> None:
         self.answer = self.answer._replace(prompt=text)
 
-    def seat(self) -> "DriverContext":
-        from ralph_loop.runtime import liveness
+    def context(self) -> "DriverContext":
         from ralph_loop.runtime.launch import DriverContext
+        from ralph_loop.system import identity
 
         return DriverContext(
-            liveness.identify(self.host, self.id, liveness.host_pid(), {}), "", self._validate
+            identity.identify(self.host, self.id, identity.host_pid(), {}), "", self._validate
         )
 
     def hints(self, loop: Loop) -> CommandHints:
         sigil = self.dialect.sigil
         return CommandHints(f"{sigil}ralph-loop continue", f"{sigil}cancel-ralph")
 
-    def tell(self, news: NoticeKind, notice: Notice, loop: Loop) -> None:
-        if news in (NoticeKind.STARTED, NoticeKind.RESUMED):
+    def tell(self, kind: NoticeKind, notice: Notice, loop: Loop) -> None:
+        if kind in (NoticeKind.STARTED, NoticeKind.RESUMED):
             self.record, self.hook_state, self.update = (
                 records.of_loop(loop),
                 HookState(),
                 TranscriptUpdate(),
             )
             self.hook_state.skip_to_end(self.call.transcript)
-            self.hook_state.continuations = -1  # the first prompt is none
-            self._remembered = {}
+            self.hook_state.continuations = -1  # The first prompt is no continuation.
         self.hook_state.ending_untold = loop.running
         self.show(notice)
 
@@ -117,34 +116,33 @@ class Conversation:
         self.answer = self.answer._replace(prompt=text, fresh=fresh)
         return None
 
-    def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
+    def ask_oracle(self, loop: Loop, text: str) -> str:
         from ralph_loop.runtime import calls
 
-        model = self.call.model or self.update.model
-        return calls.ask_oracle(loop, text, wanted, self.host, model)
+        return calls.ask_oracle(loop, text, self.host, self.call.model or self.update.model)
 
-    def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> Event:
+    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event:
         from ralph_loop.system import signals
 
         try:
-            with signals.raised():
-                return work(lambda: self._wanted(loop))
+            with signals.raised(), engine.step_scope(loop, lambda: self._poll(loop)):
+                return work()
         except signals.Signalled:
             return Interrupted(loop.ticket, "Verification was interrupted.")
 
-    def wait(self, loop: Loop) -> Event | None:
-        return engine.wait_out(loop, lambda: self._wanted(loop))
+    def wait(self, loop: Loop) -> Event:
+        return self.run_slow(loop, lambda: engine.wait_out(loop))
 
     def halt(self, loop: Loop) -> None:
         """No hook can stop a turn in flight. The host stops at its end, as nothing continues it."""
 
-    def _wanted(self, loop: Loop) -> bool:
+    def _poll(self, loop: Loop) -> Loop:
         record = records.of_loop(loop)
         if self.catch_up().cancel_queued:
             record.apply(Cancelled())
         if self._watch.read() > HOOK_SECONDS:
             record.apply(Interrupted(loop.ticket, "Verification outlasted the hook's time limit."))
-        return engine.current(record).ticket == loop.ticket
+        return engine.enforce_time_limit(record)
 
     def _validate(self, settings: Settings, project: str) -> "Validated":
         from ralph_loop.agents import choice
@@ -175,15 +173,14 @@ class Conversation:
 
 
 def _obstacle(oracle: str, project: str) -> str | None:
-    """Why that agent could not be the oracle when started from this hook."""
-    from ralph_loop import plugins
-    from ralph_loop.agents import choice
+    """Says why that agent could not be the oracle when started from this hook."""
+    from ralph_loop.agents.call import locate
     from ralph_loop.hosts.hooked.installation import HookedHost
-    from ralph_loop.runtime import liveness
+    from ralph_loop.system import identity
 
-    host = plugins.hosts().get(oracle)
+    host = all_hosts().get(oracle)
     if not isinstance(host, HookedHost):
         return None
-    if not choice.locate(oracle, project):
+    if not locate(oracle, project):
         return f"{oracle} is not on PATH."
-    return host.dialect.oracle_obstacle(liveness.host_pid())
+    return host.dialect.oracle_obstacle(identity.host_pid())

@@ -4,18 +4,18 @@ import json
 import sys
 from contextlib import suppress
 
-from ralph_loop.core.errors import Refusal, explain
+from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
 from ralph_loop.hosts.hooked import turn_end
 from ralph_loop.hosts.hooked.dialect import ERROR, PROMPT, Answer, Dialect
 from ralph_loop.hosts.hooked.driver import Conversation
-from ralph_loop.runtime import engine
+from ralph_loop.system.debug import explain
 
 
 def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
     dialect: Dialect = __import__(f"ralph_loop.hosts.{host}", fromlist=["*"]).DIALECT
     kind, conversation = dialect.events.get(event), None
-    answers, sys.stdout = sys.stdout, sys.stderr  # a stray print would spoil the answer
+    answers, sys.stdout = sys.stdout, sys.stderr  # A stray print would spoil the answer.
     try:
         payload = json.loads(raw)
         call = dialect.parse(payload)
@@ -28,7 +28,7 @@ def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
             typed.take(conversation)
         else:
             turn_end.take(conversation, failed=kind == ERROR)
-        conversation.remember()
+        conversation.save_hook_state()
         answer = conversation.answer
     except Refusal as refusal:
         answer = Answer(f"Loop not started: {refusal}", withhold=kind == PROMPT)
@@ -39,7 +39,9 @@ def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
             f"ralph-loop failed: {why}", withhold=bool(conversation and conversation.commanded)
         )
         if conversation and conversation.record and (kind != PROMPT or conversation.answer.prompt):
-            with suppress(Exception):  # the record itself may be the trouble
-                engine.give_up(conversation.record, why)
+            from ralph_loop.runtime import endings
+
+            with suppress(Exception):  # The record itself may be what failed.
+                endings.give_up(conversation.record, why)
     for line in dialect.reply(event, answer._replace(message=printable(answer.message))):
         print(json.dumps(line), file=answers, flush=True)

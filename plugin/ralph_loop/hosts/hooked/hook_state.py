@@ -3,33 +3,44 @@
 import json
 import os
 from contextlib import suppress
+from typing import NamedTuple
 
 from ralph_loop.hosts.hooked.dialect import Dialect, Json, TranscriptUpdate
+from ralph_loop.store.formats import Damaged, Format
 from ralph_loop.store.record import Record
-from ralph_loop.system import files
 
-FORMAT = 1
 LINE_BYTES = 8 << 20
+
+
+class Stored(NamedTuple):
+    transcript: str = ""
+    offset: int = 0
+    turn: str = ""
+    last_call: str = ""  # This is the newest model call that has been counted.
+    continuations: int = 0
+    queued: bool = False  # A continuation has not reached the model yet.
+    overtaken: bool = False  # A typed prompt got in ahead of that continuation.
+    waiting: bool = False  # The loop waits for background tasks.
+    ending_untold: bool = True
+
+
+HOOK_STATE = Format("hook state", Stored, 1)
 
 
 class HookState:
     def __init__(self, record: Record | None = None) -> None:
-        self.format = FORMAT
-        self.transcript = ""
-        self.offset = 0
-        self.turn = ""
-        self.last_call = ""  # the newest model call that is paid for
-        self.continuations = 0
-        self.queued = False  # a continuation has not reached the model yet
-        self.overtaken = False  # and a typed prompt got in ahead of it
-        self.waiting = False  # for background tasks
-        self.ending_untold = True
+        self._stored = None
         if record:
-            with suppress(OSError, ValueError):  # at worst a transcript is read from its start
-                vars(self).update(json.loads(files.read_text(record.path("hook.json"))))
+            with suppress(Damaged):  # At worst, a transcript is read again from its start.
+                self._stored = HOOK_STATE.read(record.path("hook.json"))
+        (
+            self.transcript, self.offset, self.turn, self.last_call, self.continuations,
+            self.queued, self.overtaken, self.waiting, self.ending_untold,
+        ) = self._stored or Stored()  # fmt: skip
 
     def save(self, record: Record) -> None:
-        files.replace_text(record.path("hook.json"), json.dumps(vars(self)), durable=False)
+        if (now := Stored(*(getattr(self, name) for name in Stored._fields))) != self._stored:
+            HOOK_STATE.write(record.path("hook.json"), now, durable=False)
 
     def skip_to_end(self, transcript: str) -> None:
         self.transcript = transcript
@@ -38,7 +49,7 @@ class HookState:
     def read_new(
         self, dialect: Dialect, transcript: str, update: TranscriptUpdate, payload: Json
     ) -> TranscriptUpdate:
-        """Only what is new is read, so that a long conversation costs no more than a short one."""
+        """Reads only what is new, so that a long conversation costs no more than a short one."""
         if not os.path.exists(transcript):
             return update
         if transcript != self.transcript or os.path.getsize(transcript) < self.offset:
@@ -46,8 +57,9 @@ class HookState:
         with open(transcript, "rb") as file:
             file.seek(self.offset)
             while (line := file.readline(LINE_BYTES)).endswith(b"\n") or len(line) == LINE_BYTES:
-                self.offset += len(line)  # a half-written last line is left for next time
+                self.offset += len(line)  # A half-written last line is left for next time.
                 if any(clue in line for clue in dialect.clues):
+                    # A host may write entries of any shape, and those are not for us.
                     with suppress(
                         ValueError, LookupError, TypeError, AttributeError, RecursionError
                     ):

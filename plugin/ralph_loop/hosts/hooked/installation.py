@@ -9,7 +9,7 @@ import sys
 from ralph_loop import prompts
 from ralph_loop.config import manifest
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.hosts import Diagnosis, interpreter
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Dialect, Json, TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState

@@ -5,21 +5,28 @@ import os
 import re
 import shlex
 from contextlib import suppress
+from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Json
-from ralph_loop.store import records
+from ralph_loop.store.formats import Format
 from ralph_loop.system import files, paths
 
-FORMAT = 1
+
+class Backup(NamedTuple):
+    text: str | None = None  # None means that there was no file.
+
+
+BACKUP = Format("backup", Backup, 1, advice="Remove it, and try again.")
 
 
 class SettingsFile:
     def __init__(self, path: str) -> None:
         self.path = path
-        self._real = os.path.realpath(path)  # it may be a link into the user's dotfiles
+        self._real = os.path.realpath(path)  # It may be a link into the user's dotfiles.
         self._text: str | None = None
         try:
+            # A host that has no settings file yet gets one.
             with suppress(FileNotFoundError), open(path, encoding="utf-8", newline="") as file:
                 self._text = file.read()
             self.content = _parse(self._text)
@@ -50,8 +57,9 @@ class SettingsFile:
             self._restore(content, base)
             return True
         if not self.ours():
-            records.private_folder("installs")
-            files.replace_text(self._backup, json.dumps({"format": FORMAT, "text": self._text}))
+            files.private_folder("installs")
+            BACKUP.read(self._backup)  # This refuses to replace a newer version's.
+            BACKUP.write(self._backup, Backup(self._text))
         for event, entry in hooks.items():
             if not isinstance(content.get("hooks", {}).get(event, []), list):
                 raise Refusal(f"{self.path}: hooks.{event} must be a list. Mend it, and try again.")
@@ -68,8 +76,8 @@ class SettingsFile:
         )
 
     def _restore(self, content: Json, base: Json) -> None:
-        """Byte for byte, unless the user has changed the file since."""
-        original = json.loads(files.read_or_empty(self._backup) or '{"text": null}')["text"]
+        """Restores the file byte for byte, unless the user has changed the file since."""
+        original = (BACKUP.read(self._backup) or Backup()).text
         if base | _without_ours(_parse(original)) != base | content:
             self._write(self._in_its_style(content))
         elif original is None:
@@ -105,7 +113,7 @@ def _is_ours(entry: object) -> bool:
 
 
 def _without_ours(content: Json) -> Json:
-    """Also without what is left empty. A hook that the user put in our group stays."""
+    """Removes our hooks, and what that leaves empty. The user's hooks in our group stay."""
 
     def theirs(entries: list[Json]) -> list[Json]:
         kept = []

@@ -3,8 +3,9 @@
 import os
 
 from ralph_loop.core import promise
-from ralph_loop.core.events import Cancelled, Event, Interrupted, Spent, TurnEnded
-from ralph_loop.core.state import Loop, Phase, Usage
+from ralph_loop.core.events import Cancelled, Event, Interrupted, Spent
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Phase, Usage
 from ralph_loop.core.text import headline, listing
 from ralph_loop.hosts.hooked.driver import Conversation
 from ralph_loop.runtime import engine, notices
@@ -15,28 +16,29 @@ def take(conversation: Conversation, failed: bool) -> None:
     record, hook_state = conversation.record, conversation.hook_state
     if record is None or not conversation.owns(loop := record.load()):
         return
+    driving = engine.Engine(record, conversation)
     if loop.running and not hook_state.queued:
         call = conversation.call
         if failed:
             why = f"{conversation.dialect.title} reported: {headline(call.text or '', 300)}"
             event: Event | None = Interrupted(loop.ticket, why)
         else:
-            event = _what_happened(conversation, record, loop)
+            event = _what_happened(conversation, driving, loop)
         if event:
-            loop = engine.Engine(record, conversation).feed(event)
+            loop = driving.feed(event)
     if (
         hook_state.ending_untold
         and not conversation.answer.prompt
         and not (loop := record.load()).running
     ):
-        engine.Engine(record, conversation).announce_ending(loop)
+        driving.announce_ending(loop)
 
 
-def _what_happened(conversation: Conversation, record: Record, loop: Loop) -> Event | None:
+def _what_happened(conversation: Conversation, driving: engine.Engine, loop: Loop) -> Event | None:
     call, hook_state = conversation.call, conversation.hook_state
     update = conversation.catch_up_fully()
     reply = update.reply if call.text is None else call.text
-    _pay(conversation, record, loop, reply)
+    _count_tokens(conversation, driving.record, loop, reply)
     hook_state.turn = call.turn
     if update.used_tool and conversation.dialect.tools_reset_continuations:
         hook_state.continuations = 0
@@ -52,12 +54,11 @@ def _what_happened(conversation: Conversation, record: Record, loop: Loop) -> Ev
             text = f"It goes on when this ends, or when you send a message: {tasks}"
             conversation.show(notices.Notice(f"Loop {loop.id} is waiting", text))
             return None
-    tree = engine.snapshot_of(record, loop).fingerprint()
     context = next(reversed(update.tokens.values()), 0)
-    return TurnEnded(loop.ticket, str(loop.ticket), reply, tree, context)
+    return driving.end_turn(loop, str(loop.ticket), reply, context)
 
 
-def _pay(conversation: Conversation, record: Record, loop: Loop, reply: str) -> None:
+def _count_tokens(conversation: Conversation, record: Record, loop: Loop, reply: str) -> None:
     calls, hook_state = conversation.update.tokens, conversation.hook_state
     usage = Usage(sum(count for call, count in calls.items() if call != hook_state.last_call))
     hook_state.last_call = next(reversed(calls), hook_state.last_call)

@@ -9,7 +9,7 @@ from queue import Empty
 from ralph_loop.agents.opencode import usage_of
 from ralph_loop.config import manifest
 from ralph_loop.core.effects import Announce, Halt, NoticeKind
-from ralph_loop.core.errors import Refusal, explain
+from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import (
     Event,
     Failed,
@@ -17,10 +17,10 @@ from ralph_loop.core.events import (
     Overflowed,
     Spent,
     StepLost,
-    TurnEnded,
     Waited,
 )
-from ralph_loop.core.state import Loop, Note, Phase
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Note, Phase
 from ralph_loop.core.text import printable
 from ralph_loop.git import project
 from ralph_loop.hosts import commands
@@ -32,6 +32,8 @@ from ralph_loop.runtime import engine
 from ralph_loop.runtime.notices import Notice
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
+from ralph_loop.system import clock
+from ralph_loop.system.debug import explain
 
 PATROL_SECONDS = 0.5
 
@@ -49,7 +51,7 @@ class Dispatcher:
         self._guarded(self._recover)
         next_patrol = time.monotonic()
         while True:
-            with suppress(Empty):
+            with suppress(Empty):  # It is time for a patrol.
                 message = self.link.inbox.get(timeout=PATROL_SECONDS if self.held else None)
                 if message is None:
                     break
@@ -64,7 +66,7 @@ class Dispatcher:
                     self._guarded(partial(self._look, record))
                 next_patrol = time.monotonic() + PATROL_SECONDS
         for record in self.held.values():
-            engine.give_up(record, "OpenCode was closed.")
+            _give_up(record, "OpenCode was closed.")
 
     def on_command(self, typed: Json) -> Json:
         """A start waits for its message, which names the agent and the model."""
@@ -138,25 +140,24 @@ class Dispatcher:
     def _look(self, record: Record) -> None:
         """Catches up with a loop that we hold."""
         try:
-            loop = engine.current(record)
+            loop = engine.enforce_time_limit(record)
             if not self._drives(loop):
                 del self.held[record.id]
-            elif not loop.running:  # stopped from a terminal, or out of time
+            elif not loop.running:  # It was stopped from a terminal, or ran out of time.
                 self._engine(record, loop).carry_out((loop, [Halt(), Announce(NoticeKind.ENDED)]))
-            elif event := self._next_event(record, loop):
-                self._engine(record, loop).feed(event)
+            elif event := self._next_event(driving := self._engine(record, loop), loop):
+                driving.feed(event)
         except Exception as error:
             self._let_go(record, error)
 
-    def _next_event(self, record: Record, loop: Loop) -> Event | None:
-        if loop.waiting_until:
-            return Waited(loop.ticket) if time.time() >= loop.waiting_until else None
+    def _next_event(self, driving: engine.Engine, loop: Loop) -> Event | None:
+        if loop.waiting:
+            return None if loop.waiting.left(clock.now()) else Waited(loop.ticket)
         if loop.phase is not Phase.WORKING:
             return None
-        match self.turns.outcome(loop.owner.conversation, loop.last_turn):
+        match self.turns.outcome(loop.owner.conversation, loop.dialogue.last_turn):
             case Replied(id, text, context_tokens):
-                tree = engine.snapshot_of(record, loop).fingerprint()
-                return TurnEnded(loop.ticket, id, text, tree, context_tokens)
+                return driving.end_turn(loop, id, text, context_tokens)
             case Errored(id, failure):
                 return Failed(loop.ticket, failure, id)
             case Compacted(id):
@@ -172,20 +173,20 @@ class Dispatcher:
                 continue
             from ralph_loop.runtime import liveness
 
-            if liveness.driver_death(loop):  # an earlier process had our pid
+            if liveness.driver_death(loop):  # An earlier process had our pid.
                 continue
             self.held[loop.id] = record
             session = loop.owner.conversation
             if loop.phase is Phase.VERIFYING:
                 for busy in self.client.busy():
                     if self.client.parent(busy) == session:
-                        self.client.abort(busy)  # an oracle that nobody waits for
+                        self.client.abort(busy)  # This is an oracle that nobody waits for.
             elif self.turns.at_work(session) or self.client.newest_id(session) not in (
                 "",
-                loop.last_turn,
+                loop.dialogue.last_turn,
             ):
                 continue
-            self._feed(record, StepLost(loop.ticket, loop.last_turn))
+            self._feed(record, StepLost(loop.ticket, loop.dialogue.last_turn))
 
     def _drives(self, loop: Loop) -> bool:
         here = (HOST, self.instance.pid, self.instance.folder)
@@ -212,8 +213,8 @@ class Dispatcher:
         self.held.pop(record.id, None)
         why = explain(error) if self.link.open else "OpenCode was closed."
         self.client.toast(Notice(f"Loop {record.id} stopped", printable(why), "error"))
-        with suppress(Exception):  # the record itself may be the trouble
-            engine.give_up(record, why)
+        with suppress(Exception):  # The record itself may be what failed.
+            _give_up(record, why)
 
     def _answer(self, notice: Notice | None) -> Json:
         """A reply that keeps the message from the model."""
@@ -235,3 +236,9 @@ class Dispatcher:
             failure = printable(explain(error))
             self.client.toast(Notice("ralph-loop failed", failure, "error"))
             return {"failure": failure}
+
+
+def _give_up(record: Record, why: str) -> None:
+    from ralph_loop.runtime import endings
+
+    endings.give_up(record, why)

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.events import Event, Moved
+from ralph_loop.core.events import Event, Interrupted, Moved
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Loop
+from ralph_loop.core.state import Ending
 from ralph_loop.core.text import headline
 from ralph_loop.hosts.opencode import oracle
 from ralph_loop.hosts.opencode.link import CallFailed
 from ralph_loop.hosts.opencode.turns import Turns
+from ralph_loop.runtime import engine
 from ralph_loop.runtime.notices import CommandHints, Notice
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
+from ralph_loop.system.debug import explain
 
 if TYPE_CHECKING:
     from ralph_loop.runtime.launch import DriverContext, Validated
@@ -31,7 +34,7 @@ class Instance(NamedTuple):
     folder: str
     one_shot: bool
     turns: Turns
-    held: dict[str, Record]  # the running loops that it drives, by id
+    held: dict[str, Record]  # These are the running loops that it drives, by id.
 
 
 class Conversation:
@@ -47,9 +50,9 @@ class Conversation:
         self.client = instance.turns.client
         self.prompt: str | None = None
 
-    def seat(self) -> "DriverContext":
-        from ralph_loop.runtime import liveness
+    def context(self) -> "DriverContext":
         from ralph_loop.runtime.launch import DriverContext
+        from ralph_loop.system import identity
 
         if self.instance.one_shot:
             raise Refusal(
@@ -57,7 +60,7 @@ class Conversation:
                 "Use `ralph-loop run TASK`, or start the loop in OpenCode's own interface."
             )
         details = self.details | {"folder": self.folder}
-        owner = liveness.identify(HOST, self.id, self.instance.pid, details)
+        owner = identity.identify(HOST, self.id, self.instance.pid, details)
         return DriverContext(owner, self.client.newest_id(self.id), self._validate)
 
     def instruct(self, text: str) -> None:
@@ -66,15 +69,15 @@ class Conversation:
     def hints(self, loop: Loop) -> CommandHints:
         return CommandHints(resume="/ralph-loop continue", cancel="/cancel-ralph")
 
-    def tell(self, news: NoticeKind, notice: Notice, loop: Loop) -> None:
+    def tell(self, kind: NoticeKind, notice: Notice, loop: Loop) -> None:
         self.client.toast(notice)
         if loop.running:
             self.instance.held[loop.id] = records.of_loop(loop)
             return
         session = loop.owner.conversation
         if self.instance.held.pop(loop.id, None):
-            # A toast is long gone by morning. The conversation may have been deleted.
-            with suppress(CallFailed):
+            # A toast is long gone by morning, so the ending is also left as a note.
+            with suppress(CallFailed):  # The conversation may have been deleted.
                 if self.turns.at_rest(session):
                     text = f"{notice.title}. {notice.text}"
                     self.client.leave_note(session, loop.owner.details, text)
@@ -96,27 +99,33 @@ class Conversation:
             self.client.bring_forward(session)
         self.turns.begin(session, loop.owner.details, text)
 
-    def ask_oracle(self, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
+    def ask_oracle(self, loop: Loop, text: str) -> str:
         if not _outside_oracle(loop.settings):
-            return oracle.ask(self.turns, loop, text, wanted)
+            return oracle.ask(self.turns, loop, text)
         from ralph_loop.runtime import calls
 
-        return calls.ask_oracle(loop, text, wanted, worker=None, model=None)
+        return calls.ask_oracle(loop, text, worker=None, model=None)
 
     def wait(self, loop: Loop) -> None:
         """The dispatcher's patrol sees when the time has come."""
 
-    def run_slow(self, loop: Loop, work: Callable[[Callable[[], bool]], Event]) -> None:
+    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> None:
         record = records.of_loop(loop)
 
         def report() -> None:
-            result = {"record": record, "event": work(lambda: record.load().ticket == loop.ticket)}
-            self.client.link.inbox.put({"hook": "result", "input": result})
+            try:
+                with engine.step_scope(loop, record.load):
+                    event = work()
+            except Exception as error:
+                event = Interrupted(loop.ticket, explain(error), Ending.FAILED)
+            self.client.link.inbox.put(
+                {"hook": "result", "input": {"record": record, "event": event}}
+            )
 
         threading.Thread(target=report, daemon=True).start()
 
     def halt(self, loop: Loop) -> None:
-        with suppress(CallFailed):  # the ending must be told all the same
+        with suppress(CallFailed):  # The ending must be told all the same.
             self.turns.abort(loop.owner.conversation)
 
     def _validate(self, settings: Settings, project: str) -> "Validated":

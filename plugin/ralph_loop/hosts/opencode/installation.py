@@ -11,7 +11,7 @@ from contextlib import suppress
 from ralph_loop.agents.opencode import ORACLE_AGENT, oracle_definition
 from ralph_loop.config import config_file, manifest
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.hosts import Diagnosis, interpreter
 from ralph_loop.hosts.opencode.driver import HOST
 from ralph_loop.system import files, paths

@@ -1,32 +1,32 @@
 """The oracle's conversation: a child session that can only read."""
 
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from ralph_loop.agents.failures import AgentFailed
 from ralph_loop.agents.opencode import ORACLE_AGENT, ORACLE_TOOLS
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import duration
 from ralph_loop.hosts.opencode.link import Json
 from ralph_loop.hosts.opencode.turns import Errored, Replied, Stopped, Turns
+from ralph_loop.system import cancel
 from ralph_loop.system.clock import Stopwatch
 
 
-def ask(turns: Turns, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
+def ask(turns: Turns, loop: Loop, text: str) -> str:
     client, worker, settings = turns.client, loop.owner.details, loop.settings
     speaker = worker | {"agent": ORACLE_AGENT}
     if settings.oracle_model:
         speaker |= {"model": settings.oracle_model, "variant": ""}
     inherited = client.session(loop.owner.conversation).get("permission", [])
     rules = _read_only([*client.permissions(worker["agent"]), *inherited])
-    if not wanted():
-        raise RalphError("It is no longer needed.")
+    token = cancel.current()
+    token.check()
     title = f"Oracle for iteration {loop.iteration}"
     session = client.create(parentID=loop.owner.conversation, title=title, permission=rules)
     turns.begin(session, speaker, text)
     watch = Stopwatch()
-    while not 0 < settings.oracle_timeout < watch.read() and wanted():
+    while not 0 < settings.oracle_timeout < watch.read() and not token.cancelled:
         with turns.something_ended:
             turns.something_ended.wait(0.2)
         match turns.outcome(session, after=""):
@@ -43,7 +43,7 @@ def ask(turns: Turns, loop: Loop, text: str, wanted: Callable[[], bool]) -> str:
 
 
 def _read_only(worker_rules: list[Json]) -> list[Json]:
-    """Reading and searching alone, and only where the worker may do so without asking."""
+    """Allows reading and searching alone, and only where the worker may do so without asking."""
     rules = [{"permission": "*", "pattern": "*", "action": "deny"}]
     for tool in ORACLE_TOOLS:
         for rule in worker_rules:

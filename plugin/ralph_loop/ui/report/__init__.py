@@ -7,7 +7,8 @@ from typing import Any
 import jinja2
 
 from ralph_loop.backlog import results
-from ralph_loop.core.state import Loop, Usage
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Usage
 from ralph_loop.core.text import duration, headline, printable
 from ralph_loop.runtime import liveness, notices
 from ralph_loop.store import records
@@ -21,22 +22,26 @@ TEXT_CHARS, DIFF_CHARS = 1_500_000, 1_000_000  # shared among all texts, and all
 
 
 def of_loop(record: Record) -> bytes:
-    timeline = Timeline(record, liveness.as_it_stands(record.load()))
+    timeline = Timeline(record, liveness.up_to_date(record.load()))
     bars = [(str(each.number), each.spent) for each in timeline.iterations]
     return _render("loop.html", [timeline], timeline=timeline, bars=bars)
 
 
 def of_run(member: Loop) -> bytes:
     """The whole backlog run that `member` is a task of."""
-    found = [pair for pair in records.list_loops(member.project)[0] if pair[1].run == member.run]
-    timelines = [Timeline(record, liveness.as_it_stands(loop)) for record, loop in reversed(found)]
+    found = [
+        pair
+        for pair in records.list_loops(member.project)[0]
+        if pair[1].backlog.run == member.backlog.run
+    ]
+    timelines = [Timeline(record, liveness.up_to_date(loop)) for record, loop in reversed(found)]
     loops = [timeline.loop for timeline in reversed(timelines)]
-    result = results.as_it_stands(Journal(member.project), member.run, loops)
+    result = results.load(Journal(member.project), member.backlog.run, loops)
     if result is None:
         return of_loop(records.of_loop(member))
     by_task: dict[str, list[Timeline]] = {}
     for timeline in timelines:
-        by_task.setdefault(timeline.loop.task_id, []).append(timeline)
+        by_task.setdefault(timeline.loop.backlog.id, []).append(timeline)
     bars = [(id, _spent(own)) for id, own in by_task.items()]
     return _render("run.html", timelines, result=result, by_task=by_task, bars=bars)
 
@@ -44,7 +49,7 @@ def of_run(member: Loop) -> bytes:
 def _spent(timelines: list[Timeline]) -> Usage:
     spent = Usage()
     for timeline in timelines:
-        spent = spent.plus(timeline.loop.spent)
+        spent = spent.plus(timeline.loop.spent.usage)
     return spent
 
 

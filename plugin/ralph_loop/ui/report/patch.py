@@ -1,27 +1,26 @@
 """A loop's diff, file by file, within a budget."""
 
-import re
+import os
 from typing import NamedTuple
 
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.state import Loop
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import clip
-from ralph_loop.git.changes import may_hold_secrets
+from ralph_loop.git import changes
 from ralph_loop.runtime import endings
 from ralph_loop.store.record import Record
 
 MOST_FILES, FILE_CHARS, LINE_CHARS = 2000, 100_000, 1000
-_MARKUP_CHARS = 20  # around each line
+_MARKUP_CHARS = 20  # The page has this much markup around each line.
 
-_HEADER = re.compile(r'diff --git "?a/(.*)"? "?b/\1"?$')
 _KINDS = {"+": "add", "-": "del", "@": "at"}
 
 
 class File:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, withheld: bool) -> None:
         self.path = path
-        self.withheld = may_hold_secrets(path)
-        self.lines: list[tuple[str, str]] = []  # each with its kind
+        self.withheld = withheld
+        self.lines: list[tuple[str, str]] = []  # Each line comes with its kind.
         self.added = self.removed = self.left_out = self.chars = 0
         self.note = ""
 
@@ -29,25 +28,28 @@ class File:
 class Change(NamedTuple):
     files: list[File]
     more_files: int = 0
-    trouble: str = ""
+    error: str = ""
 
 
 def read(record: Record, loop: Loop, chars: int) -> Change:
-    files: list[File] = []
-    more, most_files, in_hunks = 0, min(MOST_FILES, max(5, chars // 300)), False
+    most_files = min(MOST_FILES, max(5, chars // 300))
     try:
-        with endings.change_of(record, loop) as patch:
-            for line in (raw.decode(errors="replace").rstrip("\r\n") for raw in patch):
-                if header := line.startswith("diff --git ") and _HEADER.match(line):
-                    more += len(files) >= most_files
-                    files += [] if more else [File(header[1])]
-                    in_hunks = False
-                elif files and not more:
-                    in_hunks = in_hunks or line.startswith("@@")
-                    chars -= _take(files[-1], line, in_hunks, chars)
+        with endings.change_of(record, loop) as diff:
+            paths = list(dict.fromkeys(path for path, _ in changes.read_diff(diff)))
+            folder = loop.folder if os.path.isdir(loop.folder) else loop.project
+            secrets = changes.secrets_among(paths[:most_files], folder)
+            files = {path: File(path, path in secrets) for path in paths[:most_files]}
+            diff.seek(0)
+            in_hunks = False
+            for path, raw in changes.read_diff(diff):
+                if path not in files:
+                    break
+                line = raw.decode(errors="replace").rstrip("\r\n")
+                in_hunks = line.startswith("@@") or (in_hunks and not line.startswith("diff "))
+                chars -= _take(files[path], line, in_hunks, chars)
     except (RalphError, OSError) as error:
-        return Change([], trouble=str(error))
-    return Change(files, more)
+        return Change([], error=str(error))
+    return Change([*files.values()], len(paths) - len(files))
 
 
 def _take(file: File, line: str, in_hunks: bool, room: int) -> int:

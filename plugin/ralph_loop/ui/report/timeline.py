@@ -3,7 +3,8 @@
 import time
 from typing import NamedTuple
 
-from ralph_loop.core.state import Loop, Usage
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Usage
 from ralph_loop.store.record import Record
 from ralph_loop.ui import history
 from ralph_loop.ui.history import FINDING, REPLY, LogEntry

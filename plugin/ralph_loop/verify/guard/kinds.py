@@ -11,7 +11,9 @@ _TEST_FOLDER = re.compile(
 )
 _TEST_NAME = re.compile(
     r"(?i:tests?\.\w+|test[_-].+|.+[._-](?:tests?|spec|cy)\.\w+"
-    r"|.+\.(?:snap|snapshot|ambr|golden|feature|bats))|\w+(?:Tests?|Spec|IT)\.\w+"
+    r"|.+\.(?:snap|snapshot|ambr|golden|feature|bats))"
+    # Some languages name a test class in CamelCase. In `AUDIT.md`, IT is only the end of a word.
+    r"|\w+(?:Tests?|Spec)\.(?!(?:md|rst|txt)$)\w+|[A-Z\d_]*+[a-z]\w*IT\.(?:java|kt|groovy|scala|cs)"
 )
 _CONFIGURATION = re.compile(
     r"conftest\.py|(?:site|user)customize\.py|(?:pytest|unittest|noxfile)\.py"

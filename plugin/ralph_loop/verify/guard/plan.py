@@ -30,10 +30,10 @@ class Plan(NamedTuple):
 
 
 def make(watched: Watch, checks: tuple[str, ...]) -> Plan:
-    changed, project = watched.changed, watched.snapshot.root
+    changed, project = watched.changed, watched.checkpoints.root
     run = scripts.run_by(checks, project, lambda path: watched.originals([path])[path])
     run |= _named_as_configured(watched)
-    steering = [p for p in changed if kinds.steers_checks(watched.standing_for(p)) or p in run]
+    steering = [p for p in changed if kinds.steers_checks(p) or p in run]
     if not steering:
         return Plan([], [], {}, [], had_tests=True)
     had_tests = any(map(kinds.tests_something, watched.original_paths))

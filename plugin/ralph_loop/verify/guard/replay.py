@@ -5,9 +5,9 @@ import re
 import shutil
 from pathlib import Path
 
-from ralph_loop.git import copy, runner
-from ralph_loop.git.checkpoints import PLACEHOLDER, behind_link
+from ralph_loop.git import copy, restore
 from ralph_loop.git.copy import Copy, NoReplay
+from ralph_loop.system.files import behind_link
 from ralph_loop.verify import Claim, checks
 from ralph_loop.verify.guard import plan
 from ralph_loop.verify.shell import programs, simple_commands
@@ -25,9 +25,10 @@ _NOTHING_TO_RUN = re.compile("no test specified|Missing script|No rule to make t
 
 def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | None:
     """How the checks fail without the changes to the tests. NoReplay if that cannot be told."""
-    if any(text.startswith(PLACEHOLDER) for text in watched.originals(todo.restore).values()):
+    originals = (watched.checkpoints.objects.find(watched.before, path) for path in todo.restore)
+    if any(map(watched.checkpoints.is_placeholder, originals)):
         raise NoReplay("an original was too large to keep")
-    with copy.scratch(claim.loop.folder, claim.loop.id, claim.wanted) as scratch:
+    with copy.scratch(claim.loop.folder, claim.loop.id) as scratch:
         _require_contained(claim.loop.settings.check, scratch)
         aside = os.path.join(scratch.folder, "today")
         _move(todo.paths, scratch.root, aside)
@@ -56,9 +57,9 @@ def _require_contained(checks: tuple[str, ...], scratch: Copy) -> None:
 
 def _run(claim: Claim, scratch: Copy) -> checks.Result:
     commands = claim.loop.settings.check
-    variables = scratch.variables(programs(commands), claim.loop.environment)
+    variables = scratch.variables(programs(commands), claim.loop.backlog.environment)
     redirected = map(scratch.redirected, commands)
-    results = checks.run_all(claim.loop, claim.wanted, redirected, scratch.root, variables)
+    results = checks.run_all(claim.loop, redirected, scratch.root, variables)
     return results[-1]._replace(command=commands[len(results) - 1])
 
 
@@ -72,15 +73,7 @@ def _lacks_only_new_tests(result: checks.Result, watched: Watch, todo: plan.Plan
 
 
 def _put_back_originals(scratch: Copy, watched: Watch, todo: plan.Plan) -> None:
-    index = os.path.join(scratch.folder, "index")
-    store = runner.Git(
-        scratch.root,
-        GIT_DIR=watched.snapshot.folder,
-        GIT_WORK_TREE=scratch.root,
-        GIT_INDEX_FILE=index,
-    )
-    store.run("read-tree", watched.before)
-    store.run("checkout-index", "--force", "-z", "--stdin", stdin=runner.join(todo.restore))
+    restore.write_files(watched.checkpoints, watched.before, todo.restore, scratch.root)
     for path, text in todo.rewrite.items():
         _place(scratch.root, path).write_text(text, encoding="utf-8")
     for path in [*todo.restore, *todo.rewrite]:

@@ -1,7 +1,7 @@
 """The guard's verdict."""
 
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Finding, Verdict
+from ralph_loop.core.state import GUARD, Finding, Verdict
 from ralph_loop.core.text import listing
 from ralph_loop.git.runner import GitError
 from ralph_loop.verify import Claim
@@ -12,13 +12,13 @@ KEPT_FILES = 200
 
 
 class Guard:
-    name = "guard"
+    name = GUARD
 
     def applies(self, settings: Settings) -> bool:
         return bool(settings.check) and not settings.allow_test_changes
 
     def verify(self, claim: Claim) -> Finding:
-        watched, checks = Watch(claim.snapshot), claim.loop.settings.check
+        watched, checks = Watch(claim.history), claim.loop.settings.check
         todo = plan.make(watched, checks)
         files, detail = _replay(claim, watched, todo) if todo.paths else ([], "")
         if losses := plan.inline_losses(watched, checks):

@@ -1,0 +1,92 @@
+"""An attempt while a run works on it: its entry in the journal, and its task."""
+
+import os
+
+from ralph_loop import prompts
+from ralph_loop.backlog import learnings
+from ralph_loop.backlog.context import RunContext
+from ralph_loop.backlog.errors import CannotLand
+from ralph_loop.backlog.results import VANISHED
+from ralph_loop.core.attempts import Attempt
+from ralph_loop.core.backlog import Task, TaskStatus, with_key
+from ralph_loop.core.events import Said
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Ending, Note
+from ralph_loop.runtime import notices
+from ralph_loop.store import records
+from ralph_loop.store.record import Record
+from ralph_loop.system import files
+
+
+class ActiveAttempt:
+    def __init__(self, run: RunContext, task: Task) -> None:
+        self.run, self.task, self.workspace = run, task, run.workspace
+        self.repository, self.journal = self.workspace.repository, self.workspace.journal
+        self.task_file = self.workspace.task_file
+
+    @property
+    def state(self) -> Attempt:
+        state = self.journal.attempt(self.task.key)
+        assert state
+        return state
+
+    @property
+    def digest(self) -> str:
+        """Identifies the task's wording, so that held work is not taken for a changed task."""
+        return files.digest(task_text(self.task).encode(errors="replace"))
+
+    def was_held(self) -> bool:
+        return self.journal.entries.held.get(self.state.worktree.branch) == self.digest
+
+    def inherit_held_work(self) -> None:
+        if self.was_held():
+            self.save(self.state.inheriting(self.repository.head(self.state.worktree.branch)))
+
+    def save(self, state: Attempt | None) -> None:
+        """Writes the attempt to the journal. None removes it."""
+        self.journal.put(self.task.key, state)
+
+    def record(self) -> Record:
+        return records.of_id(self.repository.root, self.state.loop)
+
+    def as_listed(self) -> Task | None:
+        """Returns the task as its file has it now."""
+        return with_key(self.run.tasks(), self.task.key)
+
+    def require_task(self) -> Task:
+        if (task := self.as_listed()) is None:
+            raise CannotLand(Ending.NOT_COMMITTED, VANISHED)
+        if task.status in (TaskStatus.BLOCKED, TaskStatus.SKIPPED):
+            raise CannotLand(Ending.NOT_COMMITTED, f"It is now marked {task.status}.")
+        return task
+
+    def forward_edits(self, before: Task, now: Task | None) -> None:
+        """Tells the agent, as `say` would, if the user has reworded the task."""
+        if now and task_text(now._replace(id=before.id)) != task_text(before):
+            text = prompts.render("reworded", task=task_text(now))
+            self.record().apply(Said(Note(os.urandom(6).hex(), text)))
+            self.task = now
+            self.save(self.state._replace(task=now))
+            self.tell("Task edited", "The agent gets the new wording.")
+
+    def add_learnings(self, root: str) -> None:
+        """Appends what the agent noted in its worktree to the learnings under `root`."""
+        if learnt := self.state.worktree.learnt:
+            with self.run.checkout_lock:
+                learnings.append(os.path.join(root, self.workspace.progress), learnt)
+
+    def commit_message(self, loop: Loop, lands: bool = True) -> str:
+        """Only a commit that lands may say that it closes the task."""
+        closing = self.task_file.closing(self.task) if lands else ""
+        return f"{self.task_file.subject(self.task)}\n\n{notices.evidence(loop)}\n\n{closing}"
+
+    def tell(self, title: str, text: str, tone: str = "info") -> None:
+        self.run.display.show(notices.Notice(f"[{self.task.id}] {title}", text, tone))
+
+
+def task_text(task: Task) -> str:
+    criteria = "\n".join(f"- {criterion}" for criterion in task.criteria)
+    parts = [f"{task.id}: {task.title}", task.description]
+    return "\n\n".join(
+        filter(None, [*parts, criteria and prompts.render("criteria", list=criteria)])
+    )

@@ -1,0 +1,255 @@
+"""The state of one loop, with a part for each concern.
+
+These values are stored. A new field needs a default; any other change needs a migration.
+"""
+
+from typing import NamedTuple
+
+from ralph_loop.core.settings import Settings
+from ralph_loop.core.state import (
+    LIMITS,
+    ORACLE,
+    Ending,
+    Failure,
+    Finding,
+    Note,
+    Now,
+    Owner,
+    Phase,
+    Stage,
+    StageResult,
+    Status,
+    Usage,
+    Verdict,
+    reflog_tag,
+)
+
+_STAGES_BEFORE_AUDIT = (Stage.PLAN, Stage.IMPLEMENT, Stage.VERIFY)
+_STATUSES: dict[Ending | None, Status] = {
+    None: Status.RUNNING,
+    Ending.DONE: Status.DONE,
+    Ending.CANCELLED: Status.CANCELLED,
+    Ending.FAILED: Status.FAILED,
+    Ending.INTERRUPTED: Status.PAUSED,
+    Ending.DRIVER_DIED: Status.PAUSED,
+    **dict.fromkeys(LIMITS, Status.LIMIT),
+}
+
+
+class Dialogue(NamedTuple):
+    """What the user and the agent have said."""
+
+    last_turn: str = ""  # This is the host's id for the newest reply that has been read.
+    notes: tuple[Note, ...] = ()
+    unheard: bool = False  # The newest note has not reached the agent yet.
+    replies: tuple[str, ...] = ()  # Only the ends of the latest few are kept.
+    misplaced_promise: bool = False
+    context_tokens: int = 0
+
+
+class Progress(NamedTuple):
+    """The states that the files have been in, each named by its fingerprint."""
+
+    start: str = ""
+    current: str = ""
+    seen: tuple[str, ...] = ()
+    stalled_turns: int = 0
+
+
+class Retries(NamedTuple):
+    """Counts of failures in a row."""
+
+    overflows: int = 0
+    failed_attempts: int = 0
+    failed_runs: int = 0
+    limit_waits: int = 0
+
+
+class Waiting(NamedTuple):
+    """A wait ends when either clock says so: one can be set back, and the other stops in sleep."""
+
+    until: Now
+    failure: Failure | None = None
+
+    def left(self, now: Now) -> float:
+        return max(0, min(self.until.wall - now.wall, self.until.awake - now.awake))
+
+
+class Ruling(NamedTuple):
+    """The oracle's reasons for its verdict on one state of the files."""
+
+    fingerprint: str
+    reasons: str
+
+
+class Verification(NamedTuple):
+    """How far the latest claim has come, and what earlier claims taught."""
+
+    findings: tuple[Finding, ...] = ()
+    stages_passed: tuple[StageResult, ...] = ()
+    asked_again: tuple[str, ...] = ()  # These verifiers have had their second try on this claim.
+    redone_for: tuple[Stage, ...] = ()  # These stages changed files, and so made it start over.
+    last_failure: Finding | None = None
+    known_doubt: Finding | None = None  # The agent has been told of it.
+    rejections: int = 0
+    rejected: tuple[Ruling, ...] = ()
+    approved: Ruling | None = None
+
+    @property
+    def verdicts(self) -> set[Verdict]:
+        return {finding.verdict for finding in self.findings}
+
+    @property
+    def sent_back(self) -> Finding | None:
+        """The finding that failed the latest reply's claim, if there is one."""
+        return self.last_failure if self.last_failure in self.findings[-1:] else None
+
+    def with_finding(self, finding: Finding) -> "Verification":
+        return self._replace(findings=(*self.findings, finding))
+
+    def restarted(self) -> "Verification":
+        """Takes the same claim back to its first verifier."""
+        return self._replace(findings=(), stages_passed=())
+
+    def for_new_claim(self) -> "Verification":
+        return self.restarted()._replace(asked_again=(), redone_for=())
+
+
+class Spending(NamedTuple):
+    usage: Usage = Usage()
+    in_conversation: Usage = Usage()  # Some agents report only running totals.
+    bills: tuple[str, ...] = ()  # Only the latest few are kept.
+    seconds: float = 0
+    as_of: float = 0  # This is when `seconds` was last updated, by the awake clock.
+
+
+class BacklogTask(NamedTuple):
+    """What a loop knows as a task of a backlog. For any other loop it is empty."""
+
+    run: str = ""
+    id: str = ""
+    stages: tuple[Stage, ...] = ()
+    worktree: str = ""
+    environment: dict[str, str] = {}
+    guidance: str = ""  # Only the agent sees this. It is no part of what is judged.
+    bookkeeping: tuple[str, ...] = ()  # A change to these files is no work on the task.
+    inherits: bool = False  # An earlier run has done the work already.
+    plan: str = ""
+    follow_up: StageResult | None = None  # A stage has asked the agent for this.
+    extra_turns: tuple[Stage, ...] = ()  # Each is a turn that a stage added to the cap.
+
+
+class Loop(NamedTuple):
+    id: str
+    project: str
+    task: str
+    settings: Settings
+    verifiers: tuple[str, ...]  # All of them must pass a claim, in this order.
+    owner: Owner
+    phase: Phase
+    iteration: int
+    ticket: int  # It moves with each step, so that the result of an earlier step is dropped.
+    has_oracle: bool = True
+    interval: float = 0  # If set, the task is never finished but is run this often.
+    started: float = 0
+    iteration_started: float = 0
+    pausing: str = ""  # If set, the loop stops before its next turn, for this reason.
+    ending: Ending | None = None
+    ending_detail: str = ""
+    waiting: Waiting | None = None
+    dialogue: Dialogue = Dialogue()
+    progress: Progress = Progress()
+    retries: Retries = Retries()
+    verification: Verification = Verification()
+    spent: Spending = Spending()
+    backlog: BacklogTask = BacklogTask()
+
+    @property
+    def folder(self) -> str:
+        """The folder that the agent works in."""
+        return self.backlog.worktree or self.project
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment variables that its agents and checks get."""
+        found = {"RALPH_LOOP_ID": self.id, "RALPH_LOOP_ITERATION": str(self.iteration)}
+        if task_id := self.backlog.id:
+            found |= {"RALPH_LOOP_TASK_ID": task_id, "GIT_REFLOG_ACTION": reflog_tag(self.id)}
+        return found | self.backlog.environment
+
+    @property
+    def status(self) -> Status:
+        return _STATUSES.get(self.ending, Status.NEEDS_PERSON)
+
+    @property
+    def running(self) -> bool:
+        return self.ending is None
+
+    @property
+    def final(self) -> bool:
+        return self.ending in (Ending.DONE, Ending.CANCELLED)
+
+    @property
+    def resumable(self) -> bool:
+        return not self.running and not self.final
+
+    @property
+    def cap(self) -> int:
+        most = self.settings.max_iterations
+        return most and most + len(self.backlog.extra_turns)
+
+    @property
+    def limit_reached(self) -> Ending | None:
+        """The limit, if any, that forbids the next step."""
+        settings, spent = self.settings, self.spent
+        next_iteration = self.iteration + (self.phase is Phase.BETWEEN_TURNS)
+        reached = (
+            0 < self.cap < next_iteration,
+            0 < settings.max_time <= spent.seconds,
+            0 < settings.max_tokens <= spent.usage.tokens,
+            0 < settings.max_cost <= spent.usage.cost + 1e-9,
+        )
+        return next((limit for limit, hit in zip(LIMITS, reached, strict=True) if hit), None)
+
+    @property
+    def about_to_stall(self) -> bool:
+        return 0 < self.progress.stalled_turns == self.settings.stall_limit - 1
+
+    @property
+    def next_verifier(self) -> str | None:
+        """The verifier to ask next. None means that a stage is next, or that all is done."""
+        needed = list(self.verifiers)
+        if self.verification.verdicts & {Verdict.DOUBTFUL, Verdict.UNPROVEN}:
+            needed.append(ORACLE)
+        if Stage.REVIEW in self.backlog.stages:  # The oracle waits for its own stage.
+            needed = [name for name in needed if name != ORACLE]
+            if self.next_stage is Stage.REVIEW:
+                needed.append(ORACLE)
+        heard = {finding.verifier for finding in self.verification.findings}
+        return next((name for name in needed if name not in heard), None)
+
+    @property
+    def next_stage(self) -> Stage | None:
+        """The first of the stages after verify that the latest claim has not passed."""
+        passed = {*_STAGES_BEFORE_AUDIT, *(each.stage for each in self.verification.stages_passed)}
+        if any(finding.verifier == ORACLE for finding in self.verification.findings):
+            passed.add(Stage.REVIEW)
+        return next((stage for stage in self.backlog.stages if stage not in passed), None)
+
+    @property
+    def stage(self) -> Stage | None:
+        """The stage that a backlog task is in."""
+        task, verification = self.backlog, self.verification
+        if not task.stages:
+            return None
+        if self.phase is Phase.VERIFYING:
+            if self.next_verifier is None:
+                return self.next_stage or task.stages[-1]
+            reviewing = self.next_verifier == ORACLE and Stage.REVIEW in task.stages
+            return Stage.REVIEW if reviewing else Stage.VERIFY
+        if Stage.PLAN in task.stages and not (task.plan or self.dialogue.replies):
+            return Stage.PLAN
+        if task.follow_up:
+            return task.follow_up.stage
+        rejected = verification.sent_back and verification.sent_back.verifier == ORACLE
+        return Stage.REVIEW if rejected and Stage.REVIEW in task.stages else Stage.IMPLEMENT

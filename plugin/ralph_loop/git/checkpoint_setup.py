@@ -1,0 +1,126 @@
+"""Makes a loop's private git directory, and takes its first checkpoint.
+
+The directory starts from a copy of the project's index, so that a file which git knows to be
+unchanged is neither read nor stored again.
+"""
+
+import glob
+import json
+import os
+import shutil
+
+from ralph_loop.core.errors import Refusal
+from ralph_loop.git import checkpoints, runner
+from ralph_loop.git.checkpoints import Checkpoints
+from ralph_loop.git.objects import SUBMODULE, ObjectStore
+from ralph_loop.git.project import is_repository
+from ralph_loop.git.runner import Git, PrivateGit
+from ralph_loop.system import files
+
+MAX_UNCOMMITTED_FILES = 100_000
+# This covers the tracked files that cannot be borrowed, such as those of submodules.
+TRACKED_BYTES = 256 << 20
+
+_COPIED_SETTINGS = r"^core\.(excludesfile|ignorecase|precomposeunicode|symlinks|autocrlf)$"
+_SETTINGS = f"""
+[core]
+autocrlf = false
+bare = false
+checkStat = default
+fileMode = {files.HAS_MODES}
+hooksPath = {os.devnull}
+ignoreStat = false
+quotePath = false
+sparseCheckout = false
+splitIndex = false
+trustctime = true
+untrackedCache = true
+[status]
+showUntrackedFiles = all
+"""
+_NO_CONVERSION = "* -text -crlf -filter -ident -working-tree-encoding\n"
+
+
+def begin(git_dir: str, root: str, store: str) -> Checkpoints:
+    """Returns the checkpoints, with their `start`. `store` is the project's folder of objects."""
+    project = Git(root)
+    facts = is_repository(root) and project.ask(
+        "rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"
+    )
+    algorithm, *folders = facts.split("\n") if facts else ["sha1"]
+    listing = project.ask("config", "-z", "--get-regexp", _COPIED_SETTINGS) or ""
+    settings = dict(entry.partition("\n")[::2] for entry in runner.split(listing))
+    _create(git_dir, algorithm, settings)
+    made = Checkpoints(git_dir, root, ObjectStore(os.path.join(store, algorithm), algorithm))
+    made.objects.write("tree", b"")  # git takes this one for granted, and never writes it.
+
+    unreliable = []
+    if folders:
+        _borrow(git_dir, *(os.path.join(root, folder) for folder in folders))
+        converts_all = settings.get("core.autocrlf", "false").lower() not in (
+            "false",
+            "no",
+            "off",
+            "0",
+        )
+        unreliable = [*_unreliable_entries(made.git), *_converted_files(project, converts_all)]
+    if unreliable:
+        made.git.run(
+            "update-index", "--force-remove", "-z", "--stdin", stdin=runner.join(unreliable)
+        )
+    # With nothing to borrow from, git writes every tree to our store, where we can read it.
+    alone = made.git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES="")
+    indexed = alone.text("write-tree", "--missing-ok")
+    edits = made.read(indexed, unreliable, TRACKED_BYTES)[0]
+    made.move_base(tracked := made.objects.edit(indexed, edits), edits)
+
+    if len(paths := made.differing()) > MAX_UNCOMMITTED_FILES:
+        raise Refusal(
+            f"{root} holds more than {MAX_UNCOMMITTED_FILES:,} uncommitted files. "
+            "Commit them, or list what is generated in .gitignore."
+        )
+    edits = made.read(tracked, paths, checkpoints.TOTAL_BYTES)[0]
+    made.start = made.objects.edit(tracked, edits)
+    made.move_base(made.start, edits)
+    return made
+
+
+def _create(git_dir: str, algorithm: str, settings: dict[str, str]) -> None:
+    options = ("--quiet", "--bare", "--template=", f"--object-format={algorithm}")
+    os.makedirs(os.path.join(git_dir, "info"), exist_ok=True)
+    PrivateGit(git_dir).run("init", *options)
+    # These are copies, so that what the agent sets later cannot hide a change from us.
+    copied = [
+        f"{name.removeprefix('core.')} = {json.dumps(value or 'true', ensure_ascii=False)}\n"
+        for name, value in settings.items()
+        if value or name != "core.excludesfile"
+    ]
+    with open(os.path.join(git_dir, "config"), "ab") as config:
+        config.write(os.fsencode(f"[core]\n{''.join(copied)}{_SETTINGS}"))
+    files.replace_text(os.path.join(git_dir, "info", "attributes"), _NO_CONVERSION, durable=False)
+
+
+def _borrow(git_dir: str, own: str, common: str) -> None:
+    alternates = os.path.join(git_dir, "objects", "info", "alternates")
+    files.replace_text(alternates, os.path.join(common, "objects"), durable=False)
+    for name in [*glob.glob("index", root_dir=own), *glob.glob("sharedindex.*", root_dir=own)]:
+        shutil.copy2(os.path.join(own, name), git_dir)  # git relies on the index's time.
+    if os.path.isfile(exclude := os.path.join(common, "info", "exclude")):
+        shutil.copyfile(exclude, os.path.join(git_dir, "info", "exclude"))
+
+
+def _unreliable_entries(private: Git) -> list[str]:
+    """Lists submodules, files in conflict, and those whose edits git is told to overlook."""
+    entries = runner.split(private.run("ls-files", "-z", "-v", "--stage"))
+    return [each.partition("\t")[2] for each in entries if each[0] != "H" or each[2:8] == SUBMODULE]
+
+
+def _converted_files(project: Git, converts_all: bool) -> list[str]:
+    """Lists the files that git may store otherwise than they are on disk."""
+    filtered = project.start(
+        "ls-files", "-z", ":(exclude,attr:!filter !ident !working-tree-encoding)"
+    )
+    text = "." if converts_all else ":(exclude,attr:!text !eol !crlf)"
+    options = ("-lzaF", "--no-color", "--no-recurse-submodules")
+    with_crlf = project.call("grep", *options, "-e", "\r", "--", text)
+    return runner.split(filtered(b"").stdout + with_crlf.stdout)

@@ -1,0 +1,38 @@
+"""Tells processes apart, and whether one is still alive."""
+
+import re
+
+import psutil
+
+from ralph_loop.core.state import Owner
+
+# On Windows, a virtual environment's python.exe starts the real one as its child.
+_WRAPPER = re.compile(r"(?:ba|z|da|fi|k)?sh(?:\.exe)?|pwsh|(?:cmd|pwsh|powershell|python)\.exe")
+
+
+def identify(host: str, conversation: str, pid: int, details: dict[str, str]) -> Owner:
+    return Owner(host, conversation, pid, _start_time(psutil.Process(pid)), details)
+
+
+def alive(owner: Owner) -> bool:
+    try:
+        process = psutil.Process(owner.pid)
+        same = abs(_start_time(process) - owner.born) < 2
+        return same and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def host_pid() -> int:
+    """Finds the process that started this hook, with or without a shell in between."""
+    parents = psutil.Process().parents()
+    return next(each.pid for each in parents if not _WRAPPER.fullmatch(each.name()))
+
+
+def ancestors() -> set[int]:
+    return {parent.pid for parent in psutil.Process().parents()}
+
+
+def _start_time(process: psutil.Process) -> float:
+    # Linux derives this from the time of boot, which moves whenever the clock is set.
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)

@@ -1,0 +1,20 @@
+"""How command lines are written and split on this system."""
+
+import os
+import shlex
+
+IS_POSIX = os.name != "nt"
+VENV_PROGRAMS = "bin" if IS_POSIX else "Scripts"
+
+
+def split(command: str) -> list[str]:
+    """Splits as a shell would. On Windows a backslash is part of a path, not an escape."""
+    return shlex.split(command if IS_POSIX else command.replace("\\", "\\\\"))
+
+
+def powershell_line(words: list[str]) -> str:
+    return "& " + " ".join("'{}'".format(word.replace("'", "''")) for word in words)
+
+
+def native_line(words: list[str]) -> str:
+    return shlex.join(words) if IS_POSIX else powershell_line(words)
