@@ -17,9 +17,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=18, help="in the chaos tests, in all")
+    parser.addoption("--seeds", type=int, default=6, help="for each seeded test with real files")
 
 
 def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(metafunc.config.getoption("seeds")))
     if "dice" in metafunc.fixturenames:  # three kinds of process, and three kills a round
         rounds = range(math.ceil(metafunc.config.getoption("kills") / 9))
         metafunc.parametrize("dice", [random.Random(seed) for seed in rounds], ids=map(str, rounds))

@@ -13,7 +13,7 @@ PURE = {"collections", "difflib", "enum", "graphlib", "math", "re", "typing"}
 
 # Each part may import only those before it.
 LAYERS = """
-    core system plugins git store config prompts agents verify runtime hosts backlog ui
+    core system plugins schemas git store config prompts agents verify runtime hosts backlog ui
     api cli hook __init__ __main__
 """.split()  # noqa: SIM905
 SOURCES = sorted(PACKAGE.rglob("*.py"))

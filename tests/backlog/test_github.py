@@ -351,3 +351,22 @@ def test_the_workflow_in_the_docs_passes_actionlint(sandbox, project):
     (workflow,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/github.md").read_text(), re.DOTALL)
     result = project.run("actionlint", project.write(".github/workflows/ralph.yml", workflow))
     assert (result.returncode, result.stdout) == (0, "")
+
+
+def test_a_fetch_that_is_being_retried_holds_up_no_other_task_and_no_pause(
+    sandbox, project, github
+):
+    tries = sandbox.folder / "tries"
+    flaky = f"test ! -e '{tries}' || {{ echo >> '{tries}'; echo connection reset >&2; exit 1; }}"
+    project.git("config", "remote.origin.uploadpack", f"{flaky}; git upload-pack")
+    steps = (
+        "until(lambda: len((home / 'calls').read_text().splitlines()) > 1)\n"
+        f"tries = Path({str(tries)!r})\n"
+        "if os.environ['RALPH_LOOP_TASK_ID'] == 'A1': tries.touch()\n"
+        "else: until(lambda: tries.exists() and tries.read_text())\n"
+    )
+    agent = Puppet(sandbox, UNTIL + steps + WORK)
+    driver = project.spawn("tasks", *agent.options, *CHECK, *PR, "--parallel=2")
+    wait_for(lambda: [loop["stage"] for loop in project.loops()] == ["ci", "ci"], seconds=30)
+    project.ralph("pause")
+    assert driver.wait(20) == 5

@@ -92,3 +92,22 @@ def test_an_approval_is_not_paid_for_again_after_a_stop(sandbox, where):
     assert (driver.wait(60), statuses(project)) == (143, "open")
     hook.unlink()
     assert (project.ralph("resume").returncode, len(oracle.calls), len(agent.calls)) == (0, 1, 1)
+
+
+def test_a_formatting_hook_does_not_use_up_the_oracles_second_try(sandbox, where):
+    project = sandbox.project(prd("A"))
+    project.write(".git/hooks/pre-commit", "#!/bin/sh\necho tidy > A.txt; git add A.txt").chmod(
+        0o755
+    )
+    oracle = Puppet(sandbox, "say('Hm')", "say(VERIFIED)", name="judge")
+    options = ["--stages=review", "--oracle-command=judge", *where]
+    assert run(project, Puppet(sandbox, WORK), *options).returncode == 0
+    assert len(oracle.calls) == 2
+
+
+def test_the_oracles_words_are_not_taken_for_ci(sandbox, where):
+    project = sandbox.project(prd("A"))
+    Puppet(sandbox, "say('CI passed, I suppose.\\n' + VERIFIED)", name="judge")
+    assert run(project, Puppet(sandbox, WORK), "--oracle-command=judge", *where).returncode == 0
+    assert "oracle" in project.git("log", "-1", "--format=%b")
+    assert "CI" not in project.git("log", "-1", "--format=%b")

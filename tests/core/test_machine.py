@@ -1,8 +1,19 @@
 import json
 
-from ralph_loop.core.effects import Announce, Halt, NoticeKind, Prompt, Verify
-from ralph_loop.core.events import Cancelled, Interrupted, Judged, StepLost, TurnEnded
-from ralph_loop.core.state import ORACLE, Ending, Finding, Phase, Verdict
+import pytest
+
+from ralph_loop.core.effects import Announce, Halt, NoticeKind, Prompt, Verify, Wait
+from ralph_loop.core.events import (
+    Cancelled,
+    Failed,
+    Interrupted,
+    Judged,
+    PauseAsked,
+    StepLost,
+    TimePassed,
+    TurnEnded,
+)
+from ralph_loop.core.state import ORACLE, Ending, Failure, FailureKind, Finding, Now, Phase, Verdict
 from ralph_loop.store.codec import encode
 from tests.support.loops import Play
 from tests.support.model import BLOCKED, DONE
@@ -122,3 +133,36 @@ def test_the_state_stops_growing():
         return len(json.dumps(encode(play.loop)))
 
     assert size_after(1500) * 1.01 > size_after(1000)
+
+
+def test_events_and_effects_compare_by_type():
+    assert Wait() != Halt()
+    assert Wait() == Wait()
+    assert Verify("lint") != Verify("oracle")
+    assert Cancelled("Why") != PauseAsked("Why")
+    assert TimePassed()
+
+
+def test_each_verifier_gets_its_own_second_try():
+    play = Play(["lint"], ultrawork=True)
+    play.turn(DONE)
+    play.judge(UNCLEAR)
+    play.judge(PASSED)
+    assert play.judge(UNCLEAR).running
+    assert play.judge(UNCLEAR).ending is Ending.NO_VERDICT
+
+
+@pytest.mark.parametrize(
+    "later", [Now(1000 - 3600, 5), Now(1005, 0)], ids=["clock set back", "computer asleep"]
+)
+def test_a_wait_ends_by_either_clock(later):
+    play = Play(retry_delay=5)
+    waiting = play.report(Failed, Failure(FailureKind.TRANSIENT, "503"), "").waiting
+    assert waiting.left(play.now) == 5
+    assert waiting.left(later) == 0
+
+
+def test_setting_the_clock_back_during_a_run_does_not_delay_the_next():
+    play = Play()
+    play.loop, play.now = play.loop._replace(interval=60), Now(1000 - 3600, 10)
+    assert play.turn().waiting.left(play.now) <= 60

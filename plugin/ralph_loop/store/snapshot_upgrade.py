@@ -23,7 +23,8 @@ def upgrade(
     old = PrivateGit(root, GIT_DIR=git_dir, GIT_WORK_TREE=root)
     sparse = {each[2:] for each in runner.split(old.run("ls-files", "-zt")) if each[0] == "S"}
     listings = [runner.split(old.run("ls-tree", "-rz", tree)) for tree in (start, watched)]
-    files.remove_if_exists(os.path.join(git_dir, "project.config"))
+    for name in ("config", "project.config"):
+        files.remove_if_exists(os.path.join(git_dir, name))
     files.private_folder("checkpoints")
     made = checkpoint_setup.begin(git_dir, root, store)
     skip = shutil.ignore_patterns("info", "pack")
