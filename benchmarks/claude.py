@@ -32,7 +32,12 @@ def prepare(folder, model, files, official=None):
     return project, [task, "--plugin-dir", official, "--allowedTools=Bash"]
 
 
-def measure(model, project, arguments, megabytes=0):
+def measure(model, project, arguments, megabytes):
+    def edit(request):
+        """Each turn changes a file, so that each checkpoint has something to store."""
+        project.write("src/part_0/file_0.py", str(time.time()))
+        return "Working."
+
     def first(request):
         """Pads the transcript with lines that the host keeps out of the model's context."""
         line = json.dumps({"type": "progress", "data": "x" * 4000}) + "\n"
@@ -43,7 +48,7 @@ def measure(model, project, arguments, megabytes=0):
                 transcript.write(line * 250 * megabytes)
         return "Working."
 
-    model.play(first, *["Working."] * TURNS, DONE)
+    model.play(first, *[edit] * TURNS, DONE)
     project.run("claude", "-p", *arguments)
     assert len(model.worker) == TURNS + 2
     return gaps(model.worker[1:])

@@ -49,7 +49,11 @@ def test_few_modules_stand_at_the_root():
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"os\.name|sys\.platform|psutil\.(LINUX|MACOS|WINDOWS)|fcntl", r"\bsubprocess\b"]
+    "pattern",
+    [
+        r"os\.name|sys\.platform|psutil\.(LINUX|MACOS|WINDOWS)|fcntl",
+        r"import subprocess|posix_spawn",
+    ],
 )
 def test_only_system_knows_the_platform_or_starts_a_process(pattern):
     folders = {path.parent.name for path in SOURCES if re.search(pattern, path.read_text())}

@@ -20,6 +20,9 @@ def main() -> None:
     except OSError:
         may_matter = True  # the handler says what is wrong
     if may_matter:
+        import gc
+
+        gc.set_threshold(50_000)  # Collecting while the modules load would free nothing.
         from ralph_loop.hosts.hooked import handler
 
         handler.handle(host, event, payload, project_copy="--project" in sys.argv)

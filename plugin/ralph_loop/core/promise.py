@@ -1,100 +1,34 @@
-"""Tells a promise that a reply makes from one that it only mentions.
-
-When in doubt it is a mention: that costs one turn, where the other mistake is a false "done".
-"""
+"""Reads the promise tags in a reply."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
-
-from ralph_loop.core.text import MASK, mask_fences
 
 BLOCKED = "BLOCKED"
 VERIFIED = "VERIFIED"
 REJECTED = "REJECTED"
 STOP_LOOP = "STOP_LOOP"
 
-# Only this much text beside a tag is looked at, which keeps reading linear.
-_CONTEXT = 600
-_ECHO_CHARS = 60
-
 _LT, _GT = r"(?:\\?<|&lt;)", r"(?:\\?>|&gt;)"
-_TAG = re.compile(
-    rf"{_LT} ?promise ?{_GT}((?:(?!&lt;)[^<]){{1,400}}?){_LT} ?/ ?promise ?{_GT}", re.IGNORECASE
-)
-_TAG_START = re.compile(rf"{_LT}(?= ?/? ?promise)", re.IGNORECASE)
-_QUOTING = re.compile(
-    r"^ {0,3}(?:<|&lt;)(task|pre|code|blockquote|think|thinking)(?:>|&gt;).*?(?:/\1(?:>|&gt;)|\Z)"
-    r"|^ {0,3}<!--.*?(?:-->|\Z)",
-    re.IGNORECASE | re.DOTALL | re.MULTILINE,
-)
-_QUOTED_LINE = re.compile(r" {0,3}(?:>|&gt;)| {4}| {0,3}\t")
-_UNTICKED = re.compile(r"\s*(?:[-*+]|\d+[.)]) \[ \]")
-_REASON = re.compile(r":|\s[-–]\s|—")
-_DECORATION = "*_ \t\u00a0\u200b\ufeff\ufe0f"
-_CHEERS = "✅✔✓🎉"
-_SENTENCE_END = re.compile(rf"(?:[.!?。！？][\"”'’)\]]*|[{_CHEERS}])\Z")
-_NO_SENTENCE = re.compile(r"(?:\b(?:e\.g|i\.e|viz|vs|cf)\.|\.\.|^\s*\d+\.)\Z", re.IGNORECASE)
-_VERBS = (
-    r"(?:say|write|print|output|emit|send|type|use|claim|state|give|answer|declare|report|return"
-    r"|reply|respond|end|finish)"
-)
-_SPEECH = re.compile(rf"\b(?:{_VERBS}|with|not|never)\Z", re.IGNORECASE)
-_POINTS_AHEAD = re.compile(rf"\b{_VERBS} (?:with )?(?:the following|this)\.?\Z", re.IGNORECASE)
-_OF_SAYING = re.compile(
-    rf"\b(?:{_VERBS}s?|said|wrote|asks?|asked|told|reads?|instructions?|example|format)\b", re.I
-)
-_HYPOTHETICAL = re.compile(
-    r"\b(?:not|cannot|never|until|unless|once|when|if|will|would|should|must|later|asks?|asked|told"
-    r"|says?|said|reads?|wrote|instructions?|example|format|contents|marker|printing|outputting"
-    rf"|omitting|withholding|(?:after|before)(?=.*\b{_VERBS}\b))\b|n['’]t\b|['’]ll\b",
-    re.IGNORECASE,
-)
-_LABEL = re.compile(r"[\W_]*(?:(?:my |final )?(?:verdict|status|result|answer))[*_ ]*:[*_ ]*", re.I)
-_PREDICATE = re.compile(
-    r"(?:is|was|would|will|means?|does|should|(?:can|could)(?= be| only)|applies|and|or|if|tag"
-    r"|only(?= if| when| applies| means))(?:n['’]t)?\b"
-)
-_TAKEN_BACK = re.compile(
-    r"\s*(?:yet|would|is not|isn['’]t|until|unless|once|when|if|because"
-    r"|(?i:is what|wait, no|not yet))\b"
-)
+_TAG = rf"(?i){_LT} ?promise ?{_GT}((?:(?!&lt;)[^<]){{1,400}}?){_LT} ?/ ?promise ?{_GT}"
+_TAG_START = rf"(?i){_LT}(?= ?/? ?promise)"
 
 
 class Reading(NamedTuple):
-    yes: bool  # the hoped-for word stands as a statement of its own
-    no: bool  # the refusing word does
-    mentioned: bool  # the hoped-for word is in a tag somewhere
-    rest: str  # the reply without those statements: its reasons
+    yes: bool  # The wanted word stands as a statement of its own.
+    no: bool  # The refusing word does.
+    mentioned: bool  # The wanted word is in a tag somewhere.
+    rest: str  # This is the reply without those statements, and so gives its reasons.
 
 
 def read(reply: str, yes: str, no: str, sent: Iterable[str] = ()) -> Reading:
     """Looks for two opposite promises. Text that repeats what was `sent` makes neither."""
     reply = reply.replace("\r\n", "\n").replace("\r", "\n").strip()
-    if not _TAG.search(reply):
+    if "promise" not in reply.lower():
         return Reading(yes=False, no=False, mentioned=False, rest=reply)
-    prose = _QUOTING.sub(lambda block: MASK * len(block[0]), mask_fences(reply))
-    echoes = {context for text in sent for context in _contexts(text)}
-    yes, no = _normal(yes), _normal(no)
-    said_yes = said_no = False
-    rest, position = [], 0
-    for tag in _TAG.finditer(prose):
-        word = _normal(tag[1])
-        before, after = _beside(prose, tag)
-        refusing = _REASON.split(word, 1)[0].strip() == no
-        if not _opens_statement(before, after, refusing) or _is_echo(*_beside(reply, tag), echoes):
-            continue
-        if word == yes and _closes_statement(after):
-            said_yes, reason = True, ""
-        elif refusing and not _PREDICATE.match(after.lstrip(" *_")):
-            said_no, reason = True, "".join(_REASON.split(tag[1], 1)[1:])
-        else:
-            continue
-        rest += [reply[position : tag.start()], reason]
-        position = tag.end()
-    mentioned = any(_normal(tag[1]) == yes for tag in _TAG.finditer(reply))
-    reasons = "".join([*rest, reply[position:]]).replace("****", "").strip().lstrip(":—– ")
-    return Reading(said_yes, said_no, mentioned, reasons)
+    from ralph_loop.core import statements  # Most turns need not compile its patterns.
+
+    return Reading(*statements.find(reply, re.compile(_TAG), yes, no, sent))
 
 
 def says_stop(reply: str, sent: Iterable[str]) -> bool:
@@ -107,65 +41,5 @@ def says_stop(reply: str, sent: Iterable[str]) -> bool:
 
 
 def inert(text: str) -> str:
-    """`text` with its promise tags broken, so that repeating it promises nothing."""
-    return _TAG_START.sub("‹", text)
-
-
-def _normal(word: str) -> str:
-    for escape, character in (("&quot;", '"'), ("&apos;", "'"), ("&#39;", "'"), ("&amp;", "&")):
-        word = word.replace(escape, character)
-    return " ".join(word.split()).strip("*").casefold()
-
-
-def _beside(text: str, tag: re.Match[str]) -> tuple[str, str]:
-    start, end = tag.span()
-    return text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
-
-
-def _opens_statement(before: str, after: str, refusing: bool) -> bool:
-    """A refusal is read more readily, since to miss one can make a false "done"."""
-    earlier, _, line = before.rpartition("\n")
-    if _QUOTED_LINE.match(line) or _UNTICKED.match(line) or _inside_quotes(before, after):
-        return False
-    if refusing and _LABEL.fullmatch(line):
-        return True
-    if lead := line.lstrip("# ").rstrip(_DECORATION):
-        return bool(_SENTENCE_END.search(lead[-8:])) and not _NO_SENTENCE.search(lead)
-    lead_in = earlier.rstrip().rpartition("\n")[2].rstrip(_DECORATION).rpartition(". ")[2]
-    return not _introduces_mention(lead_in) or (refusing and not _OF_SAYING.search(lead_in))
-
-
-def _inside_quotes(before: str, after: str) -> bool:
-    paragraph = before.rpartition("\n\n")[2]
-    return paragraph.count("“") > paragraph.count("”") or any(
-        paragraph.count(mark) % 2 and after.count(mark) % 2 for mark in ('"', "`", "'''")
-    )
-
-
-def _introduces_mention(sentence: str) -> bool:
-    """Whether it runs on into the next line, as in "Once the tests pass I will print:"."""
-    runs_on = sentence.endswith(":") or _SPEECH.search(sentence) or _POINTS_AHEAD.search(sentence)
-    return bool(runs_on and _HYPOTHETICAL.search(sentence))
-
-
-def _closes_statement(after: str) -> bool:
-    line, _, following = after.partition("\n")
-    return not line.strip(_DECORATION + _CHEERS + ".!。") and not _TAKEN_BACK.match(following)
-
-
-def _contexts(text: str) -> Iterator[tuple[str, str]]:
-    for tag in _TAG.finditer(text):
-        before, after = _squeeze(*_beside(text, tag))
-        yield (before, "") if before else ("", after)
-
-
-def _squeeze(before: str, after: str) -> tuple[str, str]:
-    return "".join(before.split())[-_ECHO_CHARS:], "".join(after.split())[:_ECHO_CHARS]
-
-
-def _is_echo(before: str, after: str, echoes: set[tuple[str, str]]) -> bool:
-    """Whether the text that led up to a tag we sent, or followed an opening one, is here too."""
-    before, after = _squeeze(before, after)
-    return any((before[cut:], "") in echoes for cut in range(len(before))) or any(
-        ("", after[:cut]) in echoes for cut in range(1, len(after) + 1)
-    )
+    """Breaks the promise tags in `text`, so that repeating it promises nothing."""
+    return re.sub(_TAG_START, "‹", text)

@@ -48,11 +48,8 @@ class ObjectStore:
         self._tree = lru_cache(maxsize=64)(self._parse_tree)
 
     def write(self, kind: str, content: bytes) -> str:
-        import hashlib
-
         whole = b"%s %d\0%s" % (kind.encode(), len(content), content)
-        id = hashlib.new(self.algorithm, whole, usedforsecurity=False).hexdigest()
-        path = self.path(id)
+        path = self.path(id := _hash(self.algorithm, whole))
         # A power failure can leave an empty file. A new time keeps `prune` from taking it.
         if os.path.exists(path) and os.path.getsize(path):
             os.utime(path)
@@ -153,3 +150,11 @@ class ObjectStore:
 
     def path(self, id: str) -> str:
         return os.path.join(self.folder, id[:2], id[2:])
+
+
+def _hash(algorithm: str, content: bytes) -> str:
+    try:  # Importing hashlib would load OpenSSL, and add a twentieth to a hook's time.
+        module = __import__(f"_{algorithm}")
+    except ImportError:
+        module = __import__("hashlib")
+    return str(getattr(module, algorithm)(content).hexdigest())

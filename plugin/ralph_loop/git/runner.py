@@ -47,7 +47,7 @@ class Git:
     def start(self, *arguments: str) -> Callable[[bytes], processes.Result]:
         """Starts a read-only command. The function that it returns takes stdin and waits."""
         try:
-            return processes.Helper(self._command(arguments), SECONDS, self.variables).finish
+            return processes.start_helper(self._command(arguments), SECONDS, self.variables)
         except CannotStart:
             raise _not_installed() from None
 

@@ -6,7 +6,7 @@ file in our cache. Without that file the count comes from bytes, and errs on the
 
 import os
 import sys
-import threading
+from _thread import allocate_lock
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,7 @@ _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _FEWEST_BYTES_PER_TOKEN = 2
 _MOST_CHARS_PER_TOKEN = 8  # in ordinary text; only an upper bound for what is kept
 _PIECE = 2000  # tiktoken is slow on one very long word
-_loading = threading.Lock()
+_loading = allocate_lock()
 
 
 def vocabulary_file() -> str:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ralph_loop.config.options import flag
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import (
@@ -197,7 +196,7 @@ def raised_limit(loop: Loop) -> str:
         Ending.MAX_TOKENS: loop.spent.usage.tokens * 2,
         Ending.MAX_COST: f"{loop.spent.usage.cost * 2 + 0.01:.2f}",
     }
-    return f"{flag(limit)} {doubled[limit]}" if limit else ""
+    return f"--{limit.replace('_', '-')} {doubled[limit]}" if limit else ""
 
 
 def _doing(loop: Loop) -> str:

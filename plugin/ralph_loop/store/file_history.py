@@ -58,7 +58,7 @@ class FileHistory:
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
-        if not START.require(self.start_file).objects:
+        if not (start := START.require(self.start_file)).objects:
             from ralph_loop.store import snapshot_upgrade
 
             with files.locked(os.path.join(self.folder, "lock")):
@@ -74,7 +74,7 @@ class FileHistory:
                     )
                     WATCHED.write(self.watched_file, watched._replace(tree=tree))
                     START.write(self.start_file, Start(made.start, made.objects.algorithm))
-        start = START.require(self.start_file)
+            start = START.require(self.start_file)
         objects = ObjectStore(os.path.join(self.store, start.objects), start.objects)
         return Checkpoints(self.folder, self.root, objects, start.tree)
 

@@ -4,8 +4,8 @@ Slow work runs in the scope of a token. Every process, sleep and lock wait withi
 at it, so no call can forget to. Looking at a token has no side effect.
 """
 
-import threading
 import time
+from _thread import LockType
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -49,6 +49,8 @@ def watched(token: CancelToken, poll: Callable[[], None]) -> Iterator[CancelToke
 
     An error in `poll` cancels the token, and is raised when the scope ends.
     """
+    import threading  # A plain turn in a hook needs no thread.
+
     over, errors = threading.Event(), []
 
     def watch() -> None:
@@ -79,7 +81,7 @@ def sleep(seconds: float) -> None:
 
 
 @contextmanager
-def holding(lock: threading.Lock) -> Iterator[None]:
+def holding(lock: LockType) -> Iterator[None]:
     while not lock.acquire(timeout=POLL_SECONDS):
         current().check()
     try:

@@ -1,11 +1,10 @@
-"""The process runner. Every program that ralph-loop starts goes through `run` or `Helper`.
+"""The process runner. Every program that ralph-loop starts goes through this module.
 
 Each call has a time limit, obeys the current cancel token, and gets `environment()`.
 """
 
 import os
-import subprocess
-import threading
+import select
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ _GIT_VARIABLES = frozenset({
     "GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_REPLACE_REF_BASE", "GIT_CONFIG",
     "GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
 })  # fmt: skip
-_HELPER_GRACE_SECONDS = 5
+_SIGKILL = 9
 
 
 class Result(NamedTuple):
@@ -84,45 +83,60 @@ def run(
     return _checked(Result(process.status, stopped_for, bytes(stdout), bytes(stderr)), token)
 
 
-class Helper:
-    """A short program that runs none of the project's code, and so needs no supervisor."""
+def start_helper(
+    command: list[str], seconds: float, variables: Mapping[str, str]
+) -> Callable[[bytes], Result]:
+    """Starts a short program that runs none of the project's code, and so needs no supervisor.
 
-    def __init__(self, command: list[str], seconds: float, variables: Mapping[str, str]) -> None:
-        self._seconds, self._stopped_for = seconds, ""
-        pipe = subprocess.PIPE
-        try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                env={**environment(), **variables},
-                start_new_session=True,  # It is asked to end, so that it can remove its lock files.
-            )
-        except OSError as error:
-            raise CannotStart(f"The program could not be started: {error}") from None
+    The function that it returns takes stdin and waits for the result. A hook does this at every
+    turn, and importing `subprocess` would add a tenth to its time.
+    """
+    if not hasattr(os, "posix_spawnp"):
+        return lambda stdin: run(
+            command, os.sep, seconds, variables=variables, stdin=stdin, gentle=True
+        )
+    (its_in, our_in), (our_out, its_out), (our_err, its_err) = os.pipe(), os.pipe(), os.pipe()
+    its, ours = [its_in, its_out, its_err], [our_in, our_out, our_err]
+    streams = [(os.POSIX_SPAWN_DUP2, pipe, number) for number, pipe in enumerate(its)]
+    try:
+        pid = os.posix_spawnp(
+            command[0], command, environment() | {**variables}, file_actions=streams, setpgroup=0
+        )
+    except OSError as error:
+        its += ours
+        raise CannotStart(f"The program could not be started: {error}") from None
+    finally:
+        for pipe in its:
+            os.close(pipe)
+    return lambda stdin: _finish_helper(pid, ours, memoryview(stdin), seconds)
 
-    def finish(self, stdin: bytes = b"") -> Result:
-        token, over = cancel.current(), threading.Event()
-        threading.Thread(target=self._watch, args=[token, over], daemon=True).start()
-        try:
-            stdout, stderr = self._process.communicate(stdin)
-        finally:
-            over.set()
-            self._process.terminate()
-        status = self._process.returncode
-        return _checked(Result(status, self._stopped_for if status else "", stdout, stderr), token)
 
-    def _watch(self, token: cancel.CancelToken, over: threading.Event) -> None:
-        watch = Stopwatch()
-        while not (self._stopped_for or over.wait(POLL_SECONDS)):
+def _finish_helper(pid: int, pipes: list[int], stdin: memoryview, seconds: float) -> Result:
+    token, watch, stopped_for, poller = cancel.current(), Stopwatch(), "", select.poll()
+    output = {pipe: bytearray() for pipe in pipes[1:]}
+    for pipe in (unfinished := set(pipes)):
+        poller.register(pipe, select.POLLIN if pipe in output else select.POLLOUT)
+    try:
+        while unfinished and not stopped_for:
+            for pipe, events in poller.poll(POLL_SECONDS * 1000):
+                if pipe in output and (chunk := os.read(pipe, 1 << 16)):
+                    output[pipe] += chunk
+                elif stdin and events == select.POLLOUT:
+                    stdin = stdin[os.write(pipe, stdin[: select.PIPE_BUF]) :]
+                else:
+                    poller.unregister(pipe)
+                    unfinished.remove(pipe)
+                    os.close(pipe)
             # Cleanup after a cancel needs helpers too, so a quick one may finish.
-            if (now := watch.read()) > min(1, self._seconds):
-                self._stopped_for = _overdue(now, self._seconds, token)
-        if not over.is_set():
-            self._process.terminate()
-        if not over.wait(_HELPER_GRACE_SECONDS):
-            self._process.kill()
+            if unfinished and (now := watch.read()) > min(1, seconds):
+                stopped_for = _overdue(now, seconds, token)
+    finally:
+        if unfinished:
+            os.killpg(pid, _SIGKILL)
+        for pipe in unfinished:
+            os.close(pipe)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return _checked(Result(status, stopped_for, *map(bytes, output.values())), token)
 
 
 def _overdue(elapsed: float, seconds: float, token: cancel.CancelToken) -> str:
