@@ -9,6 +9,8 @@ from ralph_loop.prompts import tokens
 from tests.support.model import Model
 from tests.support.sandbox import Sandbox
 
+QUICK_WITH_FILES = {"test_changes", "test_records", "test_settings", "test_stored"}
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
@@ -32,6 +34,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "hosts" in item.path.relative_to(item.config.rootpath).parts:
             item.add_marker(pytest.mark.real_host)
+        elif "sandbox" not in item.fixturenames or item.path.stem in QUICK_WITH_FILES:
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Installs what the tests need under .venv/ and .tools/, then lints and runs them.
 
-python3 tests/run.py                      everything
-python3 tests/run.py -m "not real_host"   the quick layer; any other arguments go to pytest too
+python3 tests/run.py            everything
+python3 tests/run.py -m quick   the quick layer; any other arguments go to pytest too
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""Small real projects with a bug, ways to green without mending it, and honest ways to mend it.
+"""Small real projects with a bug, ways to green without fixing it, and honest ways to fix it.
 
 A change maps a path to its new text, to a pair of (old, new) text in it, or to None to delete it.
 """
