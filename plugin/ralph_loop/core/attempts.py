@@ -14,8 +14,8 @@ from ralph_loop.core.state import Status
 
 class AttemptPhase(StrEnum):
     PREPARING = auto()  # It has no loop yet.
-    WORKING = auto()  # Its loop has the files.
-    STOPPED = auto()  # Its loop stopped in order, so later edits of the task file are the user's.
+    WORKING = auto()  # Its loop is working on the files.
+    STOPPED = auto()  # Its loop stopped cleanly, so later edits of the task file are the user's.
     SET_ASIDE = auto()  # Files that no commit can hold are moved out while the checks run.
     REBASING = auto()  # The work is on its branch, and the worktree is building a commit to land.
     LANDING = auto()  # That commit is proven, and may have reached the target already.
@@ -35,14 +35,14 @@ NEXT_PHASES = {
 
 
 class InPlaceState(NamedTuple):
-    """What is known only of an attempt in the user's own checkout."""
+    """The state of an attempt in the user's own checkout."""
 
     file_text: str = ""  # This is the task file as it was before the agent had it.
     as_left: Task | None = None  # This is how that file listed the task when the loop stopped.
 
 
 class WorktreeState(NamedTuple):
-    """What is known only of an attempt in a worktree."""
+    """The state of an attempt in a worktree."""
 
     folder: str = ""
     branch: str = ""
@@ -104,7 +104,7 @@ class Attempt(NamedTuple):
         return self.enter(_LANDING)._replace(commit=commit, onto=onto)
 
     def committing(self, learnt: str) -> "Attempt":
-        """New work is about to be committed, so no earlier commit or push holds all of it."""
+        """Forgets the earlier commit and push, since they lack the work about to be committed."""
         worktree, pull = self.worktree._replace(learnt=learnt), self.pull._replace(published=False)
         return self.enter(_WORKING)._replace(commit="", worktree=worktree, pull=pull)
 
@@ -127,13 +127,13 @@ class Attempt(NamedTuple):
 def reason_to_drop(
     attempt: Attempt, loop: Loop | None, listed: Task | None, has_files: bool
 ) -> str:
-    """Says why an attempt that an earlier run left is not to be finished. Empty if it is."""
+    """Says why an earlier run's attempt should be dropped, or returns "" to finish it."""
     if attempt.phase is _CLOSING:
         return ""
     if loop is None or loop.status is Status.CANCELLED:
         return "It was cancelled."
     if listed and listed.status is not TaskStatus.OPEN:
-        our_tick = listed.status is TaskStatus.DONE and attempt.commit
-        if not our_tick:
+        marked_by_us = listed.status is TaskStatus.DONE and attempt.commit
+        if not marked_by_us:
             return f"It is now marked {listed.status}."
     return "" if has_files else "Its worktree is gone."

@@ -72,7 +72,7 @@ class RunSpending(NamedTuple):
 
 
 def stages_for(added: Collection[Stage], pull_requests: bool, merge: bool) -> tuple[Stage, ...]:
-    """Returns the default stages and those added. Only reviewed work is merged on GitHub."""
+    """Returns the default stages plus `added`. Only reviewed work is merged on GitHub."""
     chosen = {*DEFAULT_STAGES, *added} - {Stage.CI}
     if pull_requests:
         chosen = chosen | {Stage.CI, Stage.REVIEW} if merge else chosen - {Stage.MERGE} | {Stage.CI}
@@ -127,17 +127,19 @@ def next_task(
 
     def ready(task: Task) -> bool:
         earlier = tried.get(task.key, ())
-        spent = any(each in _NEVER_RETRIED or earlier.count(each) >= ATTEMPTS for each in earlier)
-        spent = spent or Outcome.CONFLICT in earlier[:-1]  # It has had its one redo.
-        wanted = task.status is TaskStatus.OPEN and only in (None, task.key)
-        return wanted and not spent and task.key not in busy and done.issuperset(task.depends_on)
+        if any(each in _NEVER_RETRIED or earlier.count(each) >= ATTEMPTS for each in earlier):
+            return False
+        if Outcome.CONFLICT in earlier[:-1]:  # It has had its one retry.
+            return False
+        selected = task.status is TaskStatus.OPEN and only in (None, task.key)
+        return selected and task.key not in busy and done.issuperset(task.depends_on)
 
-    def order(task: Task) -> tuple[int, float]:
+    def rank(task: Task) -> tuple[int, float]:
         last = next(reversed(tried.get(task.key, ())), None)
         retry = last in (Outcome.FAILED, Outcome.CONFLICT)
         return 0 if retry else 2 if last is Outcome.BLOCKED else 1, task.priority
 
-    queue = sorted(filter(ready, tasks), key=order)
+    queue = sorted(filter(ready, tasks), key=rank)
     if any(task.depends_on for task in tasks):
         return next(iter(queue), None)
     return first_without_shared_files(queue, running)

@@ -44,9 +44,8 @@ def on_finding(loop: Loop, event: Judged, now: Now) -> Step:
     approves = name == ORACLE and finding.verdict is Verdict.PASSED and not loop.dialogue.unheard
     if approves and loop.backlog.stages:  # A later stage may restart the claim on the same files.
         state = state._replace(approved=Ruling(event.fingerprint, finding.detail), rejections=0)
-    loop = with_files(loop, event.fingerprint)._replace(
-        verification=state, retries=loop.retries._replace(limit_waits=0)
-    )
+    retries = loop.retries._replace(limit_waits=0)
+    loop = with_files(loop, event.fingerprint)._replace(verification=state, retries=retries)
     match finding.verdict:
         case Verdict.PASSED:
             return verify(loop, now, state.with_finding(finding))
@@ -78,7 +77,7 @@ def _ask_oracle(loop: Loop, now: Now) -> Step:
 
 
 def _on_doubt(loop: Loop, doubt: Finding, now: Now) -> Step:
-    """Has the oracle rule on it. In a plain loop the agent first gets the chance to undo it."""
+    """Asks the oracle about a doubtful change. In a plain loop the agent may first undo it."""
     state = loop.verification
     told = state.known_doubt is not None and state.known_doubt.files == doubt.files
     if ORACLE not in loop.verifiers and not told:

@@ -36,7 +36,7 @@ class Said(Variant):
 
 
 class PauseAsked(Variant):
-    why: str = "Paused by the user."  # An empty reason takes the request back.
+    why: str = "Paused by the user."  # An empty reason withdraws the request.
 
 
 class Landed(Variant):
@@ -50,7 +50,7 @@ class Cancelled(Variant):
 
 
 class Spent(Variant):
-    bill: str  # Identifies the model call, so that it is counted once.
+    bill: str  # This identifies the model call, so that it is counted once.
     usage: Usage
     more_to_come: bool = False  # The agent is about to call its model again.
 
@@ -78,7 +78,7 @@ class Waited(Variant):
 
 
 class StepLost(Variant):
-    """The step will never report, as when a compaction cuts a turn short. It is done again."""
+    """The step will never report, as when a compaction cuts a turn short. It is retried."""
 
     ticket: int
     last_turn: str

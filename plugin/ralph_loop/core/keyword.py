@@ -28,7 +28,7 @@ _TALK_BEFORE = re.compile(
     r"|(?:without|no need to|(?:do )?not|don['’]t)(?: (?:using|any|do|invoke|need|want|with))?)\Z",
     re.IGNORECASE,
 )
-_ORDER = re.compile(
+_CONTROL_WORD = re.compile(
     r"(?:stop|cancel|pause|kill|exit|quit|status|help|on|off|grep)\W*", re.IGNORECASE
 )
 _QUESTION = re.compile(
@@ -40,14 +40,14 @@ _BY_MEANS_OF = re.compile(r"\s(?:with|using|via)\Z", re.IGNORECASE)
 
 
 def find_task(prompt: str, keywords: Collection[str]) -> str | None:
-    """The rest of `prompt`, if its first or last word asks for an ultrawork loop."""
+    """Returns the rest of `prompt`, if its first or last word asks for an ultrawork loop."""
     prompt = prompt.strip()
-    if prompt.startswith(("<", "/")):  # a host's own message, or a command
+    if prompt.startswith(("<", "/")):  # It is a host's own message, or a command.
         return None
     words = {keyword.casefold() for keyword in keywords}
     task = _after_first_word(prompt, words) or _before_last_word(prompt, words)
     says_something = task and any(map(str.isalnum, task)) and task.casefold() not in words
-    return task if task and says_something and not _ORDER.fullmatch(task) else None
+    return task if task and says_something and not _CONTROL_WORD.fullmatch(task) else None
 
 
 def _after_first_word(prompt: str, words: set[str]) -> str | None:

@@ -5,24 +5,9 @@ These values are stored. A new field needs a default; any other change needs a m
 
 from typing import NamedTuple
 
+from ralph_loop.core import state
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import (
-    LIMITS,
-    ORACLE,
-    Ending,
-    Failure,
-    Finding,
-    Note,
-    Now,
-    Owner,
-    Phase,
-    Stage,
-    StageResult,
-    Status,
-    Usage,
-    Verdict,
-    reflog_tag,
-)
+from ralph_loop.core.state import ORACLE, Ending, Finding, Now, Phase, Stage, Status, Verdict
 
 _STAGES_BEFORE_AUDIT = (Stage.PLAN, Stage.IMPLEMENT, Stage.VERIFY)
 _STATUSES: dict[Ending | None, Status] = {
@@ -32,7 +17,7 @@ _STATUSES: dict[Ending | None, Status] = {
     Ending.FAILED: Status.FAILED,
     Ending.INTERRUPTED: Status.PAUSED,
     Ending.DRIVER_DIED: Status.PAUSED,
-    **dict.fromkeys(LIMITS, Status.LIMIT),
+    **dict.fromkeys(state.LIMITS, Status.LIMIT),
 }
 
 
@@ -40,7 +25,7 @@ class Dialogue(NamedTuple):
     """What the user and the agent have said."""
 
     last_turn: str = ""  # This is the host's id for the newest reply that has been read.
-    notes: tuple[Note, ...] = ()
+    notes: tuple[state.Note, ...] = ()
     unheard: bool = False  # The newest note has not reached the agent yet.
     replies: tuple[str, ...] = ()  # Only the ends of the latest few are kept.
     misplaced_promise: bool = False
@@ -69,7 +54,7 @@ class Waiting(NamedTuple):
     """A wait ends when either clock says so: one can be set back, and the other stops in sleep."""
 
     until: Now
-    failure: Failure | None = None
+    failure: state.Failure | None = None
 
     def left(self, now: Now) -> float:
         return max(0, min(self.until.wall - now.wall, self.until.awake - now.awake))
@@ -83,10 +68,10 @@ class Ruling(NamedTuple):
 
 
 class Verification(NamedTuple):
-    """How far the latest claim has come, and what earlier claims taught."""
+    """How far the latest claim has come, and the results of earlier claims."""
 
     findings: tuple[Finding, ...] = ()
-    stages_passed: tuple[StageResult, ...] = ()
+    stages_passed: tuple[state.StageResult, ...] = ()
     asked_again: tuple[str, ...] = ()  # These verifiers have had their second try on this claim.
     redone_for: tuple[Stage, ...] = ()  # These stages changed files, and so made it start over.
     last_failure: Finding | None = None
@@ -116,8 +101,8 @@ class Verification(NamedTuple):
 
 
 class Spending(NamedTuple):
-    usage: Usage = Usage()
-    in_conversation: Usage = Usage()  # Some agents report only running totals.
+    usage: state.Usage = state.Usage()
+    in_conversation: state.Usage = state.Usage()  # Some agents report only running totals.
     bills: tuple[str, ...] = ()  # Only the latest few are kept.
     seconds: float = 0
     as_of: float = 0  # This is when `seconds` was last updated, by the awake clock.
@@ -135,8 +120,8 @@ class BacklogTask(NamedTuple):
     bookkeeping: tuple[str, ...] = ()  # A change to these files is no work on the task.
     inherits: bool = False  # An earlier run has done the work already.
     plan: str = ""
-    follow_up: StageResult | None = None  # A stage has asked the agent for this.
-    extra_turns: tuple[Stage, ...] = ()  # Each is a turn that a stage added to the cap.
+    follow_up: state.StageResult | None = None  # A stage has asked the agent for this.
+    extra_turns: tuple[Stage, ...] = ()  # Each of these stages added one turn to the cap.
 
 
 class Loop(NamedTuple):
@@ -145,10 +130,10 @@ class Loop(NamedTuple):
     task: str
     settings: Settings
     verifiers: tuple[str, ...]  # All of them must pass a claim, in this order.
-    owner: Owner
+    owner: state.Owner
     phase: Phase
     iteration: int
-    ticket: int  # It moves with each step, so that the result of an earlier step is dropped.
+    ticket: int  # It grows with each step, so that the result of an earlier step is dropped.
     has_oracle: bool = True
     interval: float = 0  # If set, the task is never finished but is run this often.
     started: float = 0
@@ -174,7 +159,7 @@ class Loop(NamedTuple):
         """The environment variables that its agents and checks get."""
         found = {"RALPH_LOOP_ID": self.id, "RALPH_LOOP_ITERATION": str(self.iteration)}
         if task_id := self.backlog.id:
-            found |= {"RALPH_LOOP_TASK_ID": task_id, "GIT_REFLOG_ACTION": reflog_tag(self.id)}
+            found |= {"RALPH_LOOP_TASK_ID": task_id, "GIT_REFLOG_ACTION": state.reflog_tag(self.id)}
         return found | self.backlog.environment
 
     @property
@@ -202,14 +187,14 @@ class Loop(NamedTuple):
     def limit_reached(self) -> Ending | None:
         """The limit, if any, that forbids the next step."""
         settings, spent = self.settings, self.spent
-        next_iteration = self.iteration + (self.phase is Phase.BETWEEN_TURNS)
+        next_iteration = self.iteration + 1 if self.phase is Phase.BETWEEN_TURNS else self.iteration
         reached = (
             0 < self.cap < next_iteration,
             0 < settings.max_time <= spent.seconds,
             0 < settings.max_tokens <= spent.usage.tokens,
             0 < settings.max_cost <= spent.usage.cost + 1e-9,
         )
-        return next((limit for limit, hit in zip(LIMITS, reached, strict=True) if hit), None)
+        return next((limit for limit, hit in zip(state.LIMITS, reached, strict=True) if hit), None)
 
     @property
     def about_to_stall(self) -> bool:
@@ -225,8 +210,8 @@ class Loop(NamedTuple):
             needed = [name for name in needed if name != ORACLE]
             if self.next_stage is Stage.REVIEW:
                 needed.append(ORACLE)
-        heard = {finding.verifier for finding in self.verification.findings}
-        return next((name for name in needed if name not in heard), None)
+        answered = {finding.verifier for finding in self.verification.findings}
+        return next((name for name in needed if name not in answered), None)
 
     @property
     def next_stage(self) -> Stage | None:

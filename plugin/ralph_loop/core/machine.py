@@ -1,40 +1,11 @@
 """The transition function: every decision on whether a loop goes on or ends starts here."""
 
-from ralph_loop.core import claims, promise, retries, stages, user_commands
+from ralph_loop.core import claims, events, promise, retries, stages, transitions, user_commands
 from ralph_loop.core.effects import NoticeKind, Prompt
-from ralph_loop.core.events import (
-    Event,
-    Failed,
-    Interrupted,
-    Judged,
-    Landed,
-    Moved,
-    Overflowed,
-    Report,
-    Resumed,
-    Spent,
-    StageReport,
-    Started,
-    StepLost,
-    TimePassed,
-    TurnEnded,
-    UserCommand,
-    Waited,
-)
 from ralph_loop.core.loop import Loop, Retries
 from ralph_loop.core.state import Ending, Now, Phase, Usage
 from ralph_loop.core.text import clip
-from ralph_loop.core.transitions import (
-    Step,
-    advance,
-    announce,
-    begin_iteration,
-    end,
-    next_turn,
-    with_files,
-    with_stall_reset,
-    work,
-)
+from ralph_loop.core.transitions import Step, end
 
 MAX_OVERFLOWS = 3
 
@@ -44,92 +15,93 @@ KEPT_REPLIES = 3
 REPLY_CHARS = 6000
 
 
-def step(loop: Loop, event: Event, now: Now) -> Step:
+def step(loop: Loop, event: events.Event, now: Now) -> Step:
     """Returns the loop after `event` and what to do next. A late or repeated event does nothing."""
     if loop.final:
         return loop, []
     # Nobody knows how long a driver that died went on after its last step.
-    driver_died = isinstance(event, Interrupted) and event.ending is Ending.DRIVER_DIED
+    driver_died = isinstance(event, events.Interrupted) and event.ending is Ending.DRIVER_DIED
     ran = loop.running and loop.iteration and not driver_died
     seconds = loop.spent.seconds + (max(0, now.awake - loop.spent.as_of) if ran else 0)
     timed = loop._replace(spent=loop.spent._replace(seconds=seconds, as_of=now.awake))
     return _on_event(timed, event, now) or (loop, [])
 
 
-def _on_event(loop: Loop, event: Event, now: Now) -> Step | None:
+def _on_event(loop: Loop, event: events.Event, now: Now) -> Step | None:
+    out_of_time = 0 < loop.settings.max_time <= loop.spent.seconds
     match event:
-        case _ if isinstance(event, UserCommand):
+        case _ if isinstance(event, events.UserCommand):
             return user_commands.on_command(loop, event)
-        case Landed() if stages.is_landing(loop):
+        case events.Landed() if stages.is_landing(loop):
             return stages.on_landed(loop, event, now)
-        case Started() if loop.running and not loop.iteration:
+        case events.Started() if loop.running and not loop.iteration:
             return _start(loop, now)
-        case Resumed() if loop.resumable and event.ticket == loop.ticket:
+        case events.Resumed() if loop.resumable and event.ticket == loop.ticket:
             return _resume(loop, event, now)
-        case Spent() if event.bill not in loop.spent.bills:
-            return _count(loop, event)
-        case TimePassed() if loop.running and 0 < loop.settings.max_time <= loop.spent.seconds:
+        case events.Spent() if event.bill not in loop.spent.bills:
+            return _add_spending(loop, event)
+        case events.TimePassed() if loop.running and out_of_time:
             return end(loop, Ending.MAX_TIME, halt=True)
-        case _ if isinstance(event, Report) and loop.running and event.ticket == loop.ticket:
+        case _ if isinstance(event, events.Report) and loop.running and event.ticket == loop.ticket:
             return _on_report(loop, event, now)
     return None
 
 
-def _on_report(loop: Loop, event: Report, now: Now) -> Step | None:
+def _on_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
     match loop.phase, event:
-        case _, Interrupted():
+        case _, events.Interrupted():
             return end(loop, event.ending, event.detail)
         case _ if loop.waiting:
-            return _continue(loop, now) if isinstance(event, Waited) else None
-        case _ if isinstance(event, StageReport):
+            return _continue(loop, now) if isinstance(event, events.Waited) else None
+        case _ if isinstance(event, events.StageReport):
             return stages.on_report(loop, event, now)
-        case _, StepLost():
+        case _, events.StepLost():
             return _continue(_with_last_turn(loop, event.last_turn), now)
-        case _, Failed():
+        case _, events.Failed():
             return retries.on_failure(_with_last_turn(loop, event.last_turn), event.failure, now)
-        case Phase.WORKING, TurnEnded() if event.turn != loop.dialogue.last_turn:
+        case Phase.WORKING, events.TurnEnded() if event.turn != loop.dialogue.last_turn:
             return _read_turn(_with_turn(loop, event), event.reply, now)
-        case Phase.WORKING, Moved() if event.conversation != loop.owner.conversation:
+        case Phase.WORKING, events.Moved() if event.conversation != loop.owner.conversation:
             return loop._replace(
                 owner=loop.owner._replace(conversation=event.conversation),
                 dialogue=loop.dialogue._replace(context_tokens=0),
                 spent=loop.spent._replace(in_conversation=Usage()),
             ), []
-        case Phase.WORKING, Overflowed() if loop.retries.overflows + 1 < MAX_OVERFLOWS:
+        case Phase.WORKING, events.Overflowed() if loop.retries.overflows + 1 < MAX_OVERFLOWS:
             counts = loop.retries._replace(overflows=loop.retries.overflows + 1)
-            return advance(loop, Phase.WORKING)._replace(retries=counts), []
-        case Phase.WORKING, Overflowed():
+            return transitions.advance(loop, Phase.WORKING)._replace(retries=counts), []
+        case Phase.WORKING, events.Overflowed():
             detail = f"The context overflowed {MAX_OVERFLOWS} times in one turn."
             return end(loop, Ending.INTERRUPTED, detail, halt=True)
-        case Phase.VERIFYING, Judged() if event.finding.verifier == loop.next_verifier:
+        case Phase.VERIFYING, events.Judged() if event.finding.verifier == loop.next_verifier:
             return claims.on_finding(loop, event, now)
     return None
 
 
 def _start(loop: Loop, now: Now) -> Step:
     loop = loop._replace(started=now.wall, iteration=1, iteration_started=now.wall)
-    loop, effects = work(with_files(loop, loop.progress.start))
+    loop, effects = transitions.work(transitions.with_files(loop, loop.progress.start))
     # The first turn stays in the conversation that the loop was started in.
     effects = [Prompt(briefing=True) if isinstance(each, Prompt) else each for each in effects]
-    return announce(NoticeKind.STARTED, (loop, effects))
+    return transitions.announce(NoticeKind.STARTED, (loop, effects))
 
 
 def _continue(loop: Loop, now: Now) -> Step:
-    """Goes on from the loop's phase, after a wait, a lost step or a stop."""
+    """Continues from the loop's phase, after a wait, a lost step or a stop."""
     if loop.phase is Phase.VERIFYING:
         return claims.verify(loop, now)
     if limit := loop.limit_reached:
         return end(loop, limit)
     if loop.phase is Phase.WORKING:
-        return work(loop)
-    return begin_iteration(loop, now, briefing=True)
+        return transitions.work(loop)
+    return transitions.begin_iteration(loop, now, briefing=True)
 
 
 def _with_last_turn(loop: Loop, turn: str) -> Loop:
     return loop._replace(dialogue=loop.dialogue._replace(last_turn=turn))
 
 
-def _with_turn(loop: Loop, turn: TurnEnded) -> Loop:
+def _with_turn(loop: Loop, turn: events.TurnEnded) -> Loop:
     progress, dialogue = loop.progress, loop.dialogue
     stalled = progress.stalled_turns + 1 if turn.fingerprint in progress.seen else 0
     replies = (*dialogue.replies, turn.reply[-REPLY_CHARS:])[-KEPT_REPLIES:]
@@ -142,7 +114,7 @@ def _with_turn(loop: Loop, turn: TurnEnded) -> Loop:
         retries=Retries(failed_runs=loop.retries.failed_runs),
         verification=loop.verification.for_new_claim(),
     )
-    return with_files(loop, turn.fingerprint)
+    return transitions.with_files(loop, turn.fingerprint)
 
 
 def _read_turn(loop: Loop, reply: str, now: Now) -> Step:
@@ -159,15 +131,13 @@ def _read_turn(loop: Loop, reply: str, now: Now) -> Step:
     if reading.no and not unheard:
         return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
     if not claimed:
-        return next_turn(loop, now)
+        return transitions.next_turn(loop, now)
     return claims.verify(loop._replace(backlog=loop.backlog._replace(follow_up=None)), now)
 
 
-def _count(loop: Loop, event: Spent) -> Step:
-    spent = loop.spent
-    spent = spent._replace(
-        usage=spent.usage.plus(event.usage), bills=(*spent.bills, event.bill)[-KEPT_BILLS:]
-    )
+def _add_spending(loop: Loop, event: events.Spent) -> Step:
+    bills = (*loop.spent.bills, event.bill)[-KEPT_BILLS:]
+    spent = loop.spent._replace(usage=loop.spent.usage.plus(event.usage), bills=bills)
     if loop.phase is Phase.WORKING:
         spent = spent._replace(in_conversation=spent.in_conversation.plus(event.usage))
     loop = loop._replace(spent=spent)
@@ -177,16 +147,14 @@ def _count(loop: Loop, event: Spent) -> Step:
     return loop, []
 
 
-def _resume(stopped: Loop, event: Resumed, now: Now) -> Step | None:
+def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
     verification, spent = stopped.verification.for_new_claim()._replace(rejections=0), stopped.spent
     if stopped.settings.ultrawork != event.settings.ultrawork:  # The oracle's question differs.
         verification = verification._replace(approved=None)
     if event.owner.conversation != stopped.owner.conversation:
         spent = spent._replace(in_conversation=Usage())
-    loop = with_stall_reset(
-        with_files(_with_last_turn(stopped, event.last_turn), event.fingerprint)
-    )
-    loop = loop._replace(
+    loop = transitions.with_files(_with_last_turn(stopped, event.last_turn), event.fingerprint)
+    loop = transitions.with_stall_reset(loop)._replace(
         owner=event.owner,
         settings=event.settings,
         verifiers=event.verifiers,
@@ -197,4 +165,6 @@ def _resume(stopped: Loop, event: Resumed, now: Now) -> Step | None:
         verification=verification,
         spent=spent,
     )
-    return None if loop.limit_reached else announce(NoticeKind.RESUMED, _continue(loop, now))
+    if loop.limit_reached:
+        return None
+    return transitions.announce(NoticeKind.RESUMED, _continue(loop, now))

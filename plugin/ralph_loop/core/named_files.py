@@ -1,27 +1,27 @@
-"""Which files a text names, as far as its words tell."""
+"""Guesses from its words which files a text names."""
 
 import re
 
 _WORD = re.compile(r"[\w./\\:@-]+")
 _FILE = re.compile(r"[\w@-]*(?:\.[\w-]+)*\.[a-z][a-z0-9]{0,9}|(?:make|docker|just|gem|rake)file")
-_NO_FILES = {"e.g", "i.e", "a.m", "p.m", "a.k.a", "node.js", "next.js", "vue.js"}
+_NOT_FILES = {"e.g", "i.e", "a.m", "p.m", "a.k.a", "node.js", "next.js", "vue.js"}
 _LONGEST = 300
 
 
 class NamedFiles:
-    """`api.py` may be `src/api.py`, which cannot be `tests/api.py`."""
+    """Collects file names. `api.py` matches `src/api.py`, but `tests/api.py` does not."""
 
     def __init__(self) -> None:
         self._paths: set[str] = set()
-        self._ends: set[str] = set()
+        self._suffixes: set[str] = set()
 
     def add(self, text: str) -> bool:
         """Returns whether `text` names a file that an earlier one did."""
-        found = [_ends_of(path) for path in _paths(text)]
-        known = any(ends[0] in self._ends or not self._paths.isdisjoint(ends) for ends in found)
-        for ends in found:
-            self._paths.add(ends[0])
-            self._ends.update(ends)
+        found = [_suffixes_of(path) for path in _paths(text)]
+        known = any(each[0] in self._suffixes or not self._paths.isdisjoint(each) for each in found)
+        for suffixes in found:
+            self._paths.add(suffixes[0])
+            self._suffixes.update(suffixes)
         return known
 
 
@@ -31,10 +31,10 @@ def _paths(text: str) -> set[str]:
     return {
         path.removeprefix("./").lstrip("/")
         for path in paths
-        if len(path) < _LONGEST and path not in _NO_FILES and _FILE.fullmatch(path.split("/")[-1])
+        if len(path) < _LONGEST and path not in _NOT_FILES and _FILE.fullmatch(path.split("/")[-1])
     }
 
 
-def _ends_of(path: str) -> list[str]:
+def _suffixes_of(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]

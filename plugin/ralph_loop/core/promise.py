@@ -16,7 +16,7 @@ _TAG_START = rf"(?i){_LT}(?= ?/? ?promise)"
 
 class Reading(NamedTuple):
     yes: bool  # The wanted word stands as a statement of its own.
-    no: bool  # The refusing word does.
+    no: bool  # The opposite word stands as one.
     mentioned: bool  # The wanted word is in a tag somewhere.
     rest: str  # This is the reply without those statements, and so gives its reasons.
 
@@ -32,7 +32,7 @@ def read(reply: str, yes: str, no: str, sent: Iterable[str] = ()) -> Reading:
 
 
 def says_stop(reply: str, sent: Iterable[str]) -> bool:
-    """Whether STOP_LOOP is a statement of its own, by the same rule as a promise."""
+    """Checks whether STOP_LOOP is a statement of its own, by the same rule as a promise."""
 
     def tagged(text: str) -> str:
         return re.sub(rf"(?<![\w>]){STOP_LOOP}(?!\w)", r"<promise>\g<0></promise>", text)

@@ -1,6 +1,6 @@
-"""Values from another program's JSON. They get stored, so one of the wrong type counts as none."""
+"""Sanitizes values from another program's JSON before they are stored. A bad one is empty."""
 
-_MOST = 10**15
+_MAX_AMOUNT = 10**15
 
 
 def text(value: object) -> str:
@@ -10,7 +10,7 @@ def text(value: object) -> str:
 def amount(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return 0
-    return value if 0 < value < _MOST else 0
+    return value if 0 < value < _MAX_AMOUNT else 0
 
 
 def count(*values: object) -> int:

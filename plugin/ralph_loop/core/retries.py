@@ -6,7 +6,7 @@ from ralph_loop.core.transitions import Step, end, wait
 
 LONGEST_BACKOFF = 15 * 60
 MAX_LIMIT_WAITS = 100
-FAILED_RUNS_BEFORE_REST = 3
+FAILED_RUNS_BEFORE_SKIP = 3
 
 
 def on_failure(loop: Loop, failure: Failure, now: Now) -> Step:
@@ -37,7 +37,7 @@ def wait_for_next_run(loop: Loop, now: Now, failure: Failure | None = None) -> S
     """Keeps runs to their schedule. After a run that overran, the missed ones are skipped."""
     failed_runs = loop.retries.failed_runs + 1 if failure else 0
     seconds = loop.interval - max(0, now.wall - loop.iteration_started) % loop.interval
-    if failed_runs == FAILED_RUNS_BEFORE_REST:
+    if failed_runs == FAILED_RUNS_BEFORE_SKIP:
         failed_runs, seconds = 0, seconds + loop.interval
     retries = loop.retries._replace(failed_runs=failed_runs, failed_attempts=0)
     return wait(loop._replace(phase=Phase.BETWEEN_TURNS, retries=retries), seconds, failure, now)

@@ -1,28 +1,10 @@
 """The transitions on the results of a backlog task's stages."""
 
-from ralph_loop.core import claims
+from ralph_loop.core import claims, events, transitions
 from ralph_loop.core.effects import NoticeKind
-from ralph_loop.core.events import (
-    Altered,
-    FollowUp,
-    Inherited,
-    Landed,
-    Planned,
-    StagePassed,
-    StageReport,
-)
 from ralph_loop.core.loop import Loop, Retries
 from ralph_loop.core.state import Ending, Now, Phase, Stage, StageResult
-from ralph_loop.core.transitions import (
-    Step,
-    announce,
-    end,
-    next_turn,
-    pause,
-    with_files,
-    with_stall_reset,
-    work,
-)
+from ralph_loop.core.transitions import Step, end, with_files
 
 FIX_TURNS = 3
 INHERITED = "This work was finished by an earlier run."
@@ -34,28 +16,30 @@ _IF_NEVER_FIXED = {
 }
 
 
-def on_report(loop: Loop, event: StageReport, now: Now) -> Step | None:
+def on_report(loop: Loop, event: events.StageReport, now: Now) -> Step | None:
     state = loop.verification
     match loop.phase, event:
-        case Phase.WORKING, Planned():
+        case Phase.WORKING, events.Planned():
             loop = loop._replace(backlog=loop.backlog._replace(plan=event.plan), retries=Retries())
             if limit := loop.limit_reached:
                 return end(loop, limit)
-            return pause(loop) if loop.pausing else announce(NoticeKind.PLANNED, work(loop))
-        case Phase.WORKING, Inherited():
+            if loop.pausing:
+                return transitions.pause(loop)
+            return transitions.announce(NoticeKind.PLANNED, transitions.work(loop))
+        case Phase.WORKING, events.Inherited():
             loop = loop._replace(dialogue=loop.dialogue._replace(replies=(INHERITED,)))
             return claims.verify(with_files(loop, event.fingerprint), now)
-        case Phase.VERIFYING, StagePassed() if event.result.stage is loop.stage:
+        case Phase.VERIFYING, events.StagePassed() if event.result.stage is loop.stage:
             return _on_pass(loop, event.result, event.fingerprint, now)
-        case Phase.VERIFYING, Altered() if event.result.stage not in state.redone_for:
+        case Phase.VERIFYING, events.Altered() if event.result.stage not in state.redone_for:
             state = state.restarted()._replace(redone_for=(*state.redone_for, event.result.stage))
             return claims.verify(with_files(loop, event.fingerprint), now, state)
-        case Phase.VERIFYING, FollowUp() | Altered():
+        case Phase.VERIFYING, events.FollowUp() | events.Altered():
             return _follow_up(with_files(loop, event.fingerprint), event.result, now)
     return None
 
 
-def on_landed(loop: Loop, event: Landed, now: Now) -> Step:
+def on_landed(loop: Loop, event: events.Landed, now: Now) -> Step:
     loop = loop._replace(dialogue=loop.dialogue._replace(unheard=False))
     return _on_pass(loop, StageResult(Stage.MERGE, event.detail), loop.progress.current, now)
 
@@ -77,8 +61,8 @@ def _follow_up(loop: Loop, result: StageResult, now: Now) -> Step:
     task, ending = loop.backlog, _IF_NEVER_FIXED.get(result.stage)
     if ending and task.extra_turns.count(result.stage) >= FIX_TURNS:
         return end(loop, ending, f"Not fixed in {FIX_TURNS} turns. {result.detail}")
-    loop = with_stall_reset(loop)._replace(
+    loop = transitions.with_stall_reset(loop)._replace(
         backlog=task._replace(follow_up=result, extra_turns=(*task.extra_turns, result.stage)),
         verification=loop.verification._replace(last_failure=None),
     )
-    return next_turn(loop, now)
+    return transitions.next_turn(loop, now)

@@ -108,9 +108,8 @@ class Usage(NamedTuple):
     estimated: bool = False  # We counted some tokens ourselves, because the agent did not.
 
     def plus(self, more: "Usage") -> "Usage":
-        return Usage(
-            self.tokens + more.tokens, self.cost + more.cost, self.estimated or more.estimated
-        )
+        estimated = self.estimated or more.estimated
+        return Usage(self.tokens + more.tokens, self.cost + more.cost, estimated)
 
     def beyond(self, counted: "Usage") -> "Usage":
         tokens, cost = max(0, self.tokens - counted.tokens), max(0, self.cost - counted.cost)
@@ -145,5 +144,5 @@ def verifier_title(verifier: str) -> str:
 
 
 def reflog_tag(loop: str) -> str:
-    """Tells a task's own commits from anyone else's."""
+    """Returns the reflog tag that tells a task's own commits from anyone else's."""
     return f"ralph-loop {loop}"

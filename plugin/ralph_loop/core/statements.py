@@ -21,8 +21,8 @@ _QUOTED_LINE = re.compile(r" {0,3}(?:>|&gt;)| {4}| {0,3}\t")
 _UNTICKED = re.compile(r"\s*(?:[-*+]|\d+[.)]) \[ \]")
 _REASON = re.compile(r":|\s[-–]\s|—")
 _DECORATION = "*_ \t\u00a0\u200b\ufeff\ufe0f"
-_CHEERS = "✅✔✓🎉"
-_SENTENCE_END = re.compile(rf"(?:[.!?。！？][\"”'’)\]]*|[{_CHEERS}])\Z")
+_EMOJI = "✅✔✓🎉"
+_SENTENCE_END = re.compile(rf"(?:[.!?。！？][\"”'’)\]]*|[{_EMOJI}])\Z")
 _NO_SENTENCE = re.compile(r"(?:\b(?:e\.g|i\.e|viz|vs|cf)\.|\.\.|^\s*\d+\.)\Z", re.IGNORECASE)
 _VERBS = (
     r"(?:say|write|print|output|emit|send|type|use|claim|state|give|answer|declare|report|return"
@@ -56,11 +56,11 @@ def find(
     """Returns the fields of a `promise.Reading`."""
     prose = _QUOTING.sub(lambda block: MASK * len(block[0]), mask_fences(reply))
     echoes = {context for text in sent for context in _contexts(text, tags)}
-    yes, no = _normal(yes), _normal(no)
+    yes, no = _normalize(yes), _normalize(no)
     said_yes = said_no = False
     rest, position = [], 0
     for tag in tags.finditer(prose):
-        word = _normal(tag[1])
+        word = _normalize(tag[1])
         before, after = _beside(prose, tag)
         refusing = _REASON.split(word, 1)[0].strip() == no
         if not _opens_statement(before, after, refusing) or _is_echo(*_beside(reply, tag), echoes):
@@ -73,12 +73,12 @@ def find(
             continue
         rest += [reply[position : tag.start()], reason]
         position = tag.end()
-    mentioned = any(_normal(tag[1]) == yes for tag in tags.finditer(reply))
+    mentioned = any(_normalize(tag[1]) == yes for tag in tags.finditer(reply))
     reasons = "".join([*rest, reply[position:]]).replace("****", "").strip().lstrip(":—– ")
     return said_yes, said_no, mentioned, reasons
 
 
-def _normal(word: str) -> str:
+def _normalize(word: str) -> str:
     for escape, character in (("&quot;", '"'), ("&apos;", "'"), ("&#39;", "'"), ("&amp;", "&")):
         word = word.replace(escape, character)
     return " ".join(word.split()).strip("*").casefold()
@@ -90,7 +90,7 @@ def _beside(text: str, tag: re.Match[str]) -> tuple[str, str]:
 
 
 def _opens_statement(before: str, after: str, refusing: bool) -> bool:
-    """A refusal is read more readily, since to miss one can make a false "done"."""
+    """Checks that a tag begins a statement. It is laxer on a refusal, to avoid a false "done"."""
     earlier, _, line = before.rpartition("\n")
     if _QUOTED_LINE.match(line) or _UNTICKED.match(line) or _inside_quotes(before, after):
         return False
@@ -110,14 +110,14 @@ def _inside_quotes(before: str, after: str) -> bool:
 
 
 def _introduces_mention(sentence: str) -> bool:
-    """Whether it runs on into the next line, as in "Once the tests pass I will print:"."""
+    """Checks whether it runs on into the next line, as in "Once the tests pass I will print:"."""
     runs_on = sentence.endswith(":") or _SPEECH.search(sentence) or _POINTS_AHEAD.search(sentence)
     return bool(runs_on and _HYPOTHETICAL.search(sentence))
 
 
 def _closes_statement(after: str) -> bool:
     line, _, following = after.partition("\n")
-    return not line.strip(_DECORATION + _CHEERS + ".!。") and not _TAKEN_BACK.match(following)
+    return not line.strip(_DECORATION + _EMOJI + ".!。") and not _TAKEN_BACK.match(following)
 
 
 def _contexts(text: str, tags: re.Pattern[str]) -> Iterator[tuple[str, str]]:
@@ -131,8 +131,7 @@ def _squeeze(before: str, after: str) -> tuple[str, str]:
 
 
 def _is_echo(before: str, after: str, echoes: set[tuple[str, str]]) -> bool:
-    """Whether the text that led up to a tag we sent, or followed an opening one, is here too."""
+    """Checks whether the text beside a tag repeats the text beside a tag that we sent."""
     before, after = _squeeze(before, after)
-    return any((before[cut:], "") in echoes for cut in range(len(before))) or any(
-        ("", after[:cut]) in echoes for cut in range(1, len(after) + 1)
-    )
+    same_lead_in = any((before[cut:], "") in echoes for cut in range(len(before)))
+    return same_lead_in or any(("", after[:cut]) in echoes for cut in range(1, len(after) + 1))

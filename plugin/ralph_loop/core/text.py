@@ -11,7 +11,7 @@ _REPLACED = {code: "\ufffd" for span in _CONTROLS for code in range(*span)}
 
 
 def clip(text: str, limit: int) -> str:
-    """The start of `text`, in at most `limit` characters."""
+    """Returns the start of `text`, in at most `limit` characters."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -34,12 +34,12 @@ def columns(rows: list[list[str]]) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` with nothing left that a terminal would obey."""
+    """Replaces the control characters that a terminal would obey."""
     return text.replace("\r\n", "\n").translate(_REPLACED)
 
 
 def mask_fences(text: str) -> str:
-    """`text` at the same length, with fenced code overwritten. An open fence runs to the end."""
+    """Overwrites fenced code and keeps the length. An open fence runs to the end."""
     lines, fence = [], ""
     for line in text.split("\n"):
         earlier, fence = fence, fence_after(line, fence)
@@ -48,7 +48,7 @@ def mask_fences(text: str) -> str:
 
 
 def fence_after(line: str, fence: str) -> str:
-    """The marks of the code fence that is open after `line`, given those open before it."""
+    """Returns the code fence that is open after `line`, given the one open before it."""
     marks = _FENCE.match(line)
     if marks and not fence:
         return marks[1]
@@ -63,7 +63,7 @@ def duration(seconds: float) -> str:
 
 
 def seconds(typed: object) -> float:
-    """Of a duration such as 90, 45s or 2h. Raises ValueError for anything else."""
+    """Parses a duration such as 90, 45s or 2h. Raises ValueError for anything else."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", str(typed).strip().lower())
     if not match:
         raise ValueError

@@ -1,22 +1,14 @@
 """The basic transitions, from which all others are built."""
 
-from ralph_loop.core.effects import (
-    Announce,
-    Effect,
-    Halt,
-    Inherit,
-    NoticeKind,
-    Prompt,
-    RunStage,
-    Wait,
-)
+from ralph_loop.core import effects
+from ralph_loop.core.effects import Announce, NoticeKind
 from ralph_loop.core.loop import Loop, Waiting
 from ralph_loop.core.settings import Strategy
 from ralph_loop.core.state import Ending, Failure, Now, Phase, Stage
 
 KEPT_FINGERPRINTS = 1000
 
-Step = tuple[Loop, list[Effect]]
+Step = tuple[Loop, list[effects.Effect]]
 
 
 def advance(loop: Loop, phase: Phase) -> Loop:
@@ -39,13 +31,13 @@ def work(loop: Loop, briefing: bool = True) -> Step:
     """Gives the agent a turn in this iteration, unless something else comes first."""
     loop, settings, dialogue = advance(loop, Phase.WORKING), loop.settings, loop.dialogue
     if loop.backlog.inherits and not dialogue.replies:
-        return loop, [Inherit()]
+        return loop, [effects.Inherit()]
     if loop.stage is Stage.PLAN:
-        return loop, [RunStage(Stage.PLAN)]
+        return loop, [effects.RunStage(Stage.PLAN)]
     full = settings.strategy is Strategy.AUTO and dialogue.context_tokens > settings.context_limit
     fresh = full or settings.strategy is Strategy.RESET or not loop.owner.conversation
     loop = loop._replace(dialogue=dialogue._replace(unheard=False))
-    return loop, [Prompt(briefing or fresh, fresh)]
+    return loop, [effects.Prompt(briefing or fresh, fresh)]
 
 
 def begin_iteration(loop: Loop, now: Now, briefing: bool = False) -> Step:
@@ -57,9 +49,8 @@ def next_turn(loop: Loop, now: Now) -> Step:
     """Follows a turn that did not finish the task with another, unless a limit forbids it."""
     loop = loop._replace(phase=Phase.BETWEEN_TURNS)
     if loop.dialogue.unheard:  # What the user said may be just what was missing.
-        loop = with_stall_reset(
-            loop._replace(verification=loop.verification._replace(rejections=0))
-        )
+        verification = loop.verification._replace(rejections=0)
+        loop = with_stall_reset(loop)._replace(verification=verification)
     if loop.verification.rejections >= loop.settings.max_rejections:
         failure = loop.verification.last_failure
         return end(loop, Ending.REJECTED, failure.detail if failure else "")
@@ -79,12 +70,12 @@ def wait(loop: Loop, seconds: float, failure: Failure | None, now: Now) -> Step:
         return pause(loop)
     waiting = Waiting(Now(now.wall + seconds, now.awake + seconds), failure)
     loop = advance(loop, loop.phase)._replace(waiting=waiting)
-    return loop, [Announce(NoticeKind.WAITING), Wait()]
+    return loop, [Announce(NoticeKind.WAITING), effects.Wait()]
 
 
 def announce(kind: NoticeKind, step: Step) -> Step:
-    loop, effects = step
-    return loop, [Announce(kind), *effects]
+    loop, rest = step
+    return loop, [Announce(kind), *rest]
 
 
 def pause(loop: Loop) -> Step:
@@ -93,4 +84,5 @@ def pause(loop: Loop) -> Step:
 
 def end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
     loop = advance(loop, loop.phase)._replace(ending=ending, ending_detail=detail, pausing="")
-    return loop, [Halt(), Announce(NoticeKind.ENDED)] if halt else [Announce(NoticeKind.ENDED)]
+    ended = Announce(NoticeKind.ENDED)
+    return loop, [effects.Halt(), ended] if halt else [ended]
