@@ -64,13 +64,5 @@ def run(
     if driver.signal:
         signal.raise_signal(driver.signal)
     reason, reply = notices.reason(loop), "".join(loop.dialogue.replies[-1:])
-    return Result(
-        loop.id,
-        loop.status,
-        reason,
-        loop.iteration,
-        loop.spent.seconds,
-        loop.spent.usage,
-        reply,
-        loop.verification.findings,
-    )
+    seconds, usage, findings = loop.spent.seconds, loop.spent.usage, loop.verification.findings
+    return Result(loop.id, loop.status, reason, loop.iteration, seconds, usage, reply, findings)

@@ -13,12 +13,12 @@ from ralph_loop.system import paths
 def main() -> None:
     host, event = sys.argv[1:3]
     payload = sys.stdin.buffer.read()
-    if "RALPH_LOOP_ID" in os.environ:  # this is a loop's own agent or oracle
+    if "RALPH_LOOP_ID" in os.environ:  # This is a loop's own agent or oracle.
         return
     try:
         may_matter = _may_have_loop(host, payload) or _may_start_loop(payload)
     except OSError:
-        may_matter = True  # the handler says what is wrong
+        may_matter = True  # The handler will say what is wrong.
     if may_matter:
         import gc
 
@@ -26,7 +26,7 @@ def main() -> None:
         from ralph_loop.hosts.hooked import handler
 
         handler.handle(host, event, payload, project_copy="--project" in sys.argv)
-        os._exit(0)  # all is written, and an orderly exit would add a tenth to the time
+        os._exit(0)  # All is written, and a normal exit would add a tenth to the time.
 
 
 def _may_have_loop(host: str, payload: bytes) -> bool:

@@ -13,8 +13,8 @@ from ralph_loop.core.text import fence_after
 MAX_LINE_BYTES = 4 << 20
 REPLY_CHARS = 256 << 10
 
-# What reading an event raises when its shape is new to us.
-ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+# Reading an event in an unexpected format raises one of these.
+FORMAT_ERRORS = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 Json = dict[str, Any]
 
@@ -23,14 +23,14 @@ class Job(NamedTuple):
     """One call of an agent."""
 
     prompt: str
-    scratch: str  # a folder for files that the call needs
+    scratch: str  # This folder takes any files that the call needs.
     model: str | None = None
     read_only: bool = False
     yolo: bool = False
     arguments: tuple[str, ...] = ()
-    checks: tuple[str, ...] = ()  # commands that it may run without asking
-    conversation: str = ""  # the one to resume
-    counted: Usage = Usage()  # what that conversation has spent before
+    checks: tuple[str, ...] = ()  # It may run these commands without asking.
+    conversation: str = ""  # If set, this conversation is resumed.
+    counted: Usage = Usage()  # That conversation has spent this much already.
     cost_left: float | None = None
 
     def option(self, flag: str, value: object) -> list[str]:
@@ -55,7 +55,7 @@ class Text:
     def __init__(self) -> None:
         self._pieces: list[str] = []
         self._length = 0
-        self._fence = ""  # left open by what was dropped, so that code is still known as code
+        self._fence = ""  # Dropped text left this code fence open, so the rest is still code.
 
     def add(self, piece: str) -> None:
         self._pieces.append(piece)
@@ -73,27 +73,27 @@ class Text:
 
 
 class Reader(ABC):
-    """Follows one call's standard output, and keeps only what it has learnt from it."""
+    """Parses one call's standard output as it arrives, and keeps only the results."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.reply = ""
-        self.finished = False  # the final result has come
+        self.finished = False  # The final result has arrived.
         self.error: str | None = None
-        self.hopeless = False  # nothing will come of waiting for it
+        self.hopeless = False  # The call cannot succeed, so it is ended at once.
         self.conversation = ""
-        self.usage: Usage | None = None  # of this call, so far
-        self.more_to_come = False  # its last model call asked for a tool
+        self.usage: Usage | None = None  # This counts this call alone, so far.
+        self.more_to_come = False  # Its last model call asked for a tool.
         self.context_tokens = 0
         self.activity = ""
-        self.denied = ""  # the first tool call that its permissions refused
+        self.denied = ""  # This is the first tool call that its permissions refused.
 
     @abstractmethod
     def feed(self, chunk: bytes) -> None: ...
 
     @abstractmethod
     def close(self, status: int | None) -> None:
-        """The output is over. `status` is None if we ended the program."""
+        """Handles the end of the output. `status` is None if we ended the program."""
 
     def use(self, tool: str, arguments: object) -> None:
         """Notes a tool call, for the screen. What was said before it is not the final reply."""
@@ -110,7 +110,7 @@ def _describe(tool: str, arguments: object) -> str:
 
 
 class PlainReader(Reader):
-    """Standard output is the reply."""
+    """Takes all of standard output as the reply."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -131,16 +131,16 @@ class PlainReader(Reader):
 
 
 class JsonReader(Reader):
-    """Standard output is one JSON event a line."""
+    """Reads standard output as JSON Lines."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.noise = ""  # the end of what was no event
+        self.noise = ""  # This is the end of the output that was not JSON.
         self._line = bytearray()
 
     @abstractmethod
     def take(self, event: Json) -> None:
-        """It may stop at any odd field, so a failure is noted before its details are read."""
+        """Handles one event. Any odd field may raise, so note a failure before its details."""
 
     def forget_reply(self) -> None:
         self.reply = ""
@@ -156,12 +156,12 @@ class JsonReader(Reader):
     def close(self, status: int | None) -> None:
         self._take_line()
         if not self.error and (status or not self.finished):
-            self.error = self.noise or self.reply * self.finished
+            self.error = self.noise or (self.reply if self.finished else "")
 
     def _take_line(self) -> None:
         line, self._line = self._line, bytearray()
         if len(line) > MAX_LINE_BYTES:
-            self.forget_reply()  # it may have been the real one, so no earlier one stands in for it
+            self.forget_reply()  # This line may have held the reply, so an earlier one is stale.
             return
         text = line.decode(errors="replace")
         try:
@@ -169,7 +169,7 @@ class JsonReader(Reader):
         except (ValueError, RecursionError):
             self.noise = f"{self.noise}\n{text}"[-4000:].strip()
             return
-        with suppress(*ODD_SHAPE):
+        with suppress(*FORMAT_ERRORS):  # An event in an unknown format is skipped.
             self.take(event)
 
 

@@ -1,4 +1,4 @@
-"""Amp, from its documentation. Its events have the shape of Claude Code's."""
+"""Amp, from its documentation. Its events have the same format as Claude Code's."""
 
 import json
 
@@ -11,7 +11,8 @@ class Amp:
 
     def invoke(self, job: Job) -> Invocation:
         command = [self.program]
-        command += ["threads", "continue", job.conversation] if job.conversation else []
+        if job.conversation:
+            command += ["threads", "continue", job.conversation]
         command += ["-x", "--stream-json", *job.option("--mode", job.model)]
         if job.read_only or job.yolo:
             read_only = {"amp.tools.enable": ["Read", "Grep", "glob"]}

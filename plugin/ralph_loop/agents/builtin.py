@@ -6,11 +6,5 @@ from ralph_loop.plugins import hookimpl
 
 @hookimpl
 def ralph_loop_agents() -> list[Agent]:
-    return [
-        opencode.OpenCode(),
-        claude.Claude(),
-        codex.Codex(),
-        gemini.Gemini(),
-        copilot.Copilot(),
-        amp.Amp(),
-    ]
+    agents = opencode.OpenCode, claude.Claude, codex.Codex, gemini.Gemini, copilot.Copilot, amp.Amp
+    return [agent() for agent in agents]

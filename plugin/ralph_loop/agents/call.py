@@ -1,4 +1,4 @@
-"""One call of an agent's program, with every way in which it can hang. It needs no loop."""
+"""Runs an agent's program once, and ends it if it hangs. It needs no loop."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from ralph_loop.system import processes
 
 
 class Timeouts(NamedTuple):
-    """Each is in seconds. The first two are off at 0."""
+    """Time limits in seconds. `total` and `idle` are off at 0."""
 
     total: float = 0
     idle: float = 0
@@ -83,10 +83,10 @@ class AgentCall:
         self.reader.more_to_come = False
 
     def failure(self) -> Failure | None:
-        """Says why the finished call has no reply. None if it has one."""
+        """Says why the finished call has no reply, or returns None if it has one."""
         if self.reader.finished and self.reader.error is None:
             return None
-        # The agent's own report comes first, since stderr also holds errors that it got over.
+        # The agent's own report comes first, since stderr also holds errors that it recovered from.
         report = self.reader.error or ""
         stderr = self._stderr.decode(errors="replace").replace(self.job.prompt, "")
         prose = isinstance(self.reader, PlainReader)  # Its output may be about anything.

@@ -1,4 +1,4 @@
-"""Which programs a loop's settings ask for, and whether they can do what is asked."""
+"""Picks the worker and the oracle from a loop's settings, and checks that they can be used."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from ralph_loop.core.settings import Settings, Strategy
 def worker(settings: Settings) -> Agent:
     if not settings.agent_command:
         return _named(settings.agent or "")
-    # Its last line is only a guess at its end, so that takes a timeout set on purpose.
+    # A promise on its last line only suggests that it is done, so --hang-timeout must opt in.
     final_words = (settings.completion_promise, promise.BLOCKED)
     return Custom(settings.agent_command, None if settings.hang_timeout is None else final_words)
 
@@ -27,7 +27,7 @@ def oracle(settings: Settings, default: str | None) -> Agent | None:
 
 
 def validate_worker(settings: Settings, project: str) -> Settings:
-    """`settings` with the agent named."""
+    """Checks the worker, and returns `settings` with the agent's name filled in."""
     if settings.agent_command and settings.strategy is not Strategy.RESET:
         raise Refusal(
             f"--strategy {settings.strategy} needs a conversation to resume, and an "
@@ -43,7 +43,7 @@ def validate_worker(settings: Settings, project: str) -> Settings:
 
 
 def validate_oracle(settings: Settings, project: str, default: str | None) -> bool:
-    """Whether there is an oracle to ask. Ultrawork is refused without one."""
+    """Returns whether there is an oracle to ask. Ultrawork is refused without one."""
     agent = oracle(settings, default)
     if agent and (settings.ultrawork or settings.check):
         _validate(agent, settings, project)

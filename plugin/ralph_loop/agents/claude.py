@@ -26,9 +26,8 @@ class Claude:
         else:
             rules = ["Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", each)) for each in job.checks]
             command += ["--permission-mode", "acceptEdits"]
-            command += job.option(
-                "--settings", rules and json.dumps({"permissions": {"allow": rules}})
-            )
+            if rules:
+                command += ["--settings", json.dumps({"permissions": {"allow": rules}})]
         command += job.option("--model", job.model) + job.option("--resume", job.conversation)
         command += job.option("--max-budget-usd", job.cost_left and f"{job.cost_left:.6f}")
         return Invocation([*command, *job.arguments], job.prompt)
@@ -40,10 +39,10 @@ class Claude:
 class Reader(JsonReader):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._messages: dict[str | None, str] = {}  # each agent's latest, to count it once
+        self._messages: dict[str | None, str] = {}  # These ids keep a message from counting twice.
         self._subagents: set[str] = set()
         self._has_result = False
-        self._clues: dict[str, str] = {}
+        self._error_hints: dict[str, str] = {}
 
     def take(self, event: Json) -> None:
         match event:
@@ -52,7 +51,7 @@ class Reader(JsonReader):
             case {"type": "result"}:
                 self._take_result(event)
             case {"type": "rate_limit_event"}:
-                self._clues["limit"] = json.dumps(event)
+                self._error_hints["limit"] = json.dumps(event)
             case {"subtype": "init", "session_id": str(conversation)}:
                 self.conversation = conversation
             case {"subtype": "task_started", "task_type": "local_agent", "task_id": task}:
@@ -69,7 +68,7 @@ class Reader(JsonReader):
         self.finished = self.finished or (self._has_result and status == 0)
         super().close(status)
         if self.error is not None:
-            self.error = "\n".join(filter(None, [*self._clues.values(), self.error]))
+            self.error = "\n".join(filter(None, [*self._error_hints.values(), self.error]))
 
     def _take_message(self, event: Json, message: Json) -> None:
         parent, usage = event.get("parent_tool_use_id"), message.get("usage", {})
@@ -80,7 +79,7 @@ class Reader(JsonReader):
             return
         self.finished = self._has_result = False
         self.context_tokens = reported.claude_tokens(usage) or self.context_tokens
-        self._clues["class"] = reported.text(event.get("error"))
+        self._error_hints["class"] = reported.text(event.get("error"))
         for block in message["content"]:
             self.more_to_come = block["type"] == "tool_use"
             if self.more_to_come:
@@ -88,11 +87,10 @@ class Reader(JsonReader):
 
     def _take_result(self, result: Json) -> None:
         self._has_result, self.more_to_come = True, False
-        self.finished = not self._subagents  # their ends start another round
+        self.finished = not self._subagents  # A subagent that ends starts another round.
         self.conversation = reported.text(result.get("session_id")) or self.conversation
-        tokens = max(
-            reported.claude_tokens(result.get("usage")), self.usage.tokens if self.usage else 0
-        )
+        streamed = self.usage.tokens if self.usage else 0
+        tokens = max(reported.claude_tokens(result.get("usage")), streamed)
         total = Usage(cost=reported.amount(result.get("total_cost_usd")))
         self.usage = Usage(tokens, total.beyond(self.job.counted).cost)
         self.reply, self.error = reported.text(result.get("result")), None

@@ -4,7 +4,7 @@ from ralph_loop.agents import Invocation, Job, Json, JsonReader
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
-_NO_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
+_NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 
 
 class Codex:
@@ -37,9 +37,10 @@ class Reader(JsonReader):
                 self.conversation = conversation
             case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
                 self.reply = reported.text(text)
-            case {"type": kind, "item": item} if item["type"] not in _NO_TOOLS:
+            case {"type": kind, "item": item} if item["type"] not in _NOT_TOOLS:
                 self.use(item["type"].replace("_", " "), item.get("command"))
-                self.calls += kind == "item.completed"
+                if kind == "item.completed":
+                    self.calls += 1
                 if item.get("status") == "declined":
                     self.deny(self.activity)
             case {"type": "turn.completed"}:
@@ -52,4 +53,4 @@ class Reader(JsonReader):
                 self.finished, self.error = True, self.noise
                 self.error = str(event["error"]["message"])
             case {"type": "error", "message": str(message)}:
-                self.noise = self.activity = message  # it may yet recover
+                self.noise = self.activity = message  # It may still recover.

@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 
-from ralph_loop.agents import ODD_SHAPE, Invocation, Job, Json, JsonReader
+from ralph_loop.agents import FORMAT_ERRORS, Invocation, Job, Json, JsonReader
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 from ralph_loop.system import files
@@ -29,7 +29,8 @@ class Copilot:
             simple = [check for check in job.checks if re.fullmatch(r"[\w./ -]+", check)]
             command += ["--allow-tool=write", *(f"--allow-tool=shell({each})" for each in simple)]
         command += job.option("--model", job.model)
-        command += [f"--resume={job.conversation}"] if job.conversation else []
+        if job.conversation:
+            command.append(f"--resume={job.conversation}")
         return Invocation([*command, *job.arguments], job.prompt)
 
     def reader(self, job: Job) -> "Reader":
@@ -41,7 +42,7 @@ class Reader(JsonReader):
 
     def take(self, event: Json) -> None:
         match event:
-            case {"agentId": str()}:  # a subagent's
+            case {"agentId": str()}:  # A subagent's events are ignored.
                 pass
             case {"type": "assistant.message", "data": message}:
                 self.reply = reported.text(message.get("content"))
@@ -62,7 +63,7 @@ class Reader(JsonReader):
 
     def close(self, status: int | None) -> None:
         super().close(status)
-        with suppress(OSError, *ODD_SHAPE):  # it did not get as far as writing it
+        with suppress(OSError, *FORMAT_ERRORS):  # It may have exited before writing its usage.
             report = json.loads(files.read_text(os.path.join(self.job.scratch, _USAGE_FILE)))
             used = [model["usage"] for model in report["modelMetrics"].values()]
             counts = (reported.count(each["inputTokens"], each["outputTokens"]) for each in used)

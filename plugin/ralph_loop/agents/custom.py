@@ -37,17 +37,15 @@ class Custom:
 
 
 def split_model(words: list[str]) -> tuple[list[str], str | None]:
-    """The words without any choice of model, and the model that they chose."""
+    """Returns the command without its model option, and the model that the option named."""
     kept, model, rest = words[:1], None, iter(words[1:])
     for word in rest:
         flag, equals, value = word.partition("=")
-        if flag == "--model" or (
-            flag == "-m" and not re.search(r"python[\d.]*(\.exe)?$", kept[-1])
-        ):
-            if not (model := value if equals else next(rest, "")):
-                raise Refusal(f"{flag} has no value in: {shlex.join(words)}. Give it one.")
-        else:
+        runs_module = flag == "-m" and re.search(r"python[\d.]*(\.exe)?$", kept[-1])
+        if flag not in ("--model", "-m") or runs_module:
             kept.append(word)
+        elif not (model := value if equals else next(rest, "")):
+            raise Refusal(f"{flag} has no value in: {shlex.join(words)}. Give it one.")
     return kept, model
 
 

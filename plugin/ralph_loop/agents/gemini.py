@@ -8,7 +8,8 @@ from ralph_loop.agents import Invocation, Job, Json, JsonReader, Text
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
-_READING = ["read_file", "list_directory", "glob", "grep_search"]
+_READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
+_DENIALS = ("policy_violation", "tool_not_registered")
 
 
 class Gemini:
@@ -18,7 +19,7 @@ class Gemini:
     def invoke(self, job: Job) -> Invocation:
         command = [self.program, "--skip-trust", "--output-format", "stream-json"]
         if job.read_only:
-            policy = _rule("*", "deny", 900) + _rule(_READING, "allow", 950)
+            policy = _rule("*", "deny", 900) + _rule(_READ_TOOLS, "allow", 950)
             command += ["--extensions", "none", "--policy", job.write("oracle.toml", policy)]
         elif job.yolo:
             command += ["--approval-mode", "yolo"]
@@ -64,10 +65,7 @@ class Reader(JsonReader):
             case {"type": "tool_use"}:
                 self._text, self._calls = Text(), self._calls + 1
                 self.use(event["tool_name"], event.get("parameters"))
-            case {
-                "type": "tool_result",
-                "error": {"type": "policy_violation" | "tool_not_registered"},
-            }:
+            case {"type": "tool_result", "error": {"type": kind}} if kind in _DENIALS:
                 self.deny(self.activity)
             case {"type": "error", "message": str(message)}:
                 self.noise = message

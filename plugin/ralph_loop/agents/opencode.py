@@ -50,7 +50,7 @@ def oracle_definition() -> Json:
     reading = {"*": "allow", **_NO_ENV_FILES}
     return {
         "description": "Judges a loop's claim to be done",
-        "mode": "primary",  # a subagent would be offered to the worker, even a hidden one
+        "mode": "primary",  # A subagent, even a hidden one, would be offered to the worker.
         "hidden": True,
         "prompt": prompts.render("oracle_role"),
         "permission": {"*": "deny"} | dict.fromkeys(ORACLE_TOOLS, "allow") | {"read": reading},
@@ -58,9 +58,9 @@ def oracle_definition() -> Json:
 
 
 def _deny_all_but(tools: tuple[str, ...]) -> Json:
-    """The last rule that fits wins, so allowing those tools would undo the user's limits on them.
+    """Builds rules that deny each name which differs from those in `tools` at some letter.
 
-    Instead, each name that departs from theirs at some letter is denied.
+    The last matching rule wins, so allowing `tools` would undo the user's limits on them.
     """
     letters = string.ascii_lowercase if files.IGNORES_CASE else string.ascii_letters
     starts = {tool[:length] for tool in tools for length in range(len(tool))}
@@ -70,7 +70,7 @@ def _deny_all_but(tools: tuple[str, ...]) -> Json:
 
 
 def usage_of(step: Json) -> Usage:
-    """What one model call spent."""
+    """Returns what one model call spent."""
     tokens = step["tokens"]
     parts = [tokens["input"], tokens["output"], tokens["reasoning"], *tokens["cache"].values()]
     return Usage(reported.count(*parts), reported.amount(step.get("cost")))
@@ -90,7 +90,7 @@ def _users_config() -> Json:
     try:
         return dict(json.loads(os.environ.get(_CONFIG) or "{}"))
     except (ValueError, TypeError):
-        raise RalphError(f"{_CONFIG} must be a plain JSON object. Mend or unset it.") from None
+        raise RalphError(f"{_CONFIG} must be a plain JSON object. Fix or unset it.") from None
 
 
 class Reader(JsonReader):
@@ -113,11 +113,8 @@ class Reader(JsonReader):
                 if re.search("rejected permission|prevents you", part["state"].get("error", "")):
                     self.deny(self.activity)
             case "step_finish":
-                self.more_to_come = self._step_used_tool or part["reason"] in (
-                    "tool-calls",
-                    "unknown",
-                )
-                self.finished, self.error = not self.more_to_come, None
+                unfinished = self._step_used_tool or part["reason"] in ("tool-calls", "unknown")
+                self.more_to_come, self.finished, self.error = unfinished, not unfinished, None
                 self.usage = (self.usage or Usage()).plus(usage_of(part))
                 self.context_tokens = usage_of(part).tokens
             case "error":
@@ -132,5 +129,5 @@ class Reader(JsonReader):
         self.reply = str(self._text)
         # It prints no result of its own, and a rejected permission can end the turn early.
         self.finished = self.finished or (status == 0 and bool(self.denied))
-        # It exits 1 even after an error that it got over.
+        # It exits 1 even after an error that it recovered from.
         super().close(0 if self.finished else status)

@@ -17,7 +17,7 @@ _CLOSERS = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 _QUOTE_IT = "If it is part of the task, put the whole task in quotes."
 
 _NEEDS_ARGUMENTS = re.compile(r"python[\d.]*|node|(?:ba|z)?sh|np[mx]|pnpm|yarn|uv|poetry|cargo|go")
-_ANOTHER_CAP = re.compile(r"max-iter\w*|max-(?:turns|loops)")  # as other tools name it
+_ANOTHER_CAP = re.compile(r"max-iter\w*|max-(?:turns|loops)")  # Other tools use these names.
 
 _SPACE = re.compile(r"\s*")
 _WORD = re.compile(r"\S*")
@@ -28,8 +28,8 @@ _QUOTED_OR_DASHED = re.compile(
 
 
 class Request(NamedTuple):
-    task: str | None  # None asks to continue a stopped loop
-    options: dict[str, object]  # as typed; values are checked with those from config files
+    task: str | None  # None asks to continue a stopped loop.
+    options: dict[str, object]  # These are checked later, with the values from config files.
 
 
 def parse(typed: str) -> Request:
@@ -44,7 +44,7 @@ def parse(typed: str) -> Request:
     if _take_options(typed, end, options) < len(typed):
         word = headline(typed[end:].split(None, 1)[0])
         raise Refusal(
-            f"{word} stands in the middle of the task. Move it before or after the task, "
+            f"{word} is in the middle of the task. Move it before or after the task, "
             f"with quotes around a value that has spaces. {_QUOTE_IT}"
         )
     task = checked_task(typed[start:end].rstrip())
@@ -67,7 +67,7 @@ def checked_task(task: str) -> str:
 
 
 def _take_options(text: str, position: int, options: dict[str, object]) -> int:
-    """Adds the options that stand in a row at `position`. Returns where the text goes on."""
+    """Adds the consecutive options at `position` to `options`. Returns where they end."""
     while True:
         position = _end_of(_SPACE, text, position)
         word = _DASHED.match(text, position)
@@ -81,7 +81,7 @@ def _take_options(text: str, position: int, options: dict[str, object]) -> int:
             start = position if word[3] else _end_of(_SPACE, text, position)
             value, position = _take_value(text, start, name)
             if option.kind is Kind.COMMAND and text[start] not in _CLOSERS:
-                _check_whole(name, value, text[position : position + 200])
+                _check_not_truncated(name, value, text[position : position + 200])
         if option.repeats:
             values = options.setdefault(name, [])
             assert isinstance(values, list)
@@ -101,16 +101,13 @@ def _take_value(text: str, start: int, name: str) -> tuple[str, int]:
     return text[start:end], end
 
 
-def _check_whole(name: str, command: str, rest: str) -> None:
-    """Cut to its first word, `python -m pytest` would pass whatever the agent did."""
+def _check_not_truncated(name: str, command: str, rest: str) -> None:
+    """Refuses a command cut to its first word: a bare `python` would pass whatever was done."""
     following = "".join(rest.split()[:1])
-    its_flag = (
-        re.match(r"--?[A-Za-z]", following) and following.partition("=")[0].lower() not in _FLAGS
-    )
-    if its_flag or _NEEDS_ARGUMENTS.fullmatch(command):
-        raise Refusal(
-            f'{flag(name)} takes one word, unless you add quotes: {flag(name)} "{command} ..."'
-        )
+    is_ours = following.partition("=")[0].lower() in _FLAGS
+    if (re.match(r"--?[A-Za-z]", following) and not is_ours) or _NEEDS_ARGUMENTS.fullmatch(command):
+        example = f'{flag(name)} "{command} ..."'
+        raise Refusal(f"{flag(name)} takes one word, unless you add quotes: {example}")
 
 
 def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
@@ -119,7 +116,7 @@ def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 
 def _closing_quote(text: str, start: int) -> int | None:
-    """Where a quote that opens at `start` closes. Quotes nest; an apostrophe is no quote."""
+    """Finds where a quote that opens at `start` closes. Quotes nest; an apostrophe is no quote."""
     opener = text[start : start + 1]
     if opener not in _CLOSERS:
         return None
@@ -136,7 +133,7 @@ def _closing_quote(text: str, start: int) -> int | None:
 
 
 def _first_option(text: str, start: int) -> int:
-    """Where the first option stands that is outside code and quotes; else the end."""
+    """Returns the position of the first option outside code and quotes, or else the end."""
     prose = " " * start + mask_fences(text[start:])
     text_words = set()
     for found in _QUOTED_OR_DASHED.finditer(prose):
@@ -149,7 +146,7 @@ def _first_option(text: str, start: int) -> int:
 
 
 def _option_name(word: re.Match[str]) -> str | None:
-    """The option that a dashed word names, or None for task text. A near miss is refused."""
+    """Returns the option that a word names, or None for task text. A near miss is refused."""
     dashes, stem = word[1], word[2].lower()
     if dashes + stem in _FLAGS and not word.string.startswith(":", word.end()):
         return _FLAGS[dashes + stem]

@@ -15,18 +15,18 @@ _DEEP_KEY = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){
 
 
 def parse_toml(text: str) -> dict[str, object]:
-    """Raises ValueError or RecursionError."""
+    """Parses TOML that may be hostile. Raises ValueError or RecursionError."""
     import tomllib
 
-    if re.search(_DEEP_KEY, text):  # tomllib's time and memory grow with the square of their number
+    if re.search(_DEEP_KEY, text):  # tomllib takes quadratic time and memory on such a key.
         raise ValueError("a dotted key has too many parts")
     table = tomllib.loads(text)
-    repr(table)  # fails now, and not in some later message, on a number too long to print
+    repr(table)  # A number too long to print must fail now, not in some later message.
     return table
 
 
 def read(path: str) -> dict[str, object]:
-    """The file's values, unchecked, by option name. A missing file has none."""
+    """Returns the file's values, unchecked, by option name. A missing file has none."""
     if not os.path.lexists(path):
         return {}
     try:
@@ -44,7 +44,7 @@ def read(path: str) -> dict[str, object]:
     for key, value in table.items():
         name = key.strip().lower().replace("-", "_")
         if isinstance(value, dict):
-            raise Refusal(f"{path}: options stand at the top level. Remove the line [{key}].")
+            raise Refusal(f"{path}: options belong at the top level. Remove the line [{key}].")
         if name in values:
             raise Refusal(f"{path} sets {name} twice. Keep one.")
         values[name] = value
@@ -52,9 +52,9 @@ def read(path: str) -> dict[str, object]:
 
 
 def keywords(project: str) -> list[str]:
-    """The words that start a loop. A broken file is reported by the start that they trigger."""
+    """Returns the words that start a loop."""
     for path in (paths.project_config(project), paths.user_config()):
-        with suppress(Refusal):
+        with suppress(Refusal):  # A broken file is reported when a loop starts.
             words = read(path).get(KEYWORDS)
             if isinstance(words, list):
                 return [str(word) for word in words]

@@ -1,4 +1,4 @@
-"""Lays typed options over the project's file, and that over the user's."""
+"""Merges options. Typed ones override the project's file, which overrides the user's."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ class LoopKind(NamedTuple):
 
     defaults: Settings
     options: frozenset[str]
-    elsewhere: str = ""  # This is said of any other option.
+    wrong_option: str  # This is the error message for any other option.
 
 
 IN_HOST = LoopKind(
@@ -50,7 +50,7 @@ def for_start(
     """Returns a new loop's settings, and what the user should be told about them."""
     # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
     wanted = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
-    values, warnings = layered(project, _typed(typed, kind), wanted, from_task_file)
+    values, warnings = layered(project, _check_typed(typed, kind), wanted, from_task_file)
     if values.get("ultrawork") and kind is not BACKLOG:
         values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
     return kind.defaults._replace(**values), warnings
@@ -66,14 +66,13 @@ def for_run(project: str, typed: dict[str, object], from_github: bool, runs: boo
         raise Refusal("--no-merge leaves pull requests open, and there are none without --pr.")
     if typed.get("label") and not from_github:
         raise Refusal("--label picks issues. Write: ralph-loop tasks github --label L")
+    stages = stages_for(values.get("stages", ()), pull_requests, merge=not values.get("no_merge"))
     return RunOptions(
         only=values.get("only"),
         max_turns=values.get("max_turns", 0),
         parallel=values.get("parallel", 1 if pull_requests or setup else 0),
         setup=setup,
-        stages=stages_for(
-            values.get("stages", ()), pull_requests, merge=not values.get("no_merge")
-        ),
+        stages=stages,
         labels=values.get("label", ()) if from_github else (),
     )
 
@@ -97,36 +96,31 @@ def layered(
         f"{name} is never read from a project's file. Type {flag(name)} if you want it."
         for name in withheld
     ]
-    return _without_others(in_force, stored, typed) | typed, warnings
+    return _drop_other_agents_options(in_force, stored, typed) | typed, warnings
 
 
 def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
-    """Lays typed options over a loop's own. No file is read: the agent may have edited it."""
-    values = _typed(typed, kind)
+    """Applies typed options to a loop's own. No file is read: the agent may have edited it."""
+    values = _check_typed(typed, kind)
     earlier = settings._replace(json=False)._asdict()
-    return Settings(**_without_others(earlier, earlier, values) | values)
+    return Settings(**_drop_other_agents_options(earlier, earlier, values) | values)
 
 
-def _without_others(
+def _drop_other_agents_options(
     values: dict[str, Any], stored: dict[str, Any], typed: dict[str, Any]
 ) -> dict[str, Any]:
     """Drops a model or an argument that was set for another agent than the one typed."""
-    own = {"agent": ("model", "agent_arg"), "oracle": ("oracle_model",)}
-    replaced = [
-        role
-        for role in own
-        if role in typed
-        and (stored.get(role) or stored.get(f"{role}_command"))
-        and typed[role] != stored.get(role)
-    ]
-    return {
-        name: values[name] for name in values if not any(name in own[role] for role in replaced)
-    }
+    dropped: list[str] = []
+    for role, names in {"agent": ["model", "agent_arg"], "oracle": ["oracle_model"]}.items():
+        was_set = stored.get(role) or stored.get(f"{role}_command")
+        if role in typed and was_set and typed[role] != stored.get(role):
+            dropped += names
+    return {name: value for name, value in values.items() if name not in dropped}
 
 
-def _typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:
+def _check_typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:
     for name in typed.keys() & OPTIONS.keys() - kind.options:
-        raise Refusal(f"{flag(name)} {kind.elsewhere}")
+        raise Refusal(f"{flag(name)} {kind.wrong_option}")
     values = checked(typed)
     if any(OPTIONS[name].implies_ultrawork for name in typed.keys() & OPTIONS.keys()):
         values.setdefault("ultrawork", True)

@@ -20,12 +20,12 @@ def validate() -> None:
 
 
 def descriptions() -> dict[str, str]:
-    """What each slash command says of itself in a host's menu: the first line of its text."""
+    """Returns each slash command's description for a host's menu: the first line of its file."""
     return {name: _text(name).partition("\n")[0] for name in load()["commands"]}
 
 
 def instructions(command: str) -> str:
-    """The rest of its text, for a command that the agent carries out."""
+    """Returns a command's file after its first line, for the agent to carry out."""
     return _text(command).partition("\n")[2].strip()
 
 

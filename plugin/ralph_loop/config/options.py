@@ -104,7 +104,7 @@ OPTIONS = {
     "no_merge": _backlog(Kind.SWITCH, "with --pr: leave the pull requests open"),
 }
 
-# Two ways to say one thing. Setting either displaces the other.
+# Each pair is two ways to say one thing, so setting either overrides the other.
 EXCLUSIVE = (("agent", "agent_command"), ("oracle", "oracle_command"))
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from ralph_loop.core import promise
@@ -34,17 +34,7 @@ def for_turn(loop: Loop, prompt: Prompt, changed_files: Callable[[], list[str]])
     settings, failure = loop.settings, loop.verification.last_failure
     sections = [render("task", n=loop.iteration, max=loop.cap, task=task_of(loop))]
     if prompt.briefing:
-        sections.append(render("ultrawork" if settings.ultrawork else "briefing"))
-    if prompt.briefing and loop.backlog.guidance:
-        sections.append(loop.backlog.guidance)
-    if prompt.briefing and loop.backlog.plan:
-        sections.append(render("planned", plan=quoted(loop.backlog.plan)))
-    if prompt.briefing and settings.check:
-        sections.append(render("checks", commands="\n".join(settings.check)))
-    if prompt.briefing and settings.protect:
-        sections.append(render("protected", patterns=", ".join(settings.protect)))
-    if prompt.briefing and loop.ticket > 1 + bool(loop.backlog.plan):
-        sections.append(_handoff(loop, changed_files()))
+        sections += _briefing(loop, changed_files)
     if failure and (loop.verification.sent_back or prompt.briefing):
         sections.append(_failure(loop, failure))
     if asked := loop.backlog.follow_up:
@@ -57,20 +47,35 @@ def for_turn(loop: Loop, prompt: Prompt, changed_files: Callable[[], list[str]])
 
 
 def by_file(loop: Loop, path: str) -> str:
-    """Stands in for a prompt that is too long for the host to carry."""
+    """Builds a short prompt that points to a file, for one that is too long for the host."""
     pointer = render("by_file", n=loop.iteration, max=loop.cap, path=path)
     return f"{pointer}\n\n{render('promise', promise=loop.settings.completion_promise)}"
 
 
 def task_of(loop: Loop) -> str:
-    return "\n\n".join(
-        [loop.task, *(render("note", text=note.text) for note in loop.dialogue.notes)]
-    )
+    notes = (render("note", text=note.text) for note in loop.dialogue.notes)
+    return "\n\n".join([loop.task, *notes])
 
 
 def quoted(text: str) -> str:
     """Makes an agent's or a tool's text unable to promise anything, or to close its section."""
     return _SECTION_TAG.sub("‹", promise.inert(text))
+
+
+def _briefing(loop: Loop, changed_files: Callable[[], list[str]]) -> Iterator[str]:
+    """Yields the sections for an agent that has not seen the earlier turns."""
+    settings, backlog = loop.settings, loop.backlog
+    yield render("ultrawork" if settings.ultrawork else "briefing")
+    if backlog.guidance:
+        yield backlog.guidance
+    if backlog.plan:
+        yield render("planned", plan=quoted(backlog.plan))
+    if settings.check:
+        yield render("checks", commands="\n".join(settings.check))
+    if settings.protect:
+        yield render("protected", patterns=", ".join(settings.protect))
+    if loop.ticket > (2 if backlog.plan else 1):  # This is not the first turn.
+        yield _handoff(loop, changed_files())
 
 
 def _failure(loop: Loop, failure: Finding) -> str:
@@ -85,15 +90,9 @@ def _handoff(loop: Loop, changed: list[str]) -> str:
     listed = tokens.head(listing, FILES_TOKENS).split("\n")[:-1]
     if len(listed) < len(changed):
         listed.append(f"and {len(changed) - len(listed)} more")
-    ends = (
-        quoted(tokens.tail(reply.strip()[-REPLY_CHARS:], REPLY_TOKENS))
-        for reply in loop.dialogue.replies
-    )
-    return render(
-        "handoff",
-        files=quoted("\n".join(listed)) or "none",
-        replies="\n".join(f"<reply>\n{end}\n</reply>" for end in ends) or "none",
-    )
+    ends = (tokens.tail(r.strip()[-REPLY_CHARS:], REPLY_TOKENS) for r in loop.dialogue.replies)
+    replies = "\n".join(f"<reply>\n{quoted(end)}\n</reply>" for end in ends)
+    return render("handoff", files=quoted("\n".join(listed)) or "none", replies=replies or "none")
 
 
 @cache

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 ENCODING = "o200k_base"
 DOWNLOAD_SECONDS = 30
 
-_CACHE_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"  # tiktoken's own name for the file
+_CACHE_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"  # tiktoken gives the file this name.
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _FEWEST_BYTES_PER_TOKEN = 2
-_MOST_CHARS_PER_TOKEN = 8  # in ordinary text; only an upper bound for what is kept
-_PIECE = 2000  # tiktoken is slow on one very long word
+_MOST_CHARS_PER_TOKEN = 8  # This holds for ordinary text, and only bounds what is kept.
+_PIECE = 2000  # tiktoken is slow on one very long word.
 _loading = allocate_lock()
 
 
@@ -50,7 +50,8 @@ def fetch_vocabulary(seconds: float = DOWNLOAD_SECONDS) -> bool:
 
 
 def count(text: str) -> int:
-    encoding = _encoding()
+    with _loading:  # Loading changes the environment for a moment, which threads share.
+        encoding = _load()
     if encoding is None:
         return -(-_size(text) // _FEWEST_BYTES_PER_TOKEN)
     pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
@@ -65,7 +66,7 @@ def fits(text: str, budget: int) -> bool:
 
 
 def head(text: str, budget: int) -> str:
-    """The start of `text`, within `budget`."""
+    """Returns the start of `text`, within `budget`."""
     text = text[: budget * _MOST_CHARS_PER_TOKEN]
     while not fits(text, budget):
         text = text[: _shorter(text, budget)]
@@ -73,7 +74,7 @@ def head(text: str, budget: int) -> str:
 
 
 def tail(text: str, budget: int) -> str:
-    """The end of `text`, within `budget`."""
+    """Returns the end of `text`, within `budget`."""
     text = text[max(0, len(text) - budget * _MOST_CHARS_PER_TOKEN) :]
     while not fits(text, budget):
         text = text[len(text) - _shorter(text, budget) :]
@@ -81,7 +82,7 @@ def tail(text: str, budget: int) -> str:
 
 
 def excerpt(text: str, budget: int) -> str:
-    """All of `text` if it fits `budget`; else its start and its end."""
+    """Returns all of `text` if it fits `budget`, and else its start and its end."""
     if fits(text, budget):
         return text
     half = budget // 2 - 5
@@ -96,11 +97,6 @@ def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def _encoding() -> "Encoding | None":
-    with _loading:  # Loading changes the environment for a moment, which threads share.
-        return _load()
-
-
 @cache
 def _load() -> "Encoding | None":
     if not has_vocabulary():
@@ -113,4 +109,5 @@ def _load() -> "Encoding | None":
         return tiktoken.get_encoding(ENCODING)
     finally:  # Agents and checks inherit our environment.
         del os.environ["TIKTOKEN_CACHE_DIR"]
-        os.environ.update({"TIKTOKEN_CACHE_DIR": chosen} if chosen is not None else {})
+        if chosen is not None:
+            os.environ["TIKTOKEN_CACHE_DIR"] = chosen

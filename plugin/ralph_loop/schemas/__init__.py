@@ -7,7 +7,7 @@ from ralph_loop.system import files
 
 
 def problem(name: str, document: object) -> str | None:
-    """The most telling way in which `document` breaks the schema `name`."""
+    """Returns the most relevant error of `document` against the schema `name`, if any."""
     import jsonschema
 
     schema = files.read_text(os.path.join(os.path.dirname(__file__), f"{name}.schema.json"))

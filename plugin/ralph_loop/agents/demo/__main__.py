@@ -21,5 +21,5 @@ TURNS = [
 sys.stdin.read()
 files, reply = TURNS[min(int(os.environ["RALPH_LOOP_ITERATION"]), len(TURNS)) - 1]
 write(".", files)
-time.sleep(float(sys.argv[1]))  # time to read the screen
+time.sleep(float(sys.argv[1]))  # This gives the viewer time to read.
 print(f"[scripted agent] {reply}")
