@@ -1,14 +1,10 @@
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from ralph_loop.cli import shared
 from ralph_loop.core.events import Cancelled
 from ralph_loop.store import records
 from ralph_loop.store.journal import RunCommand
 from ralph_loop.system import supervisor
-
-
-def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
 
 
 def run(arguments: Namespace) -> int:

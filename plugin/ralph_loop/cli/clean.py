@@ -24,23 +24,18 @@ def run(arguments: Namespace) -> int:
     try:
         before = time.time() - seconds(arguments.older_than)
     except ValueError:
-        raise Refusal(
-            f"--older-than takes a duration such as 12h or 7d, not {arguments.older_than}."
-        ) from None
+        expected = "a duration such as 12h or 7d"
+        raise Refusal(f"--older-than takes {expected}, not {arguments.older_than}.") from None
     found, unreadable = records.list_loops(None if arguments.all else projects.find(os.getcwd()))
-    journals = {
-        project: Journal(project)
-        for project in {loop.project for _, loop in found if loop.backlog.run}
-    }
+    with_runs = {loop.project for _, loop in found if loop.backlog.run}
+    journals = {project: Journal(project) for project in with_runs}
     removed = []
     for record, loop in found:
         if not _needed_by(journals.get(loop.project), loop) and _remove_if_old(record, before):
             removed.append(loop)
     runs_left = {loop.backlog.run for record, loop in found if os.path.isdir(record.folder)}
-    for project, run in {
-        (loop.project, loop.backlog.run) for loop in removed if loop.backlog.run not in runs_left
-    }:
-        if run:
+    for project, run in {(loop.project, loop.backlog.run) for loop in removed}:
+        if run and run not in runs_left:
             files.remove_if_exists(results.path(journals[project], run))
     records.remove_dead_links()
     for project in {loop.project for loop in removed}:
@@ -51,7 +46,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _needed_by(journal: Journal | None, loop: Loop) -> bool:
-    """A run that is going on, or has a task to finish, still reads its loops."""
+    """Checks whether the loop's backlog run is live or unfinished, and so still reads it."""
     if journal is None or loop.backlog.run != journal.entries.run:
         return False
     return journal.live or bool(journal.entries.attempts)

@@ -28,7 +28,9 @@ def run(arguments: Namespace) -> int:
     print(INTRODUCTION)
     pause = "1.2" if sys.stdout.isatty() else "0"
     programs, python = os.path.split(sys.executable)
-    os.environ["PATH"] = os.pathsep.join([programs, *os.get_exec_path()])  # for short commands
+    os.environ["PATH"] = os.pathsep.join(
+        [programs, *os.get_exec_path()]
+    )  # This keeps commands short.
     options: dict[str, object] = {
         "agent_command": shlex.join([python, "-P", "-m", "ralph_loop.agents.demo", pause]),
         "check": [f"{python} -B -m unittest"],

@@ -1,7 +1,7 @@
 import os
 import shutil
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from ralph_loop.cli import shared
 from ralph_loop.core.text import printable
@@ -10,14 +10,10 @@ from ralph_loop.runtime import endings
 _COLOURS = {"+": 32, "-": 31, "@": 36, "d": 1}
 
 
-def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
-
-
 def run(arguments: Namespace) -> int:
     record = shared.require_loop(arguments.id)
     with endings.change_of(record, record.load()) as patch:
-        if not sys.stdout.isatty():  # byte for byte, so that `git apply` takes it
+        if not sys.stdout.isatty():  # `git apply` needs the exact bytes.
             shutil.copyfileobj(patch, sys.stdout.buffer)
             sys.stdout.buffer.flush()
         else:

@@ -1,7 +1,7 @@
 import os
 import shutil
 import tempfile
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 
 from ralph_loop.config import layers, manifest
@@ -15,16 +15,12 @@ from ralph_loop.system import files, paths
 from ralph_loop.verify import all_verifiers
 
 
-def configure(parser: ArgumentParser) -> None:
-    pass
-
-
 def run(arguments: Namespace) -> int:
     healthy = True
-    for subject, finding, mend, serious in _examine():
-        mark = "ok  " if mend is None else "FIX " if serious else "note"
-        print(printable(f"{mark}  {subject}: {finding}" + (f"\n      {mend}" if mend else "")))
-        healthy = healthy and (mend is None or not serious)
+    for subject, finding, fix, serious in _examine():
+        mark = "ok  " if fix is None else "FIX " if serious else "note"
+        print(printable(f"{mark}  {subject}: {finding}" + (f"\n      {fix}" if fix else "")))
+        healthy = healthy and (fix is None or not serious)
     return 0 if healthy else 1
 
 
@@ -57,11 +53,11 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
         if host in installed:
             yield from host.diagnose(root)
             if not host.found():
-                mend = f"Install it, or run: ralph-loop uninstall {host.name}"
-                yield Diagnosis(host.name, "the program is not on PATH", mend)
+                fix = f"Install it, or run: ralph-loop uninstall {host.name}"
+                yield Diagnosis(host.name, "the program is not on PATH", fix)
         elif host.found():
-            mend = f"Run: ralph-loop install {host.name}"
-            yield Diagnosis(host.name, "the loop is not installed", mend, serious=not installed)
+            fix = f"Run: ralph-loop install {host.name}"
+            yield Diagnosis(host.name, "the loop is not installed", fix, serious=not installed)
     if not installed and not any(host.found() for host in hosts):
         finding = f"none is on PATH ({', '.join(host.name for host in hosts)})"
         yield Diagnosis("hosts", finding, "Install one, then run: ralph-loop install")
@@ -80,8 +76,8 @@ def _records(root: str) -> Iterator[Diagnosis]:
     try:
         tempfile.TemporaryFile(dir=files.private_folder("projects")).close()
     except OSError as error:
-        mend = "Make it writable, or set RALPH_LOOP_HOME to a folder that is."
-        yield Diagnosis("records", f"cannot write in {paths.records()}: {error.strerror}", mend)
+        fix = "Make it writable, or set RALPH_LOOP_HOME to a folder that is."
+        yield Diagnosis("records", f"cannot write in {paths.records()}: {error.strerror}", fix)
         return
     yield Diagnosis("records", paths.records())
     for why in records.list_loops(root)[1].values():

@@ -1,4 +1,4 @@
-"""What the commands that drive a loop share."""
+"""Helpers for the commands that drive a loop."""
 
 import os
 import sys
@@ -42,18 +42,13 @@ def add_options(parser: ArgumentParser, kind: layers.LoopKind = layers.HEADLESS)
 
 
 def typed_options(arguments: Namespace) -> dict[str, object]:
-    return {
-        name: value
-        for name, value in vars(arguments).items()
-        if name in OPTIONS and value is not None
-    }
+    given = vars(arguments)
+    return {name: value for name, value in given.items() if name in OPTIONS and value is not None}
 
 
 def start(task: str, arguments: Namespace, interval: float = 0) -> launch.Launch:
-    options = typed_options(arguments)
-    return with_approval(
-        lambda: launch.start(os.getcwd(), task, options, headless.context(), interval)
-    )
+    options, folder = typed_options(arguments), os.getcwd()
+    return with_approval(lambda: launch.start(folder, task, options, headless.context(), interval))
 
 
 def with_approval(attempt: Callable[[], Result]) -> Result:
@@ -63,10 +58,8 @@ def with_approval(attempt: Callable[[], Result]) -> Result:
     except trust.Untrusted as untrusted:
         if not (os.isatty(0) and os.isatty(2)) or "RALPH_LOOP_ID" in os.environ:
             raise
-        question = (
-            f"This project's files would run:\n{trust.show(untrusted.commands)}\nAllow? [y/N] "
-        )
-        print(question, end="", file=sys.stderr, flush=True)
+        question = f"This project's files would run:\n{trust.show(untrusted.commands)}\nAllow?"
+        print(question, "[y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise Refusal("Not approved, so nothing was started.") from None
         trust.approve(untrusted.project, untrusted.commands)
@@ -84,7 +77,7 @@ def open_screen(as_json: bool) -> Screen:
 
 
 def drive(launched: launch.Launch) -> int:
-    """Stays until the loop ends. Returns the exit status."""
+    """Runs the loop until it ends. Returns the exit status."""
     with streams.queued():
         driver = headless.Headless(launched, open_screen(launched.step[0].settings.json))
         loop = driver.drive()

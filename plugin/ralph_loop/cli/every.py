@@ -7,7 +7,7 @@ from ralph_loop.config.arguments import checked_task
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import seconds
 
-DEFAULT_SECONDS, FEWEST_SECONDS, MOST_SECONDS = 600, 30, 365 * 86400
+DEFAULT_SECONDS, MIN_SECONDS, MAX_SECONDS = 600, 30, 365 * 86400
 
 _WITH_UNIT = re.compile(
     r"[\d.]+ (?:[smhd]|(?:sec|second|min|minute|hr|hour|day|week|month)s?)", re.I
@@ -29,9 +29,9 @@ def run(arguments: Namespace) -> int:
     if words and re.fullmatch(r"[-+.]?\d\S*( \w+)?" if words[1:] else r"\d\S*", words[0]):
         interval, words = _interval(words[0]), words[1:]
     prompt = checked_task(" ".join(words))
-    launched = driving.start(prompt, arguments, max(interval, FEWEST_SECONDS))
-    if interval < FEWEST_SECONDS:
-        launched.warnings.append(f"The interval was raised to {FEWEST_SECONDS}s, the shortest.")
+    launched = driving.start(prompt, arguments, max(interval, MIN_SECONDS))
+    if interval < MIN_SECONDS:
+        launched.warnings.append(f"The interval was raised to {MIN_SECONDS}s, the shortest.")
     return driving.drive(launched)
 
 
@@ -39,6 +39,6 @@ def _interval(word: str) -> float:
     if (spelled := _IN_WORDS.fullmatch(word)) and not word.lower().endswith("ms"):
         word = spelled[1] + spelled[2]
     try:
-        return min(seconds(word), MOST_SECONDS)
+        return min(seconds(word), MAX_SECONDS)
     except ValueError:
         raise Refusal(f"{word} is not an interval. Write it like 90, 45s, 5m, 2h or 1d.") from None

@@ -23,9 +23,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--from", dest="source", metavar="FILE", help="take the stories from this task file")
     add("--runtime", choices=write.RUNTIMES, help="also write a launcher, .ralph/ralph.EXT")
     add("--agent", choices=drafts.RUNNER_ARGUMENTS, help="the agent (the first found)")
-    add(
-        "--check", action="append", metavar="CMD", help="must pass for each story (the tests found)"
-    )
+    help = "must pass for each story (the tests found)"
+    add("--check", action="append", metavar="CMD", help=help)
     add("--yes", action="store_true", help="write the draft without asking")
 
 
@@ -41,12 +40,13 @@ def run(arguments: Namespace) -> int:
             raise Refusal(
                 "A task is unfinished. Go on with `ralph-loop resume`, or `ralph-loop cancel` it."
             )
-        if choice == "cancel" or not (
-            _amend(root, arguments) if choice == "amend" else _create(journal, arguments)
-        ):
-            print("Nothing was written.")
-            return 5
-    return 0
+        if choice == "amend":
+            written = _amend(root, arguments)
+        else:
+            written = choice != "cancel" and _create(journal, arguments)
+    if not written:
+        print("Nothing was written.")
+    return 0 if written else 5
 
 
 def _on_existing_files(root: str) -> str:
@@ -60,9 +60,8 @@ def _on_existing_files(root: str) -> str:
         )
     choices = {"a": "amend", "o": "overwrite", "c": "cancel"}
     question = f"{there}\n[a]mend, [o]verwrite or [c]ancel"
-    return choices[
-        interview.ask(question, "c", lambda answer: answer[:1].lower() in choices)[0].lower()
-    ]
+    answer = interview.ask(question, "c", lambda answer: answer[:1].lower() in choices)
+    return choices[answer[0].lower()]
 
 
 def _create(journal: Journal, arguments: Namespace) -> bool:
@@ -70,23 +69,20 @@ def _create(journal: Journal, arguments: Namespace) -> bool:
     typed, configured = arguments.check or [], write.checks_in(root)
     values.checked({"check": typed})
     draft = drafts.guess(root)
-    draft = draft._replace(
-        agent=arguments.agent or draft.agent,
-        checks=typed or configured or detect.test_commands(root),
-    )
+    chosen = typed or configured or detect.test_commands(root)
+    draft = draft._replace(agent=arguments.agent or draft.agent, checks=chosen)
     if arguments.source:
         found = TaskFile(arguments.source).read()
         branch = found.branch if interview.BRANCH.fullmatch(found.branch) else draft.branch
         about = found.description or draft.description or draft.project
-        draft = draft._replace(
-            tasks=drafts.held_back(found.tasks), branch=branch, description=about
-        )
+        tasks = drafts.held_back(found.tasks)
+        draft = draft._replace(tasks=tasks, branch=branch, description=about)
     else:
         draft = interview.hold(draft)
     planned = write.contents(root, draft, arguments.runtime)
     commands = trust.commands_in({"check": draft.checks})
     checks = trust.show(commands) or "  none, so the oracle will judge every story"
-    if not _agreed(f"{planned['prd.json']}\nChecks:\n{checks}", arguments):
+    if not _confirm(f"{planned['prd.json']}\nChecks:\n{checks}", arguments):
         return False
     write.write_all(root, planned)
     written = [name for name, text in planned.items() if text is not None]
@@ -103,19 +99,17 @@ def _amend(root: str, arguments: Namespace) -> bool:
     task_file = TaskFile(os.path.join(root, "prd.json"))
     old = write.amendable(task_file)
     tasks = TaskFile(arguments.source).read().tasks if arguments.source else interview.stories()
-    new = drafts.stories(
-        [task for task in drafts.held_back(tasks) if task.status is TaskStatus.OPEN],
-        old["userStories"],
-    )
+    open_tasks = [task for task in drafts.held_back(tasks) if task.status is TaskStatus.OPEN]
+    new = drafts.stories(open_tasks, old["userStories"])
     if not new:
         raise Refusal(f"{arguments.source} has no open task to add.")
-    if not _agreed(json.dumps(new, indent=2, ensure_ascii=False), arguments):
+    if not _confirm(json.dumps(new, indent=2, ensure_ascii=False), arguments):
         return False
     write.append(task_file, old, new)
     print(f"Added {', '.join(story['id'] for story in new)}.\nGo on with: ralph-loop tasks")
     return True
 
 
-def _agreed(draft: str, arguments: Namespace) -> bool:
+def _confirm(draft: str, arguments: Namespace) -> bool:
     print(printable(f"\n{draft}\n"))
     return bool(arguments.yes or interview.confirm("Write this"))

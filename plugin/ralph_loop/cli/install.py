@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
 
 
 def for_each(hosts: list[Host], action: Callable[[Host], str]) -> int:
-    """One host's broken settings do not keep the others from being served."""
+    """Runs `action` on each host, even if an earlier one fails. Returns the exit status."""
     status = 0
     for host in hosts:
         try:

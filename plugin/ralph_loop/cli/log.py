@@ -13,7 +13,6 @@ SHOWN_LINES = 20
 
 
 def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="stay until the loop stops")
     parser.add_argument("--full", action="store_true", help="leave long texts uncut")
 
@@ -23,13 +22,13 @@ def run(arguments: Namespace) -> int:
     reader, iteration = history.Reader(record), 0
     while True:
         loop = record.load_locked()
-        for moment in reader.read_new(loop):
-            if moment.entries and moment.iteration != iteration:
-                iteration = moment.iteration
-                day = time.strftime("%Y-%m-%d", time.localtime(moment.time))
+        for logged in reader.read_new(loop):
+            if logged.entries and logged.iteration != iteration:
+                iteration = logged.iteration
+                day = time.strftime("%Y-%m-%d", time.localtime(logged.time))
                 print(f"{'Run' if loop.interval else 'Iteration'} {iteration}, {day}")
-            for log_entry in moment.entries:
-                sys.stdout.write(_lines(moment.time, log_entry, arguments.full))
+            for log_entry in logged.entries:
+                sys.stdout.write(_lines(logged.time, log_entry, arguments.full))
         if driver_death := liveness.driver_death(loop):
             print(f"It has stopped. {printable(driver_death.detail)}")
         if driver_death or not (arguments.follow and loop.running):
@@ -37,10 +36,10 @@ def run(arguments: Namespace) -> int:
         time.sleep(2 * POLL_SECONDS)
 
 
-def _lines(moment: float, log_entry: history.LogEntry, full: bool) -> str:
+def _lines(at: float, log_entry: history.LogEntry, full: bool) -> str:
     lines = log_entry.text.split("\n") if log_entry.text else []
     if (cut := len(lines) - SHOWN_LINES) > 1 and not full:
         half = SHOWN_LINES // 2
         lines[half:-half] = [f"[{cut} more lines: add --full]"]
-    title = f"  {time.strftime('%H:%M:%S', time.localtime(moment))}  {printable(log_entry.title)}\n"
+    title = f"  {time.strftime('%H:%M:%S', time.localtime(at))}  {printable(log_entry.title)}\n"
     return title + "".join(f"{indented(line or ' ', ' ' * 12 + '| ').rstrip()}\n" for line in lines)

@@ -1,13 +1,9 @@
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from ralph_loop.cli import shared
 from ralph_loop.core.events import PauseAsked
 from ralph_loop.runtime import liveness
 from ralph_loop.store.journal import RunCommand
-
-
-def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -18,10 +14,9 @@ def run(arguments: Namespace) -> int:
         liveness.pause_if_dead(record)
         loop, ended = shared.send(record, PauseAsked())
         state = f"{'is' if ended else 'was already'} {loop.status}"
-        way_on = "" if loop.final else f" Go on with ralph-loop resume {loop.id}"
-        print(
-            f"Loop {loop.id} {'pauses at the end of this turn' if loop.running else state}.{way_on}"
-        )
+        state = "pauses at the end of this turn" if loop.running else state
+        hint = "" if loop.final else f" Go on with ralph-loop resume {loop.id}"
+        print(f"Loop {loop.id} {state}.{hint}")
     else:
         print("No loop has run in this project, so there is nothing to pause.")
     return 0

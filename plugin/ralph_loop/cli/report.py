@@ -10,7 +10,6 @@ from ralph_loop.ui import report
 
 
 def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
     help = "where to write the page, or - for standard output (among the loop's records)"
     parser.add_argument("-o", "--output", metavar="FILE", help=help)
 

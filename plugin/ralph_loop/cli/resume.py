@@ -13,7 +13,6 @@ from ralph_loop.store import records
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [ID] [options]"
-    shared.add_id(parser)
     driving.add_options(parser)
 
 
@@ -22,19 +21,15 @@ def run(arguments: Namespace) -> int:
     record, options = shared.require_loop(arguments.id), driving.typed_options(arguments)
     if (loop := record.load()).backlog.id:
         return _resume_backlog(loop, options, named=bool(arguments.id))
-    if (
-        loop.pausing
-        and not options
-        and liveness.is_live(loop)
-        and record.apply(PauseAsked(""))[0].running
-    ):
+    can_unpause = loop.pausing and not options and liveness.is_live(loop)
+    if can_unpause and record.apply(PauseAsked(""))[0].running:
         print(f"Loop {loop.id} had not paused yet, and goes on where it runs.")
         return 0
     return driving.drive(launch.resume(record, options, headless.context(record.load(), options)))
 
 
 def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
-    """A task's loop goes on only as part of its run, which commits it or rolls it back."""
+    """Resumes a task's whole run, since only the run can commit the task or roll it back."""
     from ralph_loop.backlog import results
     from ralph_loop.backlog.start import open_tasks
     from ralph_loop.cli import tasks
@@ -44,9 +39,8 @@ def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
     result = results.load(journal, loop.backlog.run, [])
     left = (records.of_id(loop.project, each.loop).load() for each in entries.attempts if each.loop)
     others_wait = not named and any(each.status is not Status.CANCELLED for each in left)
-    over = loop.status is Status.CANCELLED or (
-        result and result.status in (Status.DONE, Status.CANCELLED)
-    )
+    run_ended = result and result.status in (Status.DONE, Status.CANCELLED)
+    over = loop.status is Status.CANCELLED or run_ended
     if (over and not others_wait and not loop.resumable) or loop.backlog.run != entries.run:
         raise Refusal(f"The run of loop {loop.id} is over. Start another with: ralph-loop tasks")
     earlier = {name: value for name, value in json.loads(entries.options).items() if name != "json"}

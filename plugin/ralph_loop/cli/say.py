@@ -11,7 +11,6 @@ from ralph_loop.runtime import liveness
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT", help="what to add to the task, in quotes")
-    shared.add_id(parser)
 
 
 def run(arguments: Namespace) -> int:

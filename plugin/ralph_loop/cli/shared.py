@@ -1,8 +1,7 @@
-"""What several commands need."""
+"""Helpers for the commands that act on an existing loop."""
 
 import os
 import sys
-from argparse import ArgumentParser
 from typing import TYPE_CHECKING
 
 from ralph_loop.core.errors import RalphError, Refusal
@@ -17,12 +16,6 @@ from ralph_loop.store.record import Record
 
 if TYPE_CHECKING:
     from ralph_loop.store.journal import Journal
-
-
-def add_id(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "id", nargs="?", metavar="ID", help="a loop's id or its start (default: this project's)"
-    )
 
 
 def choose_loop(id: str | None) -> Record | None:
@@ -49,7 +42,7 @@ def require_loop(id: str | None) -> Record:
 
 
 def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
-    """With no ID, a backlog run counts as one, however many of its tasks are going on."""
+    """Finds the backlog run that a command with no ID means, however many tasks are running."""
     from ralph_loop.store.journal import Journal
 
     if id:
@@ -61,7 +54,8 @@ def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
     if not (journal.live or (stopped_too and journal.entries.attempts)):
         return None
     loops = [loop for _, loop in records.list_loops(journal.project)[0]]
-    candidates = [loop for loop in loops if liveness.is_live(loop)] or loops[: not journal.live]
+    latest = [] if journal.live else loops[:1]
+    candidates = [loop for loop in loops if liveness.is_live(loop)] or latest
     return journal if all(loop.backlog.run for loop in candidates) else None
 
 
@@ -84,9 +78,8 @@ def send(record: Record, event: Event) -> tuple[Loop, bool]:
 
 
 def refuse_inside_loop(command: str) -> None:
-    loop = os.environ.get("RALPH_LOOP_ID") or liveness.enclosing_loop(
-        loop for _, loop in records.list_loops(None)[0]
-    )
+    loop = os.environ.get("RALPH_LOOP_ID")
+    loop = loop or liveness.enclosing_loop(each for _, each in records.list_loops(None)[0])
     if loop:
         raise Refusal(
             f"`ralph-loop {command}` is for people, and this call comes from within loop {loop}. "

@@ -17,7 +17,6 @@ SCREEN_ROWS = 20
 
 
 def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
     parser.add_argument("--all", action="store_true", help="every project's loops")
     parser.add_argument("--json", action="store_true", help="one JSON array, newest first")
 
@@ -49,17 +48,13 @@ def _table(loops: list[Loop], with_project: bool) -> str:
     # On a screen, the newest must not scroll away.
     most = SCREEN_ROWS if sys.stdout.isatty() else len(loops)
     for loop in (loop for at, loop in enumerate(loops) if at < most or loop.running):
-        spent = (
-            notices.dollars(loop.spent.usage.cost)
-            if loop.spent.usage.cost
-            else duration(loop.spent.seconds)
-        )
+        cost = loop.spent.usage.cost
         rows.append([
             loop.id,
             f"{loop.status} (gone)" if loop.ending is Ending.DRIVER_DIED else loop.status,
             f"{loop.iteration}/{loop.cap or '-'}",
             time.strftime("%b %d %H:%M", time.localtime(loop.started)),
-            spent,
+            notices.dollars(cost) if cost else duration(loop.spent.seconds),
             loop.owner.host,
             notices.subject(loop, 36) + (f"  ({loop.project})" if with_project else ""),
         ])  # fmt: skip

@@ -51,11 +51,11 @@ def work(project: str, task_file: TaskFile, options: RunOptions, typed: dict[str
     config = driving.with_approval(lambda: start.resolve_config(project, task_file, options, typed))
     with streams.queued():
         screen = driving.open_screen(config.settings.json)
-        whole = Run(config, task_file, options, typed, screen)
-        result = whole.work()
+        backlog_run = Run(config, task_file, options, typed, screen)
+        result = backlog_run.work()
         _show_result(result, config, screen)
-    if whole.control.signal and result.status is not Status.DONE:
-        return 128 + whole.control.signal
+    if backlog_run.control.signal and result.status is not Status.DONE:
+        return 128 + backlog_run.control.signal
     return driving.EXIT_STATUSES[result.status]
 
 

@@ -12,7 +12,7 @@ from ralph_loop.system import paths
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE", help="a task file in no usual place")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a task file in an unusual place")
 
 
 def run(arguments: Namespace) -> int:
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
         try:
             commands += trust.commands_in(runner_field.options(task_file.read().runner))
         except Refusal as refusal:
-            print(f"Passed over: {printable(str(refusal))}")
+            print(f"Skipped: {printable(str(refusal))}")
     if not commands:
         print("This project's files name no commands, so there is nothing to approve.")
         return 0

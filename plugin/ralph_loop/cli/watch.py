@@ -1,7 +1,7 @@
 import os
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from contextlib import suppress
 
@@ -26,10 +26,6 @@ _MARKS = {"done": ("✓", "green"), "running": ("▸", "cyan"), "proposed": ("�
 _MARKS |= dict.fromkeys(["open", "waiting", "skipped"], ("·", "dim"))
 
 
-def configure(parser: ArgumentParser) -> None:
-    shared.add_id(parser)
-
-
 def run(arguments: Namespace) -> int:
     only = shared.require_loop(arguments.id).load() if arguments.id else None
     project = only.project if only else projects.find(os.getcwd())
@@ -38,16 +34,14 @@ def run(arguments: Namespace) -> int:
     def view(height: int) -> Group:
         found, unreadable = records.list_loops(project, known)
         loops = [liveness.up_to_date(loop) for _, loop in found if not only or loop.id == only.id]
-        damage = [line(why, "red") for why in unreadable.values()]
-        return Group(*_view(project, loops, height - len(damage), with_tasks=not only), *damage)
+        errors = [line(why, "red") for why in unreadable.values()]
+        return Group(*_view(project, loops, height - len(errors), with_tasks=not only), *errors)
 
     if not sys.stdout.isatty():
         console.print(view(sys.maxsize))
         return 0
-    with (
-        suppress(KeyboardInterrupt),
-        Live(console=console, screen=True, auto_refresh=False) as live,
-    ):
+    live = Live(console=console, screen=True, auto_refresh=False)
+    with suppress(KeyboardInterrupt), live:  # Ctrl-C is the normal way to leave.
         while True:
             live.update(view(console.height), refresh=True)
             time.sleep(REFRESH_SECONDS)
@@ -57,16 +51,13 @@ def run(arguments: Namespace) -> int:
 def _view(project: str, loops: list[Loop], height: int, with_tasks: bool) -> list[RenderableType]:
     running = [loop for loop in reversed(loops) if loop.running]
     title = line(os.path.basename(project), "bold").append(f"  {len(running)} running", "not bold")
-    parts: list[RenderableType] = [
-        title.append("  (Ctrl-C leaves)" * sys.stdout.isatty(), "dim"),
-        "",
-    ]
+    if sys.stdout.isatty():
+        title.append("  (Ctrl-C leaves)", "dim")
+    parts: list[RenderableType] = [title, ""]
     for loop in running:
         parts.append(panel(loop, name=f"{loop.id}  {notices.subject(loop, 30)}"))
-        parts += [
-            line(f"  | {headline(reply[-200:], 200)}", "dim")
-            for reply in loop.dialogue.replies[-1:]
-        ]
+        if replies := loop.dialogue.replies:
+            parts.append(line(f"  | {headline(replies[-1][-200:], 200)}", "dim"))
         parts.append("")
     stopped = [loop for loop in loops if not loop.running and not (with_tasks and loop.backlog.run)]
     rest = [text for loop in stopped[:STOPPED_LOOPS] for text in _stopped(loop)]
@@ -84,9 +75,9 @@ def _stopped(loop: Loop) -> list[Text]:
 def _tasks(journal: Journal, loops: list[Loop], room: int) -> list[Text]:
     if not (result := results.load(journal, journal.entries.run, loops)):
         return []
-    # Where not all fit, those that are going on or have gone wrong come first.
-    calm = {"done": 2, "skipped": 2, "open": 1, "waiting": 1}
-    by_interest = sorted(result.rows, key=lambda row: calm.get(row.status, 0))
+    # If not all tasks fit, those that are running or have failed come first.
+    rank = {"done": 2, "skipped": 2, "open": 1, "waiting": 1}
+    by_interest = sorted(result.rows, key=lambda row: rank.get(row.status, 0))
     shown = set(by_interest[: max(3, room - 3)])
     lines = [line(f"{result.title}. {result.why}", "bold")]
     for row in filter(shown.__contains__, result.rows):

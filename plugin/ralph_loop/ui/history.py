@@ -1,4 +1,4 @@
-"""A loop's event log, read back as what happened."""
+"""Turns a loop's event log into entries for people to read."""
 
 import os
 from collections.abc import Iterator
@@ -38,9 +38,7 @@ class LogEntry(NamedTuple):
     kind: str = ""
 
 
-class Moment(NamedTuple):
-    """One line of the log."""
-
+class LogLine(NamedTuple):
     time: float
     iteration: int  # The line belongs to this iteration.
     stage: str  # This stage follows. It is empty once the loop has stopped.
@@ -49,14 +47,14 @@ class Moment(NamedTuple):
 
 
 class Reader:
-    """Reads the event log bit by bit, so that a caller can follow it."""
+    """Reads the event log incrementally, so that a caller can follow it."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
         self._offset, self._iteration = 0, 1
         self._ending: Ending | None = None
 
-    def read_new(self, loop: Loop) -> Iterator[Moment]:
+    def read_new(self, loop: Loop) -> Iterator[LogLine]:
         if not os.path.exists(path := self.record.events_file):
             return
         with open(path, "rb") as log:
@@ -64,24 +62,21 @@ class Reader:
             while (line := log.readline()).endswith(b"\n"):
                 self._offset += len(line)
                 with suppress(Damaged, LookupError):  # A kill or a full disk can tear a line.
-                    yield self._moment(logged := EVENT.loads(line, path), loop)
+                    yield self._describe(logged := EVENT.loads(line, path), loop)
                     self._iteration, self._ending = logged.iteration, logged.ending
 
-    def _moment(self, logged: LoggedEvent, loop: Loop) -> Moment:
+    def _describe(self, logged: LoggedEvent, loop: Loop) -> LogLine:
         entries = list(_entries(logged, loop))
         if logged.ending and logged.ending != self._ending:
             ended = loop._replace(ending=logged.ending, ending_detail=logged.detail)
             title = notices.HEADLINES[ended.status].capitalize()
-            entries.append(
-                LogEntry(title, notices.reason(ended), notices.tone(ended.status), ENDING)
-            )
+            tone = notices.tone(ended.status)
+            entries.append(LogEntry(title, notices.reason(ended), tone, ENDING))
         spent = Usage(**logged.data["usage"]) if logged.event == "Spent" else Usage()
-        stage = logged.stage or (
-            Stage.VERIFY if logged.phase is Phase.VERIFYING else Stage.IMPLEMENT
-        )
-        doing = "" if logged.ending else "waiting" if logged.waiting else stage
+        default = Stage.VERIFY if logged.phase is Phase.VERIFYING else Stage.IMPLEMENT
+        doing = "" if logged.ending else "waiting" if logged.waiting else logged.stage or default
         iteration = logged.iteration if logged.event in ("Resumed", "Waited") else self._iteration
-        return Moment(logged.time, iteration, doing, spent, entries)
+        return LogLine(logged.time, iteration, doing, spent, entries)
 
 
 def _of_finding(verifier: str, verdict: str, detail: str) -> LogEntry:
@@ -109,9 +104,8 @@ def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
     elif failure := data.get("failure"):
         yield LogEntry("The attempt failed", failure["detail"], "warning")
     elif event == "TurnEnded":
-        claimed = (
-            logged.phase is Phase.VERIFYING or logged.sent_back or logged.ending is Ending.DONE
-        )
+        verifying = logged.phase is Phase.VERIFYING
+        claimed = verifying or logged.sent_back or logged.ending is Ending.DONE
         title = CLAIMED if claimed and not loop.interval else REPLIED
         yield LogEntry(title, data["reply"].strip(), kind=REPLY)
     elif event == "PauseAsked":

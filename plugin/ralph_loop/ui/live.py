@@ -21,7 +21,7 @@ STYLES = {"info": "cyan", "success": "green", "warning": "yellow", "error": "red
 
 
 class LiveScreen(Screen):
-    """Several loops may share it, each from its own thread."""
+    """Redraws a panel for each running loop. Several threads may share it."""
 
     def __init__(self, as_json: bool) -> None:
         super().__init__(as_json)
@@ -35,7 +35,7 @@ class LiveScreen(Screen):
         )
         self._lock = threading.RLock()
         self._users = 0
-        self._going: dict[str, tuple[Loop, str]] = {}
+        self._running: dict[str, tuple[Loop, str]] = {}
         self._drawn = 0.0
 
     def __enter__(self) -> Self:
@@ -52,9 +52,9 @@ class LiveScreen(Screen):
 
     def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         with self._lock:
-            self._going[loop.id] = loop, ""
+            self._running[loop.id] = loop, ""
             if kind is NoticeKind.ENDED:
-                del self._going[loop.id]
+                del self._running[loop.id]
             self._draw()
             if kind is not NoticeKind.VERIFYING or self.as_json:  # The panel shows that step.
                 super().announce(kind, notice, loop)
@@ -66,26 +66,24 @@ class LiveScreen(Screen):
 
     def show(self, notice: notices.Notice) -> None:
         title = Text(printable(notice.title), f"bold {STYLES[notice.tone]}")
-        self._print(Group(title, Padding.indent(Text(printable(notice.text)), 2)))
+        with self._lock:
+            self._console.print(Group(title, Padding.indent(Text(printable(notice.text)), 2)))
 
     def reply(self, loop: Loop, text: str) -> None:
         if end := reply_end(loop, text):
-            self._print(Text(end, "dim"))
+            with self._lock:
+                self._console.print(Text(end, "dim"))
 
     def refresh(self, loop: Loop, activity: str) -> None:
         with self._lock:
-            self._going[loop.id] = loop, activity
+            self._running[loop.id] = loop, activity
             if time.monotonic() - self._drawn > clock.POLL_SECONDS / 2:
                 self._draw()
 
     def _draw(self) -> None:
         self._drawn = time.monotonic()
-        panels = [panel(*going) for going in self._going.values()]
+        panels = [panel(*running) for running in self._running.values()]
         self._live.update(Group("", *panels) if panels else Group(), refresh=True)
-
-    def _print(self, what: Group | Text) -> None:
-        with self._lock:
-            self._console.print(what)
 
 
 def panel(loop: Loop, activity: str = "", name: str = "") -> Group:

@@ -48,18 +48,18 @@ class Screen:
             _write(self.stream, end)
 
     def refresh(self, loop: Loop, activity: str) -> None:
-        """Only the live view shows what goes on between two notices."""
+        """Does nothing, since only the live view shows activity between two notices."""
 
 
 class Relay(Screen):
     """Prints nothing, and gives a function what `--json` would print."""
 
-    def __init__(self, take: Callable[[dict[str, object]], object]) -> None:
+    def __init__(self, on_event: Callable[[dict[str, object]], object]) -> None:
         super().__init__(as_json=True)
-        self._take = take
+        self.on_event = on_event
 
     def emit(self, line: dict[str, object]) -> None:
-        self._take(json.loads(json.dumps(line)))
+        self.on_event(json.loads(json.dumps(line)))
 
     def show(self, notice: notices.Notice) -> None:
         pass
@@ -73,7 +73,7 @@ def indented(text: str, prefix: str = "  ") -> str:
 
 
 def label(loop: Loop) -> str:
-    """Tells the lines of one task from those of the tasks beside it."""
+    """Returns the prefix that tells one task's lines from those of parallel tasks."""
     return f"[{printable(headline(loop.backlog.id, 20))}] " if loop.backlog.id else ""
 
 

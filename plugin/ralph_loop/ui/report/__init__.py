@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial, reduce
 from typing import Any
 
 import jinja2
@@ -17,8 +18,8 @@ from ralph_loop.store.record import Record
 from ralph_loop.ui.report import patch
 from ralph_loop.ui.report.timeline import Axis, Timeline
 
-MOST_BYTES = 4_500_000
-TEXT_CHARS, DIFF_CHARS = 1_500_000, 1_000_000  # shared among all texts, and all diffs
+MAX_BYTES = 4_500_000
+TEXT_CHARS, DIFF_CHARS = 1_500_000, 1_000_000  # All texts, and all diffs, share these budgets.
 
 
 def of_loop(record: Record) -> bytes:
@@ -28,13 +29,12 @@ def of_loop(record: Record) -> bytes:
 
 
 def of_run(member: Loop) -> bytes:
-    """The whole backlog run that `member` is a task of."""
-    found = [
-        pair
-        for pair in records.list_loops(member.project)[0]
-        if pair[1].backlog.run == member.backlog.run
+    """Renders the whole backlog run that `member` is a task of."""
+    timelines = [
+        Timeline(record, liveness.up_to_date(loop))
+        for record, loop in reversed(records.list_loops(member.project)[0])
+        if loop.backlog.run == member.backlog.run
     ]
-    timelines = [Timeline(record, liveness.up_to_date(loop)) for record, loop in reversed(found)]
     loops = [timeline.loop for timeline in reversed(timelines)]
     result = results.load(Journal(member.project), member.backlog.run, loops)
     if result is None:
@@ -47,14 +47,11 @@ def of_run(member: Loop) -> bytes:
 
 
 def _spent(timelines: list[Timeline]) -> Usage:
-    spent = Usage()
-    for timeline in timelines:
-        spent = spent.plus(timeline.loop.spent.usage)
-    return spent
+    return reduce(Usage.plus, (timeline.loop.spent.usage for timeline in timelines), Usage())
 
 
 def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
-    """Long texts get less and less room, until the page is small enough to send."""
+    """Renders a page, shortening long texts until it is small enough to send."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""),
         autoescape=True,
@@ -64,30 +61,24 @@ def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        duration=duration, headline=headline, moment=_moment, usage=notices.usage
+        duration=duration, headline=headline, moment=_clock, usage=notices.usage
     )
     texts = 1 + sum(len(each.entries) for timeline in timelines for each in timeline.iterations)
-    axis = Axis(
-        min(timeline.began for timeline in timelines), max(timeline.ended for timeline in timelines)
+    environment.globals.update(
+        values,
+        timelines=timelines,
+        axis=Axis(min(each.began for each in timelines), max(each.ended for each in timelines)),
+        spent=_spent(timelines),
+        notices=notices,
+        project=os.path.basename(timelines[0].loop.project),
     )
-    page = b""
-    for thrift in (1, 3, 10, 30):
-        text_chars = max(80, min(20_000, TEXT_CHARS // texts) // thrift)
-        diff_chars = DIFF_CHARS // len(timelines) // thrift
-        environment.filters["excerpt"] = lambda text, most=text_chars: _excerpt(text, most)
-        environment.globals.update(
-            values,
-            timelines=timelines,
-            axis=axis,
-            spent=_spent(timelines),
-            notices=notices,
-            project=os.path.basename(timelines[0].loop.project),
-            change_of=lambda timeline, most=diff_chars: patch.read(
-                timeline.record, timeline.loop, most
-            ),
-        )
+    for divisor in (1, 3, 10, 30):
+        text_chars = max(80, min(20_000, TEXT_CHARS // texts) // divisor)
+        diff_chars = DIFF_CHARS // len(timelines) // divisor
+        environment.filters["excerpt"] = partial(_excerpt, most=text_chars)
+        environment.globals["change_of"] = partial(patch.read, chars=diff_chars)
         page = environment.get_template(template).render().encode(errors="replace")
-        if len(page) <= MOST_BYTES:
+        if len(page) <= MAX_BYTES:
             break
     return page
 
@@ -96,5 +87,5 @@ def _excerpt(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}\n[…]\n{text[-most // 2 :]}"
 
 
-def _moment(seconds: float, form: str = "%H:%M:%S") -> str:
+def _clock(seconds: float, form: str = "%H:%M:%S") -> str:
     return time.strftime(form, time.localtime(seconds))

@@ -4,13 +4,12 @@ import os
 from typing import NamedTuple
 
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import clip
 from ralph_loop.git import changes
 from ralph_loop.runtime import endings
-from ralph_loop.store.record import Record
+from ralph_loop.ui.report.timeline import Timeline
 
-MOST_FILES, FILE_CHARS, LINE_CHARS = 2000, 100_000, 1000
+MAX_FILES, FILE_CHARS, LINE_CHARS = 2000, 100_000, 1000
 _MARKUP_CHARS = 20  # The page has this much markup around each line.
 
 _KINDS = {"+": "add", "-": "del", "@": "at"}
@@ -31,10 +30,10 @@ class Change(NamedTuple):
     error: str = ""
 
 
-def read(record: Record, loop: Loop, chars: int) -> Change:
-    most_files = min(MOST_FILES, max(5, chars // 300))
+def read(timeline: Timeline, chars: int) -> Change:
+    loop, most_files = timeline.loop, min(MAX_FILES, max(5, chars // 300))
     try:
-        with endings.change_of(record, loop) as diff:
+        with endings.change_of(timeline.record, loop) as diff:
             paths = list(dict.fromkeys(path for path, _ in changes.read_diff(diff)))
             folder = loop.folder if os.path.isdir(loop.folder) else loop.project
             secrets = changes.secrets_among(paths[:most_files], folder)
@@ -46,20 +45,22 @@ def read(record: Record, loop: Loop, chars: int) -> Change:
                     break
                 line = raw.decode(errors="replace").rstrip("\r\n")
                 in_hunks = line.startswith("@@") or (in_hunks and not line.startswith("diff "))
-                chars -= _take(files[path], line, in_hunks, chars)
+                chars -= _add_line(files[path], line, in_hunks, chars)
     except (RalphError, OSError) as error:
         return Change([], error=str(error))
     return Change([*files.values()], len(paths) - len(files))
 
 
-def _take(file: File, line: str, in_hunks: bool, room: int) -> int:
-    """Returns the room that the line took."""
+def _add_line(file: File, line: str, in_hunks: bool, room: int) -> int:
+    """Adds a line of the diff to `file` if it fits. Returns the characters that it used."""
     if not in_hunks:
         notes = {"new file": "new", "deleted file": "deleted", "Binary files": "binary"}
         file.note = next((notes[start] for start in notes if line.startswith(start)), file.note)
         return 0
-    file.added += line[:1] == "+"
-    file.removed += line[:1] == "-"
+    if line.startswith("+"):
+        file.added += 1
+    elif line.startswith("-"):
+        file.removed += 1
     line = clip(line, LINE_CHARS)
     size = len(line) + _MARKUP_CHARS
     if file.withheld or file.left_out or size > min(room, FILE_CHARS - file.chars):

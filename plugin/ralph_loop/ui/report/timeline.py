@@ -22,7 +22,7 @@ class Axis(NamedTuple):
     ended: float
 
     def place(self, span: Span) -> str:
-        """As CSS."""
+        """Returns the span's position on the axis, as CSS."""
         percent = 100 / max(self.ended - self.began, 0.001)
         left, width = (span.began - self.began) * percent, (span.ended - span.began) * percent
         return f"left:{left:.2f}%;width:{width:.2f}%"
@@ -45,7 +45,7 @@ class Iteration:
 
     @property
     def summary(self) -> LogEntry:
-        """How it came out, in one line."""
+        """The iteration's outcome, in one line."""
         last = self.entries[-1] if self.entries else None
         if last and last.kind == REPLY and last.title == history.REPLIED:
             return LogEntry("No claim")
@@ -59,28 +59,28 @@ class Timeline:
         self.iterations: list[Iteration] = []
         self.spans: list[Span] = []
         stage = ""
-        for moment in history.Reader(record).read_new(loop):
-            self._pass_time(stage, moment.iteration, moment.time)
-            current, stage = self.iterations[-1], moment.stage
-            current.spent = current.spent.plus(moment.spent)
-            current.entries += moment.entries
+        for line in history.Reader(record).read_new(loop):
+            self._advance(stage, line.iteration, line.time)
+            current, stage = self.iterations[-1], line.stage
+            current.spent = current.spent.plus(line.spent)
+            current.entries += line.entries
         if loop.running:
-            self._pass_time(stage, loop.iteration, time.time())
+            self._advance(stage, loop.iteration, time.time())
 
     @property
     def claims(self) -> list[Iteration]:
         return [
             each
             for each in self.iterations
-            if each.findings or any(h.title == history.CLAIMED for h in each.entries)
+            if each.findings or any(entry.title == history.CLAIMED for entry in each.entries)
         ]
 
     @property
     def evidence(self) -> list[LogEntry]:
-        """What was found on the latest claim."""
+        """The findings on the latest claim."""
         return self.claims[-1].findings if self.claims else []
 
-    def _pass_time(self, stage: str, iteration: int, until: float) -> None:
+    def _advance(self, stage: str, iteration: int, until: float) -> None:
         if not self.iterations or self.iterations[-1].number != iteration:
             self.iterations.append(Iteration(iteration, self.ended if stage else until))
         last = self.spans[-1] if self.spans else None
