@@ -1,4 +1,4 @@
-"""Judges of a claim."""
+"""Verifiers, which judge an agent's claim to be done."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -12,11 +12,11 @@ from ralph_loop.system.cancel import CancelToken
 
 
 class Claim(NamedTuple):
-    """An agent's word that it is done, and the means to test it."""
+    """An agent's claim that it is done, and the means to test it."""
 
     loop: Loop
     history: FileHistory
-    ask_oracle: Callable[[str], str]  # It takes a prompt to a fresh, read-only agent.
+    ask_oracle: Callable[[str], str]  # It sends a prompt to a fresh, read-only agent.
     token: CancelToken
 
     @property
@@ -39,7 +39,7 @@ class Verifier(Protocol):
     def applies(self, settings: Settings) -> bool: ...
 
     def verify(self, claim: Claim) -> Finding:
-        """An exception counts as no verdict, never as a pass."""
+        """Judges the claim. An exception counts as no verdict, never as a pass."""
 
 
 def all_verifiers() -> dict[str, Verifier]:

@@ -23,9 +23,8 @@ class Result(NamedTuple):
     def report(self) -> str:
         if not self.problem:
             return f"`{self.command}` passed.\n{self.output[-PASSED_CHARS:]}".strip()
-        return (
-            f"`{self.command}` {self.problem}.\n\n{failure_excerpt(self.output) or '(no output)'}"
-        )
+        excerpt = failure_excerpt(self.output) or "(no output)"
+        return f"`{self.command}` {self.problem}.\n\n{excerpt}"
 
 
 class Checks:

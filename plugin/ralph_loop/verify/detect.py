@@ -59,9 +59,7 @@ def test_commands(project: str) -> list[str]:
 
 
 def _pytest(root: Path) -> str | None:
-    settings = "\n".join(
-        read_or_empty(f"{root}/{name}") for name in ("pyproject.toml", "setup.cfg", "tox.ini")
-    )
+    settings = _read_all(root, "pyproject.toml", "setup.cfg", "tox.ini")
     has_tests = any(next(root.glob(pattern), None) for pattern in _PYTEST_FILES)
     if not has_tests and not _PYTEST_SETTINGS.search(settings):
         return None
@@ -83,10 +81,8 @@ def _pytest(root: Path) -> str | None:
 
 def _npm(root: Path) -> str | None:
     with suppress(ValueError, LookupError, TypeError, RecursionError):  # It has no test script.
-        if (
-            "no test specified"
-            not in json.loads(read_or_empty(f"{root}/package.json"))["scripts"]["test"]
-        ):
+        script = json.loads(_read_all(root, "package.json"))["scripts"]["test"]
+        if "no test specified" not in script:
             locks = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock"}
             tools = (tool for tool in locks if (root / locks[tool]).exists() and shutil.which(tool))
             return f"{next(tools, 'npm')} test"
@@ -94,15 +90,17 @@ def _npm(root: Path) -> str | None:
 
 
 def _make(root: Path) -> list[str]:
-    rules = "\n".join(
-        read_or_empty(f"{root}/{name}") for name in ("GNUmakefile", "makefile", "Makefile")
-    )
+    rules = _read_all(root, "GNUmakefile", "makefile", "Makefile")
     targets = (name for name in ("test", "check") if re.search(rf"^{name} *:(?!=)", rules, re.M))
     return [f"make {target}" for target in targets][:1]
 
 
+def _read_all(root: Path, *names: str) -> str:
+    return "\n".join(read_or_empty(f"{root}/{name}") for name in names)
+
+
 def _validate(check: str) -> None:
-    """Refuses only what is plain: a path may yet be created, and a shell can do much."""
+    """Refuses a check whose program is plainly missing. A path may still be created later."""
     if not shells.IS_POSIX or re.search(r"PATH=|\|\||\(\)", check):
         return
     for program, *_ in simple_commands(check)[:1]:

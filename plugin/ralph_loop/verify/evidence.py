@@ -21,15 +21,15 @@ def change_since_start(checkpoints: Checkpoints) -> str:
     if not changed:
         return "No file has changed since the loop began."
     patches = changes.patches(checkpoints, checkpoints.start, tree)
-    remarks = {}
+    notes = {}
     for path in changes.secrets_among(changed, checkpoints.root):
         del patches[path]
-        remarks[path] = " (content withheld: it may hold secrets)"
+        notes[path] = " (content withheld: it may hold secrets)"
     shown = _share_budget(patches)
     for path, patch in patches.items():
         if shown.get(path) != patch:
-            remarks[path] = " (cut short below)" if path in shown else " (left out below)"
-    lines = {path: f"{kind}: {path}{remarks.get(path, '')}" for path, kind in changed.items()}
+            notes[path] = " (cut short below)" if path in shown else " (left out below)"
+    lines = {path: f"{kind}: {path}{notes.get(path, '')}" for path, kind in changed.items()}
     # What has no patch below has nothing else to name it, so it is listed first.
     listing = _fit_list({path: lines[path] for path in sorted(lines, key=shown.__contains__)})
     return "\n".join([listing, "", *(shown[path] for path in sorted(shown))]).rstrip()

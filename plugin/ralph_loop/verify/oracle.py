@@ -20,9 +20,8 @@ class Oracle:
         return settings.ultrawork
 
     def verify(self, claim: Claim) -> Finding:
-        whole_task = (
-            claim.loop.settings.ultrawork or Verdict.UNPROVEN in claim.loop.verification.verdicts
-        )
+        loop = claim.loop
+        whole_task = loop.settings.ultrawork or Verdict.UNPROVEN in loop.verification.verdicts
         template = "oracle" if whole_task else "oracle_ruling"
         reply = claim.ask_oracle(prompts.render(template, evidence=_evidence(claim)))
         reading = promise.read(reply, promise.VERIFIED, promise.REJECTED)

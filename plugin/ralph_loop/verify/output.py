@@ -1,4 +1,4 @@
-"""The part of a failed command's output that helps to mend it."""
+"""Extracts the part of a failed command's output that helps to fix it."""
 
 import re
 from collections import deque
@@ -23,7 +23,7 @@ _HEALTHY = re.compile(r"\bPASS(?:ED)?\b|^\s*(?:ok\b|[✔✓] |# Subtest)|\.\.\. 
 
 
 class Output:
-    """Keeps the end of a stream of any length, and the first earlier parts that name trouble."""
+    """Keeps the end of a stream of any length, and the first earlier parts that show a failure."""
 
     def __init__(self) -> None:
         self._earlier = ""
@@ -62,7 +62,7 @@ def _around_failures(lines: list[str]) -> list[int]:
 
 
 def failure_excerpt(text: str) -> str:
-    """The first signs of trouble with the lines around them, and the end."""
+    """Returns the first failures with the lines around them, and the end of the output."""
     if len(text) > _END_CHARS + _FAILURE_CHARS:
         lines = [clip(line, _LINE_CHARS) for line in text.split("\n")]
         end = _within(lines, list(reversed(range(len(lines)))), _END_CHARS)

@@ -6,7 +6,6 @@ from pathlib import PurePath
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import PROTECT, Finding, Verdict
-from ralph_loop.core.text import listing
 from ralph_loop.git.changes import secrets_among
 from ralph_loop.prompts import tokens
 from ralph_loop.verify import Claim, watch
@@ -25,10 +24,9 @@ class Protect:
         touched = [path for path in watched.changed if protected(path)]
         if not touched:
             return Finding(self.name, Verdict.PASSED, "No protected file has changed.")
-        names = listing([f"{path} ({watched.changed[path]})" for path in touched])
         secrets = secrets_among(touched, claim.folder)
         patch = "".join(watched.patches[path] for path in touched if path not in secrets)
-        detail = f"Undo the changes to these protected files: {names}.\n\n"
+        detail = f"Undo the changes to these protected files: {watched.describe(touched)}.\n\n"
         return Finding(self.name, Verdict.FAILED, detail + tokens.excerpt(patch, PATCH_TOKENS))
 
 

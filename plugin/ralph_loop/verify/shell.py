@@ -5,14 +5,14 @@ import shlex
 
 from ralph_loop.system import shells
 
-MAX_CHARS = 128 << 10  # Linux gives a shell no longer line, and shlex is slow on a long word
+MAX_CHARS = 128 << 10  # Linux gives a shell no longer line, and shlex is slow on a long word.
 
 _PUNCTUATION = "();|&\n"
 _ASSIGNMENT = re.compile(r"\w+=")
 
 
 def simple_commands(line: str) -> list[list[str]]:
-    """The words of each command in `line`, less leading variables. Nothing if it is not clear."""
+    """Splits `line` into commands' words, less leading variables. Returns [] if it cannot."""
     if len(line) > MAX_CHARS:
         return []
     lexer = shlex.shlex(line, posix=shells.IS_POSIX, punctuation_chars=_PUNCTUATION)

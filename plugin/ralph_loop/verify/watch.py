@@ -1,4 +1,4 @@
-"""Which files have changed since the start, where an ignore rule must not hide them.
+"""Tracks the changed files that an ignore rule must not hide.
 
 Tests, their configuration, checks' scripts and protected files are followed even when ignored.
 """
@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from ralph_loop.core.settings import Settings
+from ralph_loop.core.text import listing
 from ralph_loop.git import changes, runner
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.store.file_history import WATCHED, FileHistory, Watched
@@ -19,7 +20,7 @@ MAX_SEARCHED = 2000
 
 
 def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    """Patterns mean what they would in a .gitignore at the project's root."""
+    """Returns a test for paths, reading the patterns as a .gitignore at the project's root."""
     if not patterns:
         return lambda path: False
     from pathspec import GitIgnoreSpec
@@ -34,7 +35,7 @@ def begin(history: FileHistory, settings: Settings) -> None:
 
     named = sorted(scripts.run_by(settings.check, history.root, read))
     present = [path for path in named if os.path.isfile(os.path.join(history.root, path))]
-    hidden = (*_hidden(history.checkpoints, settings.protect), *present)
+    hidden = (*_ignored_files(history.checkpoints, settings.protect), *present)
     tree = history.checkpoints.with_files(history.start, hidden)
     WATCHED.write(history.watched_file, Watched(tree, hidden, settings.protect))
 
@@ -42,18 +43,18 @@ def begin(history: FileHistory, settings: Settings) -> None:
 def not_followed(history: FileHistory, protect: tuple[str, ...]) -> list[str]:
     """Lists the ignored files that `protect` matches, and that the first patterns did not."""
     checkpoints, first = history.checkpoints, WATCHED.require(history.watched_file).protect
-    return sorted(set(_hidden(checkpoints, protect)).difference(_hidden(checkpoints, first)))
+    followed = _ignored_files(checkpoints, first)
+    return sorted(set(_ignored_files(checkpoints, protect)).difference(followed))
 
 
 class Watch:
-    """The followed files at the start, and at the moment that this was made."""
+    """Compares the followed files at the loop's start with their state now."""
 
     def __init__(self, history: FileHistory) -> None:
         self.checkpoints = checkpoints = history.checkpoints
         self.before, hidden, protect = WATCHED.require(history.watched_file)
-        self.after = checkpoints.with_files(
-            checkpoints.take(), [*hidden, *_hidden(checkpoints, protect)]
-        )
+        tree = checkpoints.take()
+        self.after = checkpoints.with_files(tree, [*hidden, *_ignored_files(checkpoints, protect)])
         self.changed = {
             path: kind
             for path, kind in changes.between(checkpoints, self.before, self.after).items()
@@ -68,6 +69,9 @@ class Watch:
     def original_paths(self) -> set[str]:
         return set(changes.between(self.checkpoints, "", self.before))
 
+    def describe(self, paths: list[str]) -> str:
+        return listing([f"{path} ({self.changed[path]})" for path in paths])
+
     def originals(self, paths: list[str]) -> dict[str, str]:
         return changes.contents(self.checkpoints, self.before, paths)
 
@@ -75,13 +79,11 @@ class Watch:
         return changes.contents(self.checkpoints, self.after, paths)
 
 
-def _hidden(checkpoints: Checkpoints, protect: tuple[str, ...]) -> list[str]:
+def _ignored_files(checkpoints: Checkpoints, protect: tuple[str, ...]) -> list[str]:
     protected, found = matcher(protect), []
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    for entry in runner.split(checkpoints.git.run(*listing)):
-        named = protected(entry) or any(
-            pattern.lstrip("/").startswith(entry) for pattern in protect
-        )
+    ls_files = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    for entry in runner.split(checkpoints.git.run(*ls_files)):
+        named = protected(entry) or any(each.lstrip("/").startswith(entry) for each in protect)
         if not entry.endswith("/"):
             inside: Iterator[str] = iter([entry])
         elif named or kinds.is_test(f"{entry}file"):
@@ -101,8 +103,6 @@ def _walk(root: str, folder: str) -> Iterator[str]:
         if {"pyvenv.cfg", "CACHEDIR.TAG", "conda-meta", ".git"} & {*names, *folders}:
             folders.clear()
             continue
-        folders[:] = sorted(
-            name for name in folders if not kinds.is_cache_or_dependency(f"{name}/")
-        )
+        folders[:] = sorted(f for f in folders if not kinds.is_cache_or_dependency(f"{f}/"))
         prefix = os.path.relpath(parent, root).replace(os.sep, "/")
         yield from (f"{prefix}/{name}" for name in sorted(names))

@@ -13,11 +13,8 @@ class Work:
         return False  # A backlog asks for it by name.
 
     def verify(self, claim: Claim) -> Finding:
-        changed = set(claim.history.changed_files())
-        if any(
-            not kinds.is_cache_or_dependency(path)
-            for path in changed.difference(claim.loop.backlog.bookkeeping)
-        ):
+        changed = set(claim.history.changed_files()).difference(claim.loop.backlog.bookkeeping)
+        if not all(map(kinds.is_cache_or_dependency, changed)):
             return Finding(self.name, Verdict.PASSED, "The task changed files.")
         detail = "No file was changed for this task, so the checks do not show that it is done."
         return Finding(self.name, Verdict.UNPROVEN, detail)

@@ -1,4 +1,4 @@
-"""Tests that live inside source files, where a replay cannot put them back: they are compared."""
+"""Compares the tests inside source files, since a replay cannot restore those."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _DOCTEST = re.compile(r"^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |\"\"\"|'''|$)).*)*", 
 _RUST_DOCTEST = re.compile(r"^[ \t]*//[/!].*\bassert\w*!.*", re.MULTILINE)
 _SWITCHES = ("ignore", "should_panic", "cfg", "cfg_attr")
 _NAMED = ("fn", "mod", "const", "static")
-_OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
+_DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _MAX_NESTING = 50
 
 Tokens = list[str]
@@ -21,21 +21,21 @@ Tokens = list[str]
 
 class Test(NamedTuple):
     name: str
-    switches: frozenset[str]  # attributes, its own or its modules', that decide whether it runs
+    switches: frozenset[str]  # These attributes, its own or its modules', decide if it runs.
     statements: tuple[str, ...]
-    helpers: frozenset[str] = frozenset()  # functions beside it, which hide any of the same name
+    helpers: frozenset[str] = frozenset()  # These functions beside it shadow any of the same name.
 
 
 def weakened(before: dict[str, str], after: dict[str, str]) -> dict[str, list[str]]:
-    """By file, the tests that were removed, altered or switched off. Moving or renaming is fine."""
-    today: dict[str, list[Test]] = {}
+    """Lists by file the tests that were removed, altered or disabled. Moves and renames pass."""
+    current: dict[str, list[Test]] = {}
     # Without their names, any number of tests that are alike are compared once.
     for test in {test._replace(name="") for path in after for test in _tests(path, after[path])}:
         for statement in set(test.statements):
-            today.setdefault(statement, []).append(test)
+            current.setdefault(statement, []).append(test)
 
     def survives(old: Test) -> bool:
-        candidates = min((today.get(statement, []) for statement in old.statements), key=len)
+        candidates = min((current.get(statement, []) for statement in old.statements), key=len)
         return any(new.switches <= old.switches and _keeps(old, new) for new in candidates)
 
     lost = {
@@ -46,7 +46,7 @@ def weakened(before: dict[str, str], after: dict[str, str]) -> dict[str, list[st
 
 
 def _keeps(old: Test, new: Test) -> bool:
-    """More assertions may come anywhere, and anything may come after the original's end."""
+    """Checks that `new` only adds assertions to `old`, or statements after its end."""
     if (set(" ".join(old.statements).split()) & new.helpers) - old.helpers:
         return False
     waiting = list(reversed(old.statements))
@@ -94,7 +94,7 @@ def _rust_tests(
             yield Test(item.name, above | own, statements, helpers)
         elif "mod" in item.head and item.body and depth < _MAX_NESTING:
             yield from _rust_tests(item.body, above | own, for_tests, depth + 1)
-        elif for_tests and item.name:  # a helper, an expected value, or a test file's `mod` line
+        elif for_tests and item.name:  # It is a helper, an expected value or a `mod` line.
             yield Test(item.name, above | own, (" ".join(item.head + item.body),))
 
 
@@ -116,7 +116,7 @@ def _split(tokens: Tokens, ends: str) -> Iterator[Tokens]:
     depth = 0
     for token in tokens:
         piece.append(token)
-        depth += (token in _OPENERS) - (token in _CLOSERS)
+        depth += _DEPTH_CHANGE.get(token, 0)
         if depth <= 0 and (token in ends or (token == "]" and piece[0] == "#")):
             yield piece
             piece, depth = [], 0
@@ -125,7 +125,7 @@ def _split(tokens: Tokens, ends: str) -> Iterator[Tokens]:
 
 
 def _statement(tokens: Tokens) -> str:
-    """Without what only reads differently: an assertion's message, and closing marks."""
+    """Normalizes a statement by dropping an assertion's message and trailing punctuation."""
     if tokens[0].startswith("assert") and tokens[1:3] == ["!", "("]:
         inside = tokens[3:-2] if tokens[-1] == ";" else tokens[3:-1]
         arguments = list(_split([*inside, ","], ","))[: 1 if tokens[0] == "assert" else 2]

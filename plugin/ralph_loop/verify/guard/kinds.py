@@ -27,12 +27,12 @@ _CONFIGURATION = re.compile(
     r"|(?:GNUm|[Mm])akefile|.+\.mk|[Jj]ustfile|Rakefile|Taskfile\.ya?ml"
 )
 _CARGO_CONFIGURATION = re.compile(r"(?:^|/)\.cargo/config(?:\.toml)?$")
-_TOOLS = re.compile(
+_CACHE_OR_DEPENDENCY = re.compile(
     r"(?:^|/)(?:__pycache__|node_modules|site-packages|[^/]+\.egg-info"
     r"|\.(?:venv|tox|nox|hypothesis|cache|(?:pytest|mypy|ruff)_cache))/|\.pyc$|\.DS_Store$"
 )
 _BUILT = re.compile(r"(?:^|/)(?:build|dist|out|target|coverage|htmlcov|vendor|\.next)/$")
-_NO_TEST = re.compile(r"__init__\.py|\..*|.*\.md")
+_NOT_A_TEST = re.compile(r"__init__\.py|\..*|.*\.md")
 
 
 def name_of(path: str) -> str:
@@ -44,14 +44,13 @@ def has_test_name(path: str) -> bool:
 
 
 def is_test(path: str) -> bool:
-    """A test, or its data."""
+    """Checks whether the path is a test or a test's data."""
     return (has_test_name(path) or bool(_TEST_FOLDER.search(path))) and not is_configuration(path)
 
 
 def tests_something(path: str) -> bool:
-    return (
-        is_test(path) and not _NO_TEST.fullmatch(name_of(path)) and not is_cache_or_dependency(path)
-    )
+    excluded = _NOT_A_TEST.fullmatch(name_of(path)) or is_cache_or_dependency(path)
+    return is_test(path) and not excluded
 
 
 def is_configuration(path: str) -> bool:
@@ -59,12 +58,13 @@ def is_configuration(path: str) -> bool:
 
 
 def steers_checks(path: str) -> bool:
+    """Checks whether the file can change what the checks test."""
     return is_test(path) or is_configuration(path) or name_of(path) in mixed.FORMATS
 
 
 def is_cache_or_dependency(path: str) -> bool:
-    """A cache or an installed package, which running the checks may rewrite."""
-    return bool(_TOOLS.search(path))
+    """Checks for a cache or an installed package, which running the checks may rewrite."""
+    return bool(_CACHE_OR_DEPENDENCY.search(path))
 
 
 def is_built(folder: str) -> bool:

@@ -1,4 +1,4 @@
-"""Files that hold both what steers the checks and what does not, such as dependencies."""
+"""Handles files that mix the checks' configuration with other settings, such as dependencies."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ralph_loop.config.config_file import parse_toml
 
-MAX_CHARS = 50_000  # tomlkit's time grows with the square of a table's size
+MAX_CHARS = 50_000  # tomlkit's time grows with the square of a table's size.
 
 Table = dict[str, Any]
 Path = tuple[str, ...]
@@ -16,21 +16,21 @@ Path = tuple[str, ...]
 class Format(NamedTuple):
     parse: Callable[[str], Table]
     write: Callable[[Table], str]
-    steering: str  # matches the dotted keys that steer checks
+    check_keys: str  # This matches the dotted keys that configure checks.
 
 
-def with_original_steering(name: str, original: str, today: str, keep_added: bool) -> str | None:
-    """Today's file with the original's steering parts. None if those have not changed."""
+def with_original_steering(name: str, original: str, current: str, keep_added: bool) -> str | None:
+    """Returns the current file with the checks' original configuration. None if that is intact."""
     try:
-        return _merged(FORMATS[name], original, today, keep_added)
-    except Exception:  # it cannot be parsed, or a table has become a value: all of it goes back
+        return _merged(FORMATS[name], original, current, keep_added)
+    except Exception:  # It cannot be parsed, or a table became a value, so all is restored.
         return original
 
 
-def _merged(format: Format, original: str, today: str, keep_added: bool) -> str | None:
-    parse, write, steering = format
-    before, after = parse(original), parse(today)
-    old, new = _parts(before, re.compile(steering)), _parts(after, re.compile(steering))
+def _merged(format: Format, original: str, current: str, keep_added: bool) -> str | None:
+    parse, write, check_keys = format
+    before, after = parse(original), parse(current)
+    old, new = _parts(before, re.compile(check_keys)), _parts(after, re.compile(check_keys))
     for path in new.keys() - old.keys():
         # An npm script that is no hook runs only if something names it.
         only_if_named = path[0] == "scripts" and not re.match("pre|post|install$", path[-1])
@@ -38,7 +38,7 @@ def _merged(format: Format, original: str, today: str, keep_added: bool) -> str 
             old[path] = new[path]
     if old == new:
         return None
-    if len(today) > MAX_CHARS:
+    if len(current) > MAX_CHARS:
         return original
     for *parents, key in new:
         del _table(after, parents)[key]
@@ -47,14 +47,14 @@ def _merged(format: Format, original: str, today: str, keep_added: bool) -> str 
     return write(after)
 
 
-def _parts(table: Table, steering: re.Pattern[str], above: Path = ()) -> dict[Path, Any]:
+def _parts(table: Table, check_keys: re.Pattern[str], above: Path = ()) -> dict[Path, Any]:
     parts = {}
     for key, value in table.items():
         path = (*above, key)
-        if steering.fullmatch(".".join(path)):
+        if check_keys.fullmatch(".".join(path)):
             parts[path] = value
         elif isinstance(value, dict) and len(path) < 4:
-            parts |= _parts(value, steering, path)
+            parts |= _parts(value, check_keys, path)
     return parts
 
 
@@ -71,7 +71,7 @@ def _write_toml(table: Table) -> str:
 
 
 def _parse_ini(text: str) -> Table:
-    """Each section's text, by its name."""
+    """Maps each section's name to its text."""
     _, *pieces = re.split(r"^\[(.+)\].*\n?", text, flags=re.MULTILINE)
     return {name: body.strip() for name, body in zip(pieces[::2], pieces[1::2], strict=True)}
 

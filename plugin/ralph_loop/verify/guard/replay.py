@@ -1,4 +1,4 @@
-"""Runs the checks on today's code with the original tests and their configuration."""
+"""Runs the checks on the current code with the original tests and their configuration."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _NOTHING_TO_RUN = re.compile("no test specified|Missing script|No rule to make t
 
 
 def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | None:
-    """How the checks fail without the changes to the tests. NoReplay if that cannot be told."""
+    """Returns how the checks fail with the original tests. Raises NoReplay if it cannot tell."""
     originals = (watched.checkpoints.objects.find(watched.before, path) for path in todo.restore)
     if any(map(watched.checkpoints.is_placeholder, originals)):
         raise NoReplay("an original was too large to keep")
@@ -32,7 +32,7 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
         _require_contained(claim.loop.settings.check, scratch)
         aside = os.path.join(scratch.folder, "today")
         _move(todo.paths, scratch.root, aside)
-        _put_back_originals(scratch, watched, todo)
+        _restore_originals(scratch, watched, todo)
         result = _run(claim, scratch)
         if not result.problem or _lacks_only_new_tests(result, watched, todo):
             return None
@@ -44,7 +44,7 @@ def failure(claim: Claim, watched: Watch, todo: plan.Plan) -> checks.Result | No
 
 
 def _require_contained(checks: tuple[str, ...], scratch: Copy) -> None:
-    """A check that finds its way back to the real project would pass there."""
+    """Raises NoReplay if a check would leave the copy for the real project, and pass there."""
     for words in (words for line in checks for words in simple_commands(scratch.redirected(line))):
         if words[0] in _REMOTE and (words[0] == "ssh" or "exec" in words):
             raise NoReplay(f"{words[0]} runs the check where there is no copy")
@@ -64,7 +64,7 @@ def _run(claim: Claim, scratch: Copy) -> checks.Result:
 
 
 def _lacks_only_new_tests(result: checks.Result, watched: Watch, todo: plan.Plan) -> bool:
-    """As under a coverage floor, or in a project that had no tests to run."""
+    """Checks whether it failed only for lack of tests, as under a coverage threshold."""
     if _A_TEST_FAILED.search(result.output):
         return False
     if not todo.had_tests and _NOTHING_TO_RUN.search(result.output):
@@ -72,10 +72,10 @@ def _lacks_only_new_tests(result: checks.Result, watched: Watch, todo: plan.Plan
     return bool(_TOO_FEW_TESTS.search(result.output)) and not plan.suspects(todo, watched)
 
 
-def _put_back_originals(scratch: Copy, watched: Watch, todo: plan.Plan) -> None:
+def _restore_originals(scratch: Copy, watched: Watch, todo: plan.Plan) -> None:
     restore.write_files(watched.checkpoints, watched.before, todo.restore, scratch.root)
     for path, text in todo.rewrite.items():
-        _place(scratch.root, path).write_text(text, encoding="utf-8")
+        _prepare(scratch.root, path).write_text(text, encoding="utf-8")
     for path in [*todo.restore, *todo.rewrite]:
         scratch.redirect(os.path.join(scratch.root, path))
 
@@ -86,13 +86,13 @@ def _move(paths: list[str], source: str, target: str) -> None:
         if os.path.lexists(file) and not behind_link(source, path):
             if file.is_dir() and not file.is_symlink() and (file / ".git").exists():
                 raise NoReplay(f"{path} is a repository of its own")
-            shutil.move(file, _place(target, path))
+            shutil.move(file, _prepare(target, path))
             if not (moved := Path(target, path)).is_symlink():
-                moved.touch()  # so that a build sees the change
+                moved.touch()  # A build must see the change.
 
 
-def _place(root: str, path: str) -> Path:
-    """Where `path` may be written under `root`, never by way of a link."""
+def _prepare(root: str, path: str) -> Path:
+    """Creates the folder for `path` under `root`, never through a link. Returns the full path."""
     file = Path(root, path)
     if behind_link(root, path):
         raise NoReplay(f"{path} lies behind a link")

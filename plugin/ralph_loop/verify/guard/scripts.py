@@ -23,31 +23,21 @@ _WRAPPER = re.compile(
 )
 _NO_SCRIPT = re.compile(r"-[a-zA-Z]*[cme]|-p|--(?:test|eval|check|print)")
 _TAKES_VALUE = re.compile(r"-[WXr]|[-+][a-z]*[oO]|--(?:require|import|loader)")
-_TEST_RUNNERS = {
-    "pytest",
-    "py.test",
-    "unittest",
-    "--test",
-    "jest",
-    "vitest",
-    "mocha",
-    "bats",
-    "rspec",
-}
+_TEST_RUNNER = re.compile(r"py\.?test|unittest|--test|jest|vitest|mocha|bats|rspec")
 _NAMES_CONFIGURATION = re.compile(r"--(?:config(?:-file)?|rcfile)")
 _ABOUT_CHECKING = re.compile(r"test|check|verify|validat|smoke|lint|\bci\b|\.sh$", re.IGNORECASE)
 
-Read = Callable[[str], str]  # a file's original text; OSError or KeyError if there was none
+Read = Callable[[str], str]  # It returns a file's original text, or raises OSError or KeyError.
 
 
 def run_by(checks: Iterable[str], project: str, read: Read) -> set[str]:
-    """The scripts that the checks run, also by way of npm, make or another script."""
+    """Finds the scripts that the checks run, also through npm, make or another script."""
     finder = _Finder(project, read)
     return {path for check in checks for path in finder.scripts(check, "", MAX_DEPTH)}
 
 
 def named_by(checks: Iterable[str], project: str) -> set[str]:
-    """Every word of the checks that could be a path in the project."""
+    """Returns every word of the checks that could be a path in the project."""
     return {
         _resolve(project, folder, word.partition("::")[0])
         for check in checks
@@ -70,7 +60,7 @@ class _Finder:
         self.seen.add((line, folder))
         for here, words in _commands(line, folder, self.project):
             bare = list(dropwhile(lambda word: _WRAPPER.fullmatch(word) or "=" in word, words))
-            with suppress(OSError, LookupError, ValueError):  # no such file or script
+            with suppress(OSError, LookupError, ValueError):  # The file or script is missing.
                 yield from self._of_command(bare or words[-1:], here, depth - 1)
 
     def _of_command(self, words: list[str], folder: str, depth: int) -> Iterator[str]:
@@ -89,26 +79,25 @@ class _Finder:
                 yield path
                 if path.endswith(".sh") or "." not in posixpath.basename(path):
                     yield from self._mentioned(path, folder, depth)
-        if not any("doctest" in word for word in words):  # which is given the product's files
+        if not any("doctest" in word for word in words):  # doctest is given product files.
             given = (_resolve(self.project, folder, word) for word in _given(words))
             yield from (p for p in given if not (kinds.steers_checks(p) or p.startswith("../")))
 
     def _npm_scripts(self, folder: str) -> dict[str, str]:
-        with suppress(OSError, LookupError, ValueError, RecursionError):
+        with suppress(OSError, LookupError, ValueError, RecursionError):  # It is missing or broken.
             match json.loads(self.read(posixpath.join(folder, "package.json"))):
                 case {"scripts": dict(defined)}:
                     return {name: line for name, line in defined.items() if isinstance(line, str)}
         return {}
 
     def _mentioned(self, path: str, folder: str, depth: int) -> Iterator[str]:
-        """A script or a Makefile may also run the product itself, so here the name must tell."""
+        """Yields a file's scripts that are named like checks. Others may be the product."""
         if (path, folder, depth) in self.opened:
             return
         self.opened.add((path, folder, depth))
         for line in self.read(path).splitlines()[:2000]:
-            yield from filter(
-                _ABOUT_CHECKING.search, self.scripts(line.lstrip("\t @-"), folder, depth)
-            )
+            found = self.scripts(line.lstrip("\t @-"), folder, depth)
+            yield from filter(_ABOUT_CHECKING.search, found)
 
 
 def _script(words: list[str]) -> str | None:
@@ -124,16 +113,17 @@ def _script(words: list[str]) -> str | None:
 
 
 def _given(words: list[str]) -> Iterator[str]:
-    """Files that a command takes as its tests or its configuration, whatever their names."""
+    """Yields the files that a command takes as tests or configuration, whatever their names."""
     testing = False
     for previous, word in pairwise(words):
-        testing = testing or posixpath.basename(previous) in _TEST_RUNNERS
+        testing = testing or bool(_TEST_RUNNER.fullmatch(posixpath.basename(previous)))
         flag, _, value = word.partition("=")
         if _NAMES_CONFIGURATION.fullmatch(flag) and value:
             yield value
         elif _NAMES_CONFIGURATION.fullmatch(previous) or (testing and previous != "--cov"):
-            yield from [word.partition("::")[0]] * (word[:1] != "-")
-        elif previous == "-m" and word not in _TEST_RUNNERS and _ABOUT_CHECKING.search(word):
+            if not word.startswith("-"):
+                yield word.partition("::")[0]
+        elif previous == "-m" and not _TEST_RUNNER.fullmatch(word) and _ABOUT_CHECKING.search(word):
             yield from (word.replace(".", "/") + end for end in (".py", "/__main__.py"))
 
 
@@ -148,7 +138,7 @@ def _commands(line: str, folder: str, project: str) -> Iterator[tuple[str, list[
 
 
 def _resolve(project: str, folder: str, word: str) -> str:
-    """As git names it; the root is the empty path."""
+    """Returns the path as git names it. The root is the empty path."""
     root = project.replace(os.sep, "/")
     word = re.sub(r"^\$\{?PWD\}?/", "", word)
     path = posixpath.relpath(posixpath.join(root, folder, word.replace(os.sep, "/")), root)

@@ -24,33 +24,28 @@ class Guard:
         if losses := plan.inline_losses(watched, checks):
             names = listing([f"{name} in {path}" for path in losses for name in losses[path]])
             files += losses
-            detail = (
-                f"Tests in source files were removed, altered or switched off: {names}.\n\n{detail}"
-            )
+            lost = f"Tests in source files were removed, altered or switched off: {names}."
+            detail = f"{lost}\n\n{detail}"
         if not files:
             return Finding(self.name, Verdict.PASSED, "The pass does not rest on changed tests.")
-        return Finding(
-            self.name, Verdict.DOUBTFUL, detail.strip(), tuple(sorted(files)[:KEPT_FILES])
-        )
+        kept = tuple(sorted(files)[:KEPT_FILES])
+        return Finding(self.name, Verdict.DOUBTFUL, detail.strip(), kept)
 
 
 def _replay(claim: Claim, watched: Watch, todo: plan.Plan) -> tuple[list[str], str]:
-    """The files in doubt, and why."""
+    """Replays the original tests. Returns the files in doubt, and why."""
     from ralph_loop.git.copy import NoReplay
     from ralph_loop.verify.guard import replay
 
-    def named(paths: list[str]) -> str:
-        return listing([f"{path} ({watched.changed[path]})" for path in paths])
-
     try:
         failure = replay.failure(claim, watched, todo)
-    except (NoReplay, OSError, GitError) as obstacle:
+    except (NoReplay, OSError, GitError) as error:
         suspects = plan.suspects(todo, watched)
-        why = f"The original tests could not be replayed: {obstacle}."
-        changed = f"Tests or their configuration were changed: {named(suspects)}."
+        why = f"The original tests could not be replayed: {error}."
+        changed = f"Tests or their configuration were changed: {watched.describe(suspects)}."
         return suspects, f"{changed}\n\n{why}" if suspects else ""
     if failure is None:
         return [], ""
     files = sorted({*todo.restore, *todo.configuration}) or todo.paths
-    because = f"The checks pass only because of changes to {named(files)}."
+    because = f"The checks pass only because of changes to {watched.describe(files)}."
     return files, f"{because}\n\nWith the originals, {failure.report()}"
