@@ -1,4 +1,4 @@
-"""What changed between two checkpoints, as diffs and as text."""
+"""Reports what changed between two checkpoints, as diffs and as text."""
 
 import codecs
 import os
@@ -48,9 +48,9 @@ def read_diff(diff: BinaryIO) -> Iterator[tuple[str, bytes]]:
         if line.startswith(_HEADER):
             both = line[len(_HEADER) : -1]  # With no renames, it names one path twice.
             name = both[: len(both) // 2]
-            path = os.fsdecode(codecs.escape_decode(name[1:-1])[0] if name[:1] == b'"' else name)[
-                2:
-            ]
+            if name.startswith(b'"'):
+                name = codecs.escape_decode(name[1:-1])[0]
+            path = os.fsdecode(name)[len("a/") :]
         yield path, line
 
 

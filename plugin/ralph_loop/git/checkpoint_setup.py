@@ -14,7 +14,6 @@ from ralph_loop.git import checkpoints, runner
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.git.objects import SUBMODULE, ObjectStore
 from ralph_loop.git.project import is_repository
-from ralph_loop.git.runner import Git, PrivateGit
 from ralph_loop.system import files
 
 MAX_UNCOMMITTED_FILES = 100_000
@@ -39,14 +38,14 @@ untrackedCache = true
 showUntrackedFiles = all
 """
 _NO_CONVERSION = "* -text -crlf -filter -ident -working-tree-encoding\n"
+_FALSE = ("false", "no", "off", "0")
 
 
 def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     """Returns the checkpoints, with their `start`. `store` is the project's folder of objects."""
-    project = Git(root)
-    facts = is_repository(root) and project.ask(
-        "rev-parse", "--show-object-format", "--git-dir", "--git-common-dir"
-    )
+    project = runner.Git(root)
+    queries = ("--show-object-format", "--git-dir", "--git-common-dir")
+    facts = is_repository(root) and project.ask("rev-parse", *queries)
     algorithm, *folders = facts.split("\n") if facts else ["sha1"]
     listing = project.ask("config", "-z", "--get-regexp", _COPIED_SETTINGS) or ""
     settings = dict(entry.partition("\n")[::2] for entry in runner.split(listing))
@@ -57,17 +56,10 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     unreliable = []
     if folders:
         _borrow(git_dir, *(os.path.join(root, folder) for folder in folders))
-        converts_all = settings.get("core.autocrlf", "false").lower() not in (
-            "false",
-            "no",
-            "off",
-            "0",
-        )
+        converts_all = settings.get("core.autocrlf", "false").lower() not in _FALSE
         unreliable = [*_unreliable_entries(made.git), *_converted_files(project, converts_all)]
     if unreliable:
-        made.git.run(
-            "update-index", "--force-remove", "-z", "--stdin", stdin=runner.join(unreliable)
-        )
+        made.git.update_index(unreliable, "--force-remove", "--stdin")
     # With nothing to borrow from, git writes every tree to our store, where we can read it.
     alone = made.git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES="")
     indexed = alone.text("write-tree", "--missing-ok")
@@ -88,7 +80,7 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
 def _create(git_dir: str, algorithm: str, settings: dict[str, str]) -> None:
     options = ("--quiet", "--bare", "--template=", f"--object-format={algorithm}")
     os.makedirs(os.path.join(git_dir, "info"), exist_ok=True)
-    PrivateGit(git_dir).run("init", *options)
+    runner.PrivateGit(git_dir).run("init", *options)
     # These are copies, so that what the agent sets later cannot hide a change from us.
     copied = [
         f"{name.removeprefix('core.')} = {json.dumps(value or 'true', ensure_ascii=False)}\n"
@@ -109,17 +101,16 @@ def _borrow(git_dir: str, own: str, common: str) -> None:
         shutil.copyfile(exclude, os.path.join(git_dir, "info", "exclude"))
 
 
-def _unreliable_entries(private: Git) -> list[str]:
+def _unreliable_entries(private: runner.Git) -> list[str]:
     """Lists submodules, files in conflict, and those whose edits git is told to overlook."""
-    entries = runner.split(private.run("ls-files", "-z", "-v", "--stage"))
+    entries = private.entries("ls-files", "-z", "-v", "--stage")
     return [each.partition("\t")[2] for each in entries if each[0] != "H" or each[2:8] == SUBMODULE]
 
 
-def _converted_files(project: Git, converts_all: bool) -> list[str]:
-    """Lists the files that git may store otherwise than they are on disk."""
-    filtered = project.start(
-        "ls-files", "-z", ":(exclude,attr:!filter !ident !working-tree-encoding)"
-    )
+def _converted_files(project: runner.Git, converts_all: bool) -> list[str]:
+    """Lists the files whose content in git may differ from that on disk."""
+    with_filter = ":(exclude,attr:!filter !ident !working-tree-encoding)"
+    filtered = project.start("ls-files", "-z", with_filter)
     text = "." if converts_all else ":(exclude,attr:!text !eol !crlf)"
     options = ("-lzaF", "--no-color", "--no-recurse-submodules")
     with_crlf = project.call("grep", *options, "-e", "\r", "--", text)

@@ -14,7 +14,6 @@ from collections.abc import Iterable, Iterator
 from ralph_loop.git import runner
 from ralph_loop.git.objects import EXECUTABLE, FILE, LINK, Edits, Entry, ObjectStore
 from ralph_loop.git.project import is_repository
-from ralph_loop.git.runner import Git, PrivateGit
 from ralph_loop.system import files
 
 # A file past these limits is stored as a placeholder that gives its size and time.
@@ -28,11 +27,11 @@ _REREAD_FILES, _REREAD_BYTES = 24, 1 << 20
 
 class Checkpoints:
     def __init__(self, git_dir: str, root: str, objects: ObjectStore, start: str = "") -> None:
-        """`checkpoint_setup` makes `git_dir`. A file of `start` stays in, even once ignored."""
+        """`checkpoint_setup` makes `git_dir`. Files in `start` are kept even if later ignored."""
         self.git_dir, self.root, self.objects, self.start = git_dir, root, objects, start
         # Files that were unchanged at the start are borrowed from the project's own repository.
         borrowed = os.path.join(git_dir, "objects").replace("\\", "\\\\").replace('"', '\\"')
-        self.git = PrivateGit(
+        self.git = runner.PrivateGit(
             root,
             GIT_DIR=git_dir,
             GIT_WORK_TREE=root,
@@ -77,45 +76,32 @@ class Checkpoints:
 
     def differing(self) -> list[str]:
         """Lists the paths that may differ from the base."""
-        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        return [entry[3:].rstrip("/") for entry in runner.split(self.git.run("status", *options))]
+        return [entry[3:].rstrip("/") for entry in self.git.status()]
 
     def move_base(self, tree: str, edits: Edits) -> None:
-        """A kill between the two steps does no harm: `git status` then lists those paths too."""
+        """Updates the index, then HEAD. After a kill in between, `git status` just lists more."""
         absent = Entry("0", "0" * len(tree))
         # A placeholder in the index would have git read the large file at every turn.
-        kept = {path: None if self.is_placeholder(e) else e for path, e in edits.items()}
-        lines = [
-            f"{' '.join(kept[path] or absent)}\t{path}" for path in sorted(kept, key=os.fsencode)
-        ]
-        if lines:
-            self.git.run(
-                "update-index", "--replace", "-z", "--index-info", stdin=runner.join(lines)
-            )
+        kept = {p: e if e and not self.is_placeholder(e) else absent for p, e in edits.items()}
+        if lines := [f"{' '.join(kept[path])}\t{path}" for path in sorted(kept, key=os.fsencode)]:
+            self.git.update_index(lines, "--replace", "--index-info")
         who = "ralph-loop <> 0 +0000"
         commit = f"tree {tree}\nauthor {who}\ncommitter {who}\n\n".encode()
-        files.replace_text(
-            self._path("HEAD"), f"{self.objects.write('commit', commit)}\n", durable=False
-        )
+        head = self.objects.write("commit", commit)
+        files.replace_text(self._path("HEAD"), f"{head}\n", durable=False)
 
     def read(self, tree: str, paths: Iterable[str], budget: int) -> tuple[Edits, int]:
         """Stores the files at `paths`, smallest first. Returns their entries and total size."""
-        edits: dict[str, Entry | None] = {}
-        found, size = dict(self._files(paths)), 0
-        for path, info in sorted(
-            found.items(), key=lambda pair: (pair[1].st_size if pair[1] else 0, pair[0])
-        ):
-            if info is None:
-                edits[path] = None
-                continue
+        found = dict(self._files(paths))
+        edits: dict[str, Entry | None] = {path: None for path in found if not found[path]}
+        present, size = [(info.st_size, path, info) for path, info in found.items() if info], 0
+        for _, path, info in sorted(present):
             facts = f"a file of {info.st_size} bytes, written at {info.st_mtime_ns}"
             placeholder = f"{PLACEHOLDER}{facts})\n".encode()
-            known = self.objects.find(tree, path)
+            known, room = self.objects.find(tree, path), min(FILE_BYTES, budget - size)
             if known and self.objects.starts_with(known.id, placeholder):
                 edits[path] = known
-            elif info.st_size <= min(FILE_BYTES, budget - size) and (
-                entry := self._store(path, info)
-            ):
+            elif info.st_size <= room and (entry := self._store(path, info)):
                 edits[path], size = entry, size + info.st_size
             else:
                 edits[path] = Entry(FILE, self.objects.write("blob", placeholder))
@@ -148,23 +134,19 @@ class Checkpoints:
                 mode = EXECUTABLE if files.is_executable(info) else FILE
         except OSError:
             return None
-        return (
-            Entry(mode, self.objects.write("blob", content))
-            if len(content) <= info.st_size
-            else None
-        )
+        if len(content) > info.st_size:
+            return None
+        return Entry(mode, self.objects.write("blob", content))
 
     def _newly_ignored(self) -> Edits:
-        listing = self.git.run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        return dict.fromkeys(
-            path for path in runner.split(listing) if not self.objects.find(self.start, path)
-        )
+        ignored = self.git.entries("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        return {path: None for path in ignored if not self.objects.find(self.start, path)}
 
     def _path(self, name: str) -> str:
         return os.path.join(self.git_dir, name)
 
 
 def _listed_in(repository: str) -> list[str]:
-    nested = Git(repository, GIT_DIR=".git", GIT_WORK_TREE=".")
+    nested = runner.Git(repository, GIT_DIR=".git", GIT_WORK_TREE=".")
     listing = nested.ask("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     return runner.split(listing or "")

@@ -48,9 +48,7 @@ class Copy(Redirection):
 
     def variables(self, programs: list[str], added: dict[str, str]) -> dict[str, str]:
         environment = processes.environment() | added
-        variables = {
-            name: self.redirected(environment[name]) for name in environment.keys() - {"PWD"}
-        }
+        variables = {k: self.redirected(value) for k, value in environment.items() if k != "PWD"}
         variables |= self.python_path(programs, environment)
         # Bytecode is trusted by time and size, and two versions of one test can agree in both.
         return variables | {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -114,10 +112,10 @@ class Copy(Redirection):
             self._can_clone = False
             shutil.copyfile(source, target)
         os.chmod(target, stat.S_IMODE(info.st_mode))
-        os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))  # Builds go by these.
+        os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))  # Build tools compare these.
 
     def _write_redirected(self, source: str, target: str) -> None:
-        """Editable installs, scripts' first lines and build caches all name the project."""
+        """Copies a file with the project's path replaced, as in editable installs and shebangs."""
         with open(source, "rb") as file:
             content = file.read()
         if any(os.fsencode(each) in content for each in self.spellings) and b"\0" not in content:

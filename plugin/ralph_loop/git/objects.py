@@ -66,7 +66,7 @@ class ObjectStore:
             raise RalphError(f"A checkpoint is damaged: {self.path(id)} cannot be read.") from None
 
     def starts_with(self, id: str, prefix: bytes) -> bool:
-        """Whether that object is stored here, with content that begins with `prefix`."""
+        """Says whether that object is stored here, with content that begins with `prefix`."""
         if not os.path.exists(path := self.path(id)):
             return False
         with open(path, "rb") as file:
@@ -101,7 +101,8 @@ class ObjectStore:
             for entry in filter(None, map(self._entry, self._tree(trees.pop()).values())):
                 if entry.id not in needed:
                     needed.add(entry.id)
-                    trees += [entry.id] if entry.mode == FOLDER else []
+                    if entry.mode == FOLDER:
+                        trees.append(entry.id)
         for group in os.scandir(self.folder):
             for file in os.scandir(group):
                 if group.name + file.name not in needed and file.stat().st_mtime < before:
@@ -116,11 +117,8 @@ class ObjectStore:
             records.pop(key + suffix, None)
             if entry:  # A file replaces a folder of the same name, and a folder a file.
                 records.pop(key if suffix else key + b"/", None)
-                records[key + suffix] = b"%s %s\0%s" % (
-                    entry.mode.encode(),
-                    key,
-                    bytes.fromhex(entry.id),
-                )
+                mode, id = entry.mode.encode(), bytes.fromhex(entry.id)
+                records[key + suffix] = b"%s %s\0%s" % (mode, key, id)
 
         for path, entry in edits.items():
             name, slash, rest = path.partition("/")
@@ -132,11 +130,8 @@ class ObjectStore:
             folder = self._entry(records.get(os.fsencode(f"{name}/")))
             id = self._edit(folder.id if folder else "", inner)
             put(name, Entry(FOLDER, id) if id else None, b"/")
-        return (
-            self.write("tree", b"".join(map(records.__getitem__, sorted(records))))
-            if records
-            else ""
-        )
+        content = b"".join(map(records.__getitem__, sorted(records)))
+        return self.write("tree", content) if content else ""
 
     def _parse_tree(self, id: str) -> _Tree:
         pattern = rb"(?s)((\d+) ([^\0]+)\0.{%d})" % self._id_bytes

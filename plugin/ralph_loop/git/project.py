@@ -1,4 +1,4 @@
-"""Which folder is the project."""
+"""Finds the project's root folder."""
 
 import os
 

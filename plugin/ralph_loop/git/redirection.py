@@ -1,4 +1,4 @@
-"""Points what names the project at a copy of it, so that checks there test the copy."""
+"""Rewrites the project's path to that of a copy, so that checks run there test the copy."""
 
 import glob
 import os
@@ -18,18 +18,16 @@ class Redirection:
         self.root = root
         self.spellings = [project]
         if project.startswith(home := os.path.realpath(os.path.expanduser("~")) + os.sep):
-            self.spellings += [
-                f"{name}/{project[len(home) :]}" for name in ("~", "$HOME", "${HOME}")
-            ]
-        self.mention = re.compile(
-            rf"(?<![\w./-])(?:{'|'.join(map(re.escape, self.spellings))})(?![\w.-])"
-        )
+            relative = project.removeprefix(home)
+            self.spellings += [f"{name}/{relative}" for name in ("~", "$HOME", "${HOME}")]
+        any_spelling = "|".join(map(re.escape, self.spellings))
+        self.mention = re.compile(rf"(?<![\w./-])(?:{any_spelling})(?![\w.-])")
 
     def redirected(self, text: str) -> str:
         return self.mention.sub(lambda _: self.root, text)
 
     def command(self, line: str) -> str:
-        """For a copy that lacks the ignored files: an installed tool may stay the project's."""
+        """Redirects a command, except for installed tools that only the project has."""
 
         def stays(path: str) -> bool:
             top = os.path.join(self.project, os.path.normpath(path.lstrip("/")).split(os.sep)[0])
@@ -47,10 +45,9 @@ class Redirection:
         return line
 
     def lacks(self, path: str) -> bool:
-        """Whether only the project has that path."""
-        return os.path.exists(f"{self.project}/{path}") and not os.path.exists(
-            f"{self.root}/{path}"
-        )
+        """Says whether only the project has that path."""
+        original, copy = f"{self.project}/{path}", f"{self.root}/{path}"
+        return os.path.exists(original) and not os.path.exists(copy)
 
     def python_path(self, programs: list[str], environment: Mapping[str, str]) -> dict[str, str]:
         """Puts the copy ahead of an editable install of the project."""
@@ -64,7 +61,8 @@ class Redirection:
             packages = os.path.join(environment, "lib", "*", "site-packages")
             for path in glob.glob(os.path.join(packages, "*.pth")):
                 yield from filter(self.mention.match, files.read_or_empty(path).splitlines())
-            for path in glob.glob(os.path.join(packages, "__editable__*_finder.py")):  # setuptools
+            # setuptools writes a finder module in place of a plain path.
+            for path in glob.glob(os.path.join(packages, "__editable__*_finder.py")):
                 mapping = "".join(_FINDER_MAPPING.findall(files.read_or_empty(path)))
                 folders = map(os.path.dirname, re.findall(r": '([^']+)'", mapping))
                 yield from filter(self.mention.match, folders)

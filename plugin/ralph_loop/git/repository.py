@@ -11,11 +11,9 @@ from ralph_loop.core.state import reflog_tag
 from ralph_loop.git import runner
 from ralph_loop.git.project import is_repository
 from ralph_loop.git.runner import NO_HOOKS, Git, GitError
-from ralph_loop.system import files
-from ralph_loop.system.processes import Result
+from ralph_loop.system import files, processes
 
 _COMMIT_OPTIONS = ["--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
-
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
@@ -60,7 +58,7 @@ class Repository:
 
     def changes(self) -> tuple[list[str], list[str]]:
         """Lists the tracked files with uncommitted changes, and the untracked files."""
-        entries = self._status()
+        entries = self.git.status()
         untracked = [entry[3:] for entry in entries if entry[:2] == "??"]
         return [entry[3:] for entry in entries if entry[:2] != "??"], untracked
 
@@ -68,7 +66,7 @@ class Repository:
         return [path for paths in self.changes() for path in paths if path not in leave]
 
     def ignored(self) -> list[str]:
-        return [entry[3:] for entry in self._status("--ignored=matching") if entry[:2] == "!!"]
+        return [entry[3:] for entry in self.git.status("--ignored=matching") if entry[:2] == "!!"]
 
     def validate(self, branch: str) -> None:
         if branch and self.git.ask("check-ref-format", "--branch", branch) != branch:
@@ -96,17 +94,17 @@ class Repository:
         index = index or self.git
         index.run("add", "--update")
         # An entry that ends in a slash is a repository of its own.
-        new = runner.split(index.run("ls-files", "-z", "--others", "--exclude-standard"))
+        new = index.entries("ls-files", "-z", "--others", "--exclude-standard")
         if new := [path for path in new if path not in leave and not path.endswith("/")]:
-            index.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=runner.join(new))
-        changed = runner.split(index.run("diff-index", "-z", "--cached", "--name-only", base))
+            index.update_index(new, "--add", "--replace", "--stdin")
+        changed = index.entries("diff-index", "-z", "--cached", "--name-only", base)
         if staged := [path for path in changed if path in leave]:
             index.run("reset", "--quiet", base, *_FROM_STDIN, stdin=runner.join(staged))
         return index.text("write-tree")
 
     def nested_work(self, leave: PathSet) -> list[str]:
         """Lists new repositories inside this one, and submodules with uncommitted changes."""
-        unstaged = (entry[3:] for entry in self._status() if entry[1] != " ")
+        unstaged = (entry[3:] for entry in self.git.status() if entry[1] != " ")
         return [p for p in unstaged if p not in leave and is_repository(os.path.join(self.root, p))]
 
     def head_if_named(self, message: str, base: str) -> Tip | None:
@@ -129,32 +127,25 @@ class Repository:
         return self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
 
     def is_committed(self, name: str) -> bool:
-        """Whether that file is in HEAD just as it is on disk."""
+        """Says whether that file is in HEAD just as it is on disk."""
         listed = self.git.ask("status", "--porcelain", "--ignored", "-uall", "--", name)
         return listed == "" and self.git.ask("cat-file", "-e", f"HEAD:{name}") is not None
 
     def commit(
-        self,
-        message: str,
-        amend: bool,
-        loop: str,
-        seconds: float,
-        on_output: Callable[[bytes], None],
-    ) -> Result:
+        self, message: str, amend: bool, loop: str, seconds: float, output: Callable[[bytes], None]
+    ) -> processes.Result:
         """Commits what is staged, through the user's hooks."""
         options = [*_COMMIT_OPTIONS, "--amend"] if amend else _COMMIT_OPTIONS
         return Git(self.root, **_tag(loop)).call(
             *self.hook_options(), "commit", *options, stdin=message.encode(errors="replace"),
-            seconds=seconds, marker=loop, on_stdout=on_output, on_stderr=on_output,
+            seconds=seconds, marker=loop, on_stdout=output, on_stderr=output,
         )  # fmt: skip
 
     def amend(self, loop: str, closing: str = "") -> None:
         """Adds our own staged bookkeeping to a commit that the hooks have passed."""
         message = self.git.run("cat-file", "commit", "HEAD").partition(b"\n\n")[2]
-        stdin = message + f"\n{closing}".encode()
-        self.git.with_variables(**_tag(loop)).run(
-            *NO_HOOKS, "commit", "--amend", *_COMMIT_OPTIONS, stdin=stdin
-        )
+        git, stdin = self.git.with_variables(**_tag(loop)), message + f"\n{closing}".encode()
+        git.run(*NO_HOOKS, "commit", "--amend", *_COMMIT_OPTIONS, stdin=stdin)
 
     def fast_forward(self, commit: str) -> None:
         """Raises where that would overwrite any file of the user's, even an ignored one."""
@@ -175,10 +166,8 @@ class Repository:
         return own, self.contains("HEAD", base) and own == since == unpushed
 
     def committed_any(self, base: str, paths: PathSet) -> bool:
-        listing = self.git.run(
-            "log", "-z", "--format=", "--name-only", "--no-renames", f"{base}..HEAD"
-        )
-        return any(path in paths for path in runner.split(listing))
+        options = ("-z", "--format=", "--name-only", "--no-renames")
+        return any(path in paths for path in self.git.entries("log", *options, f"{base}..HEAD"))
 
     def uncommit(self, base: str) -> None:
         self.git.run("reset", "--quiet", base, "--")
@@ -206,9 +195,7 @@ class Repository:
         if restore := [path for path in tracked if path not in leave]:
             self.git.run("checkout", "HEAD", *_FROM_STDIN, stdin=runner.join(restore))
             untracked = self.changes()[1]
-        saved = set(
-            runner.split(self.git.run("ls-tree", "-rz", "--name-only", f"refs/heads/{saved_on}"))
-        )
+        saved = set(self.git.entries("ls-tree", "-rz", "--name-only", f"refs/heads/{saved_on}"))
         for path in (path for path in untracked if path in saved and path not in leave):
             files.remove_if_exists(os.path.join(self.root, path))
             files.remove_empty_parents(os.path.join(self.root, path), self.root)
@@ -225,10 +212,6 @@ class Repository:
                 "A failed task's commits were pushed or built upon, and do not revert cleanly. "
                 f"Take them out by hand: {' '.join(commit[:9] for commit in commits)}. {error}"
             ) from None
-
-    def _status(self, *more: str) -> list[str]:
-        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        return runner.split(self.git.run("status", *options, *more))
 
 
 def _tag(loop: str) -> dict[str, str]:

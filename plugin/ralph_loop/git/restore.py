@@ -55,10 +55,9 @@ def write_files(checkpoints: Checkpoints, tree: str, paths: Iterable[str], folde
     entries = ((checkpoints.objects.find(tree, path), path) for path in paths)
     if lines := [f"{entry.mode} {entry.id}\t{path}" for entry, path in entries if entry]:
         with tempfile.TemporaryDirectory(dir=checkpoints.git_dir) as scratch:
-            git = checkpoints.git.with_variables(
-                GIT_WORK_TREE=folder, GIT_INDEX_FILE=os.path.join(scratch, "index")
-            )
-            git.run("update-index", "-z", "--index-info", stdin=runner.join(lines))
+            index = os.path.join(scratch, "index")
+            git = checkpoints.git.with_variables(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+            git.update_index(lines, "--index-info")
             git.run("checkout-index", "--all", "--force")
 
 

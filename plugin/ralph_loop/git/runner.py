@@ -17,6 +17,7 @@ _READ_ONLY = frozenset({
 })  # fmt: skip
 # Each of these would start a background process, only for the supervisor to end it.
 _NO_DAEMONS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+_NOT_INSTALLED = "git is not on PATH. Install it: it shows what a loop changed."
 
 
 class GitError(RalphError):
@@ -39,17 +40,19 @@ class Git:
         if not self.supervised or arguments[0] in _READ_ONLY:
             return self.start(*arguments)(stdin)
         options = {"seconds": SECONDS, "variables": self.variables, "gentle": True, **options}
+        # git changes to its folder itself, and reports one that is gone like any other error.
+        anywhere = os.path.abspath(os.sep)
         try:
-            return processes.run(self._command(arguments), _anywhere(), stdin=stdin, **options)
+            return processes.run(self._command(arguments), anywhere, stdin=stdin, **options)
         except CannotStart:
-            raise _not_installed() from None
+            raise GitError(_NOT_INSTALLED) from None
 
     def start(self, *arguments: str) -> Callable[[bytes], processes.Result]:
         """Starts a read-only command. The function that it returns takes stdin and waits."""
         try:
             return processes.start_helper(self._command(arguments), SECONDS, self.variables)
         except CannotStart:
-            raise _not_installed() from None
+            raise GitError(_NOT_INSTALLED) from None
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         result = self.call(*arguments, stdin=stdin)
@@ -61,11 +64,22 @@ class Git:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
 
     def ask(self, *arguments: str, stdin: bytes = b"") -> str | None:
-        """Like `text`, but returns None where git answers with an error."""
+        """Returns the output as `text` does, or None if git exits with an error."""
         result = self.call(*arguments, stdin=stdin)
         if result.stopped_for:
             raise _failed(result)
         return None if result.status else os.fsdecode(result.stdout).removesuffix("\n")
+
+    def entries(self, *arguments: str) -> list[str]:
+        """Runs a command that has the `-z` option, and returns the entries that it prints."""
+        return split(self.run(*arguments))
+
+    def status(self, *more: str) -> list[str]:
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return self.entries("status", *options, *more)
+
+    def update_index(self, entries: list[str], *options: str) -> None:
+        self.run("update-index", "-z", *options, stdin=join(entries))
 
     def _command(self, arguments: tuple[str, ...]) -> list[str]:
         return ["git", "-C", self.folder, *_NO_DAEMONS, *arguments]
@@ -75,15 +89,6 @@ class PrivateGit(Git):
     """Works in a git directory of our own, where hooks and filters are turned off."""
 
     supervised = False
-
-
-def _anywhere() -> str:
-    """git changes to its folder itself, and reports one that is gone like any other error."""
-    return os.path.abspath(os.sep)
-
-
-def _not_installed() -> GitError:
-    return GitError("git is not on PATH. Install it: it shows what a loop changed.")
 
 
 def _failed(result: processes.Result) -> GitError:

@@ -4,14 +4,13 @@ import os
 import shutil
 import threading
 
-from ralph_loop.git import runner
 from ralph_loop.git.repository import PathSet, Repository
 from ralph_loop.git.runner import NO_HOOKS, GitError
 
 
 class Worktree(Repository):
     def __init__(self, main: Repository, root: str, name: str, lock: threading.Lock) -> None:
-        """git reads every worktree's files for some commands, so those take `lock`."""
+        """Commands for which git reads every worktree's files will take `lock`."""
         super().__init__(root)
         self.main, self.name, self.lock = main, name, lock
 
@@ -34,7 +33,7 @@ class Worktree(Repository):
         return True  # The branch is only ever one commit, whatever was pushed of it.
 
     def hook_options(self) -> tuple[str, ...]:
-        """Hooks in an ignored folder, such as husky's, are only in the user's checkout."""
+        """Points git at hooks that only the user's checkout has, such as husky's ignored ones."""
         folder = self.git.ask("config", "--type=path", "core.hooksPath")
         if not folder or os.path.isdir(os.path.join(self.root, folder)):
             return ()
@@ -64,17 +63,16 @@ class Worktree(Repository):
         try:
             self.git.run(*NO_HOOKS, "cherry-pick", *options, f"refs/heads/{self.name}")
         except GitError:
-            unmerged = self.git.run("diff", "-z", "--name-only", "--diff-filter=U")
-            if not unmerged:
-                raise
-            return runner.split(unmerged)
+            if unmerged := self.git.entries("diff", "-z", "--name-only", "--diff-filter=U"):
+                return unmerged
+            raise
         return []
 
     def detach(self) -> None:
         self.git.run("update-ref", "--no-deref", "HEAD", "HEAD")
 
     def return_to_branch(self, leave: PathSet) -> None:
-        """The branch holds all of the work, so any other new file is left from the landing."""
+        """Checks out its branch, which holds all the work, and removes what the landing left."""
         self._reset_to(f"refs/heads/{self.name}")
         self._attach()
         for path in self.changes()[1]:
@@ -82,7 +80,7 @@ class Worktree(Repository):
                 os.remove(os.path.join(self.root, path))
 
     def has_nested_work(self, base: str, leave: PathSet) -> bool:
-        """A submodule keeps its commits inside the worktree, and they would go with it."""
+        """Says whether a submodule holds work, which would be deleted with the worktree."""
         moved = self.git.text("diff", "--raw", "--ignore-submodules=none", base, "--")
         moved_submodule = any(line.split()[1] == "160000" for line in moved.splitlines())
         return moved_submodule or bool(self.nested_work(leave))

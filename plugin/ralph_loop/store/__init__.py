@@ -1,1 +1,1 @@
-"""What is kept outside the project: loop records, backlog journals and approvals."""
+"""Stores loop records, backlog journals and approvals, outside the project."""

@@ -1,4 +1,4 @@
-"""The commands from a project's files that the user has approved, by their exact text."""
+"""Remembers which commands from a project's files the user has approved, by their exact text."""
 
 import hashlib
 import json

@@ -28,7 +28,7 @@ def encode(value: object) -> Any:
 def decode(kind: Any, value: Any, where: str) -> Any:
     """Returns `value` as the annotated type `kind`. A missing field takes its default.
 
-    Anything else that does not fit raises a ValueError, which says `where` it stands.
+    Anything else that does not fit raises a ValueError that names the field `where`.
     """
     return value if type(value) is kind else _reader(kind)(value, where)
 
@@ -42,16 +42,14 @@ def _reader(kind: Any) -> _Reader:
     if origin is UnionType and NoneType in arguments:
         return lambda value, where: None if value is None else decode(arguments[0], value, where)
     if origin is tuple:
-        return _of(
-            list, lambda items, where: tuple([decode(arguments[0], x, where) for x in items])
-        )
+        return _typed(list, lambda items, at: tuple([decode(arguments[0], x, at) for x in items]))
     if origin is dict:
-        return _of(dict, lambda d, where: {key: decode(arguments[1], d[key], where) for key in d})
+        return _typed(dict, lambda d, at: {key: decode(arguments[1], d[key], at) for key in d})
     if hasattr(kind, "_fields"):
-        return _of(dict, _fields_reader(kind))
+        return _typed(dict, _fields_reader(kind))
     if issubclass(kind, Enum):
         return lambda value, where: kind(value)
-    return _of(int if kind is float else kind, lambda value, where: value)
+    return _typed(int if kind is float else kind, lambda value, where: value)
 
 
 def _fields_reader(kind: Any) -> _Reader:
@@ -74,7 +72,7 @@ def _fields_reader(kind: Any) -> _Reader:
     return read
 
 
-def _of(stored_as: type, read: _Reader) -> _Reader:
+def _typed(stored_as: type, read: _Reader) -> _Reader:
     def checked(value: Any, where: str) -> Any:
         if type(value) is not stored_as:
             raise ValueError(f"{where} has the wrong type")

@@ -23,7 +23,7 @@ class Start(NamedTuple):
 
 
 class Watched(NamedTuple):
-    """The start again, with the ignored files that the test guard and --protect follow."""
+    """The first checkpoint, plus the ignored files that the test guard and --protect watch."""
 
     tree: str
     hidden: tuple[str, ...]
@@ -59,22 +59,7 @@ class FileHistory:
     @cached_property
     def checkpoints(self) -> Checkpoints:
         if not (start := START.require(self.start_file)).objects:
-            from ralph_loop.store import snapshot_upgrade
-
-            with files.locked(os.path.join(self.folder, "lock")):
-                if not (old := START.require(self.start_file)).objects:
-                    watched = WATCHED.require(self.watched_file)
-                    made, tree = snapshot_upgrade.upgrade(
-                        self.start_file,
-                        self.root,
-                        self.store,
-                        old.tree,
-                        watched.tree,
-                        watched.hidden,
-                    )
-                    WATCHED.write(self.watched_file, watched._replace(tree=tree))
-                    START.write(self.start_file, Start(made.start, made.objects.algorithm))
-            start = START.require(self.start_file)
+            start = self._upgrade()
         objects = ObjectStore(os.path.join(self.store, start.objects), start.objects)
         return Checkpoints(self.folder, self.root, objects, start.tree)
 
@@ -84,13 +69,15 @@ class FileHistory:
 
     def take(self) -> tuple[str, str]:
         """Returns a checkpoint of the files as they are now, and its fingerprint."""
-        checkpoints, committed = self.checkpoints, self._ask_committed()
+        checkpoints, committed = self.checkpoints, self._start_reading_head()
         tree = checkpoints.take()
         return tree, files.digest(tree.encode() + committed())
 
     def fingerprint(self, tree: str = "") -> str:
-        """Names the state of the files, or of `tree`. Committing them makes it a new state."""
-        return files.digest(tree.encode() + self._ask_committed()()) if tree else self.take()[1]
+        """Hashes the state of the files, or of `tree`. Committing them makes it a new state."""
+        if not tree:
+            return self.take()[1]
+        return files.digest(tree.encode() + self._start_reading_head()())
 
     def save(self, iteration: int, tree: str) -> None:
         with open(self._saved_file, "a", encoding="utf-8") as log:
@@ -107,7 +94,21 @@ class FileHistory:
         changes = self.checkpoints.objects.changes(self.start, tree or self.checkpoints.take())
         return [change.path for change in changes]
 
-    def _ask_committed(self) -> Callable[[], bytes]:
+    def _upgrade(self) -> Start:
+        """Converts the record of format version 1, unless another process has just done so."""
+        from ralph_loop.store import snapshot_upgrade
+
+        with files.locked(os.path.join(self.folder, "lock")):
+            if not (start := START.require(self.start_file)).objects:
+                watched = WATCHED.require(self.watched_file)
+                made, tree = snapshot_upgrade.upgrade(
+                    self.start_file, self.root, self.store, start.tree, watched.tree, watched.hidden
+                )
+                WATCHED.write(self.watched_file, watched._replace(tree=tree))
+                START.write(self.start_file, start := Start(made.start, made.objects.algorithm))
+        return start
+
+    def _start_reading_head(self) -> Callable[[], bytes]:
         """Starts to look up the tree of HEAD, so that this overlaps with other work."""
         if not is_repository(self.root):
             return bytes
@@ -133,7 +134,6 @@ def prune(project: str, before: float) -> None:
         shutil.rmtree(store, ignore_errors=True)
     if any(loop.running for _, loop in loops):  # Its latest checkpoints may not be saved yet.
         before = min(before, time.time() - 86400)
+    before = min(before, time.time() - 1)
     for algorithm, trees in needed.items():
-        ObjectStore(os.path.join(store, algorithm), algorithm).prune(
-            trees, min(before, time.time() - 1)
-        )
+        ObjectStore(os.path.join(store, algorithm), algorithm).prune(trees, before)

@@ -32,16 +32,11 @@ class TooNew(Unreadable):
 
 class Format(Generic[Value]):
     def __init__(
-        self,
-        name: str,
-        kind: type[Value],
-        version: int,
-        nested: bool = False,
-        advice: str = "Repair it, or move it away.",
+        self, name: str, kind: type[Value], version: int, nested: bool = False, advice: str = ""
     ) -> None:
         """A `nested` value is stored under `name`. Any other has its fields beside the version."""
         self.name, self.kind, self.version = name, kind, version
-        self.nested, self.advice = nested, advice
+        self.nested, self.advice = nested, advice or "Repair it, or move it away."
 
     def dumps(self, value: Value) -> str:
         fields = {self.name: encode(value)} if self.nested else encode(value)

@@ -1,4 +1,4 @@
-"""What a run must know to carry on after being killed, and the lock that keeps it alone."""
+"""Stores what a backlog run needs to resume after a kill, and locks out other runs."""
 
 import os
 import threading
@@ -14,8 +14,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Owner
 from ralph_loop.store import records
 from ralph_loop.store.formats import Format
-from ralph_loop.system import files, identity, paths
-from ralph_loop.system.supervisor import GRACE_SECONDS
+from ralph_loop.system import files, identity, paths, supervisor
 
 
 class Entries(NamedTuple):
@@ -32,13 +31,8 @@ class Entries(NamedTuple):
     holds_sentinel: bool = False
 
 
-JOURNAL = Format(
-    "journal",
-    Entries,
-    2,
-    nested=True,
-    advice="Look in `git status` and the task file for unfinished work, then move that file away.",
-)
+_ADVICE = "Look in `git status` and the task file for unfinished work, then move that file away."
+JOURNAL = Format("journal", Entries, 2, nested=True, advice=_ADVICE)
 
 
 class RunCommand(StrEnum):
@@ -96,8 +90,8 @@ class Journal:
     def take(self, command: RunCommand) -> bool:
         return files.remove_if_exists(os.path.join(self.folder, command))
 
-    def heartbeat(self, margin: float = GRACE_SECONDS + 0.2) -> None:
-        """Notes the time. Later edits are the user's, but a killed run's agent lags a little."""
+    def heartbeat(self, margin: float = supervisor.GRACE_SECONDS + 0.2) -> None:
+        """Records the time. Later edits are the user's, but a killed run's agent lags a little."""
         os.utime(self._lock_file, (moment := time.time() + margin, moment))
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""The steps from each released format version to the next, on plain JSON values."""
+"""Migrates stored JSON values from each released format version to the next."""
 
 import math
 from collections.abc import Callable
@@ -33,17 +33,8 @@ def _failure(old: Json | None) -> Json | None:
 
 
 def _loop_from_1(loop: Json) -> Json:
-    task = _take(
-        loop,
-        "run",
-        "stages",
-        "worktree",
-        "environment",
-        "guidance",
-        "bookkeeping",
-        "plan",
-        id="task_id",
-    )
+    same = ("run", "stages", "worktree", "environment", "guidance", "bookkeeping", "plan")
+    task = _take(loop, *same, id="task_id")
     task["extra_turns"] = [_stage(name) for name in loop.pop("follow_ups")]
     state = _take(loop, "last_failure", "known_doubt", "rejections", "rejected", "approved")
     for ruling in filter(None, [*state["rejected"], state["approved"]]):
@@ -58,22 +49,14 @@ def _loop_from_1(loop: Json) -> Json:
     del loop["asked_twice"]  # It did not say which verifier, so each gets its second try anew.
     until, failure = loop.pop("waiting_until"), _failure(loop.pop("waiting_for"))
     waiting = {"until": {"wall": until, "awake": math.inf}, "failure": failure} if until else None
+    said = ("last_turn", "notes", "unheard", "replies", "misplaced_promise", "context_tokens")
+    trees = {"start": "start_tree", "current": "tree", "seen": "seen_trees"}
+    spent = {"usage": "spent", "in_conversation": "spent_in_conversation", "as_of": "seconds_as_of"}
     parts = {
-        "dialogue": _take(
-            loop, "last_turn", "notes", "unheard", "replies", "misplaced_promise", "context_tokens"
-        ),
-        "progress": _take(
-            loop, "stalled_turns", start="start_tree", current="tree", seen="seen_trees"
-        ),
+        "dialogue": _take(loop, *said),
+        "progress": _take(loop, "stalled_turns", **trees),
         "retries": _take(loop, "overflows", "failed_attempts", "failed_runs", "limit_waits"),
-        "spent": _take(
-            loop,
-            "bills",
-            "seconds",
-            usage="spent",
-            in_conversation="spent_in_conversation",
-            as_of="seconds_as_of",
-        ),
+        "spent": _take(loop, "bills", "seconds", **spent),
     }
     return loop | parts | {"waiting": waiting, "verification": state, "backlog": task}
 
@@ -101,16 +84,8 @@ def _journal_from_1(journal: Json) -> Json:
         attempt["set_up"] = list(attempt["set_up"])
         attempt["in_place"] = _take(attempt, "file_text", "as_left")
         attempt["pull"] = _take(attempt, "pushed", "published", number="pull")
-        attempt["worktree"] = _take(
-            attempt,
-            "branch",
-            "set_up",
-            "inherited",
-            "learnt",
-            "aside",
-            "needs_leftovers",
-            folder="worktree",
-        )
+        same = ("branch", "set_up", "inherited", "learnt", "aside", "needs_leftovers")
+        attempt["worktree"] = _take(attempt, *same, folder="worktree")
     journal["run_options"] = journal.pop("shape")
     return journal
 

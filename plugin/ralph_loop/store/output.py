@@ -1,4 +1,4 @@
-"""What a loop's agents and checks printed. Only the latest few megabytes are kept."""
+"""Logs what a loop's agents and checks print. Only the latest few megabytes are kept."""
 
 import os
 from typing import Self

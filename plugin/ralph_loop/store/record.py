@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ralph_loop.core import machine
-from ralph_loop.core.events import Event, TurnEnded
+from ralph_loop.core import events, machine
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, Phase, Stage
 from ralph_loop.core.transitions import Step
@@ -15,7 +14,7 @@ from ralph_loop.system import clock, files
 
 
 class LoggedEvent(NamedTuple):
-    """One line of the event log: an event, and how the loop stood after it."""
+    """One line of the event log: an event, and the loop's state after it."""
 
     time: float
     event: str
@@ -29,13 +28,8 @@ class LoggedEvent(NamedTuple):
     detail: str = ""
 
 
-LOOP = Format(
-    "loop",
-    Loop,
-    2,
-    nested=True,
-    advice="That loop cannot go on. Repair the file, or move its folder away.",
-)
+_ADVICE = "That loop cannot go on. Repair the file, or move its folder away."
+LOOP = Format("loop", Loop, 2, nested=True, advice=_ADVICE)
 EVENT = Format("event", LoggedEvent, 2)
 
 
@@ -72,16 +66,16 @@ class Record:
         shutil.rmtree(self.folder, ignore_errors=True)
         return True
 
-    def begin(self, loop: Loop, event: Event) -> Step:
+    def begin(self, loop: Loop, event: events.Event) -> Step:
         """Takes a new loop's first step."""
         with files.locked(self.path("lock")):
             return self._step(loop, event)
 
-    def apply(self, event: Event) -> Step:
+    def apply(self, event: events.Event) -> Step:
         with files.locked(self.path("lock")):
             return self._step(self.load(), event)
 
-    def _step(self, before: Loop, event: Event) -> Step:
+    def _step(self, before: Loop, event: events.Event) -> Step:
         now = clock.now()
         loop, effects = machine.step(before, event, now)
         if loop != before:
@@ -89,9 +83,9 @@ class Record:
             self._log(event, loop, now.wall)
         return loop, effects
 
-    def _log(self, event: Event, loop: Loop, now: float) -> None:
+    def _log(self, event: events.Event, loop: Loop, now: float) -> None:
         data, sent_back = encode(event), loop.verification.sent_back
-        if isinstance(event, TurnEnded):
+        if isinstance(event, events.TurnEnded):
             data["reply"] = loop.dialogue.replies[-1]
         entry = LoggedEvent(
             now, type(event).__name__, data, loop.iteration, loop.phase, loop.stage,

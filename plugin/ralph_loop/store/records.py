@@ -28,10 +28,9 @@ class LoopCache:
 
 def create(project: str) -> Record:
     """Makes an empty folder for a new loop. It counts as a loop once it has a state file."""
-    folder = os.path.join(
-        files.private_folder("projects"), project_name(project), os.urandom(4).hex()
-    )
-    with files.named_if_unwritable():
+    parent = os.path.join(files.private_folder("projects"), project_name(project))
+    folder = os.path.join(parent, os.urandom(4).hex())
+    with files.explain_write_errors():
         os.makedirs(folder, mode=0o700)
     return Record(folder)
 
@@ -50,29 +49,25 @@ def checkpoint_store(project: str) -> str:
 
 
 def is_starting(project: str) -> bool:
-    """Whether a loop has its folder but no state yet. One from yesterday was killed."""
-    parent = os.path.join(paths.projects(), project_name(project))
-    found = (Record(os.path.join(parent, id)) for id in _entries(parent))
-    return any(
-        not r.has_begun() and os.path.getmtime(r.folder) > time.time() - 86400 for r in found
-    )
+    """Says whether a loop has its folder but no state yet. One that is a day old was killed."""
+    ids = _subfolders(os.path.join(paths.projects(), project_name(project)))
+    found, yesterday = (of_id(project, id) for id in ids), time.time() - 86400
+    return any(not each.has_begun() and os.path.getmtime(each.folder) > yesterday for each in found)
 
 
 def link(host: str, conversation: str, record: Record) -> None:
     files.private_folder("conversations")
-    files.replace_text(
-        paths.link_file(host, conversation), os.path.relpath(record.folder, paths.projects())
-    )
+    relative = os.path.relpath(record.folder, paths.projects())
+    files.replace_text(paths.link_file(host, conversation), relative)
 
 
 def of_conversation(host: str, conversation: str) -> Record | None:
     """Finds the loop that last ran in this conversation. It may have moved to another since."""
     try:
-        folder = os.path.join(
-            paths.projects(), files.read_text(paths.link_file(host, conversation))
-        )
+        relative = files.read_text(paths.link_file(host, conversation))
     except (FileNotFoundError, NotADirectoryError):
         return None
+    folder = os.path.join(paths.projects(), relative)
     return Record(folder) if os.path.isdir(folder) else None
 
 
@@ -87,10 +82,10 @@ def list_loops(
     project: str | None, cache: LoopCache | None = None, prefix: str = ""
 ) -> tuple[list[tuple[Record, Loop]], dict[Record, str]]:
     """Lists the loops of a project, or of all, newest first. Also says why any is unreadable."""
-    names = _entries(paths.projects()) if project is None else [project_name(project)]
+    names = _subfolders(paths.projects()) if project is None else [project_name(project)]
     loops, unreadable = [], {}
     for parent in (os.path.join(paths.projects(), name) for name in names):
-        for id in (id for id in _entries(parent) if id.startswith(prefix)):
+        for id in (id for id in _subfolders(parent) if id.startswith(prefix)):
             record = Record(os.path.join(parent, id))
             try:
                 if record.has_begun():
@@ -101,7 +96,7 @@ def list_loops(
     return sorted(loops, key=lambda found: -found[1].started), unreadable
 
 
-def _entries(folder: str) -> list[str]:
+def _subfolders(folder: str) -> list[str]:
     try:
         return [entry.name for entry in os.scandir(folder) if entry.is_dir()]
     except (FileNotFoundError, NotADirectoryError):

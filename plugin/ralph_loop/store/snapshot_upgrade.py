@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from ralph_loop.git import checkpoint_setup, runner
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.git.objects import SUBMODULE, Entry
-from ralph_loop.git.runner import PrivateGit
 from ralph_loop.system import files
 
 
@@ -20,17 +19,15 @@ def upgrade(
 ) -> tuple[Checkpoints, str]:
     """Returns the checkpoints, and the new form of the tree `watched`."""
     git_dir, began = os.path.dirname(start_file), os.path.getmtime(start_file)
-    old = PrivateGit(root, GIT_DIR=git_dir, GIT_WORK_TREE=root)
-    sparse = {each[2:] for each in runner.split(old.run("ls-files", "-zt")) if each[0] == "S"}
-    listings = [runner.split(old.run("ls-tree", "-rz", tree)) for tree in (start, watched)]
+    old = runner.PrivateGit(root, GIT_DIR=git_dir, GIT_WORK_TREE=root)
+    sparse = {each[2:] for each in old.entries("ls-files", "-zt") if each[0] == "S"}
+    listings = [old.entries("ls-tree", "-rz", tree) for tree in (start, watched)]
     for name in ("config", "project.config"):
         files.remove_if_exists(os.path.join(git_dir, name))
     files.private_folder("checkpoints")
     made = checkpoint_setup.begin(git_dir, root, store)
-    skip = shutil.ignore_patterns("info", "pack")
-    shutil.copytree(
-        os.path.join(git_dir, "objects"), made.objects.folder, ignore=skip, dirs_exist_ok=True
-    )
+    objects, skip = os.path.join(git_dir, "objects"), shutil.ignore_patterns("info", "pack")
+    shutil.copytree(objects, made.objects.folder, ignore=skip, dirs_exist_ok=True)
 
     def converted(listing: list[str], now: str) -> str:
         entries = {}

@@ -1,4 +1,4 @@
-"""Time, in a way that a sleeping computer does not upset."""
+"""Measures time in a way that survives a suspended computer."""
 
 import time
 
@@ -13,7 +13,7 @@ def now() -> Now:
 
 
 class Stopwatch:
-    """Read it often. A long gap between readings is taken for sleep, and hardly counts."""
+    """Counts time awake. Read it often, because a long gap is taken for a suspend."""
 
     def __init__(self) -> None:
         self._last = time.monotonic()

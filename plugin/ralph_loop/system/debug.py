@@ -19,7 +19,7 @@ def explain(error: Exception) -> str:
 
 
 def log(error: BaseException) -> str:
-    """Writes the traceback and the versions to a new file. Returns words that say where."""
+    """Writes the traceback and the versions to a new file. Returns a phrase that says where."""
     import platform
     import traceback
     from importlib import metadata
@@ -36,9 +36,8 @@ def log(error: BaseException) -> str:
         folder = files.private_folder("logs")
         path = os.path.join(folder, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.log")
         files.replace_text(path, "\n".join(lines).encode(errors="replace").decode(), durable=False)
-        for name in sorted(name for name in os.listdir(folder) if name.endswith(".log"))[
-            :-KEPT_LOGS
-        ]:
+        logs = sorted(name for name in os.listdir(folder) if name.endswith(".log"))
+        for name in logs[:-KEPT_LOGS]:
             files.remove_if_exists(os.path.join(folder, name))
     except (OSError, RalphError):
         return f"no log could be written in {paths.records()}"

@@ -46,7 +46,7 @@ def replace_text(path: str, text: str, durable: bool = True, mode: int = 0o666) 
 
 
 def replace_bytes(path: str, content: bytes, durable: bool = True, mode: int = 0o666) -> None:
-    """Readers see the old file or the new, whenever the process or (if durable) the power fails."""
+    """Replaces a file atomically. If `durable`, the new content also survives a power failure."""
     temporary = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -100,7 +100,7 @@ def private_folder(name: str) -> str:
     """Makes a folder among the records that only this user can read, and that git never lists."""
     folder = os.path.join(paths.records(), name)
     if not os.path.isdir(folder):
-        with named_if_unwritable():
+        with explain_write_errors():
             os.makedirs(paths.records(), mode=0o700, exist_ok=True)
             os.makedirs(folder, mode=0o700, exist_ok=True)
             replace_text(os.path.join(folder, ".gitignore"), "*\n")
@@ -108,7 +108,7 @@ def private_folder(name: str) -> str:
 
 
 @contextmanager
-def named_if_unwritable() -> Iterator[None]:
+def explain_write_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -137,6 +137,6 @@ def is_executable(info: os.stat_result) -> bool:
 
 
 def behind_link(root: str, path: str) -> bool:
-    """Whether a folder on the way from `root` to `path` is a symbolic link."""
+    """Says whether a folder on the way from `root` to `path` is a symbolic link."""
     folder = os.path.dirname(os.path.normpath(os.path.join(root, path)))
     return os.path.realpath(folder) != folder

@@ -1,4 +1,4 @@
-"""Where things are kept."""
+"""Locates ralph-loop's records, cache, config files and assets."""
 
 import os
 
@@ -9,8 +9,7 @@ def _user_folder(variable: str, default: str, on_windows: str) -> str:
 
 
 def records() -> str:
-    chosen = os.environ.get("RALPH_LOOP_HOME")
-    if chosen:
+    if chosen := os.environ.get("RALPH_LOOP_HOME"):
         return os.path.abspath(os.path.expanduser(chosen))
     return _user_folder("XDG_STATE_HOME", "~/.local/state", "LOCALAPPDATA")
 
@@ -20,7 +19,7 @@ def projects() -> str:
 
 
 def link_file(host: str, conversation: str) -> str:
-    """Holds the path, within `projects()`, of that conversation's loop."""
+    """Returns the file that holds the path, within `projects()`, of that conversation's loop."""
     name = conversation.encode(errors="replace").hex()[-200:]
     return os.path.join(records(), "conversations", f"{host}-{name}")
 
@@ -38,7 +37,7 @@ def project_config(project: str) -> str:
 
 
 def asset(*parts: str) -> str:
-    """A file from `hooks/`, `commands/` or `manifest.json`, in a wheel or in a checkout."""
+    """Locates a file from `hooks/`, `commands/` or `manifest.json`, in a wheel or a checkout."""
     package = os.path.dirname(os.path.dirname(__file__))
     packed = os.path.join(package, "_assets")
     root = packed if os.path.isdir(packed) else os.path.dirname(os.path.dirname(package))

@@ -1,6 +1,6 @@
 """The process runner. Every program that ralph-loop starts goes through this module.
 
-Each call has a time limit, obeys the current cancel token, and gets `environment()`.
+Each call has a time limit, honours the current cancel token, and gets `environment()`.
 """
 
 import os

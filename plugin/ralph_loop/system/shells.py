@@ -1,4 +1,4 @@
-"""How command lines are written and split on this system."""
+"""Writes and splits command lines as this platform's shell does."""
 
 import os
 import shlex

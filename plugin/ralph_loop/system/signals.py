@@ -1,4 +1,4 @@
-"""Turns the signals that ask a program to end into an exception, so that it ends in order."""
+"""Turns the signals that ask a program to end into an exception, so that it can clean up."""
 
 import signal
 import threading
@@ -21,8 +21,8 @@ def _raise(signalled: Signalled) -> None:
 
 
 @contextmanager
-def raised(take: Callable[[Signalled], None] = _raise) -> Iterator[None]:
-    """Only the first signal counts. Later ones are ignored, so as not to cut the clean-up."""
+def raised(on_signal: Callable[[Signalled], None] = _raise) -> Iterator[None]:
+    """Handles the first signal, and ignores later ones so that they cannot interrupt cleanup."""
     if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
         yield
         return
@@ -34,14 +34,15 @@ def raised(take: Callable[[Signalled], None] = _raise) -> Iterator[None]:
         caught.append(number)
         received.append(number)
         if len(caught) == 1:
-            take(Signalled(number))
+            on_signal(Signalled(number))
 
     earlier = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in () if caught else earlier.items():
-            signal.signal(number, handler)
+        if not caught:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
 
 
 @contextmanager

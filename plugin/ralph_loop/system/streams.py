@@ -14,8 +14,7 @@ from contextlib import contextmanager, suppress
 from queue import Full, Queue
 from typing import Any, TextIO
 
-from ralph_loop.system import signals
-from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.system import clock, signals
 
 MAX_QUEUED_WRITES = 20_000
 SECONDS_AFTER_SIGNAL = 1
@@ -38,7 +37,7 @@ def queued() -> Iterator[None]:
         _put(writes, None)
         began = time.monotonic()
         while writer.is_alive():
-            writer.join(POLL_SECONDS)
+            writer.join(clock.POLL_SECONDS)
             if signals.received and time.monotonic() - began > SECONDS_AFTER_SIGNAL:
                 break
 
@@ -67,7 +66,7 @@ class _QueuedStream(io.TextIOBase):
 def _put(writes: _Writes, item: tuple[TextIO, str] | None) -> None:
     while True:
         with suppress(Full):  # We wait for room, unless a signal has asked us to leave.
-            return writes.put(item, block=not signals.received, timeout=POLL_SECONDS)
+            return writes.put(item, block=not signals.received, timeout=clock.POLL_SECONDS)
         if signals.received:
             return None
 

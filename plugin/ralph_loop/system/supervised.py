@@ -18,26 +18,21 @@ from ralph_loop.system.supervisor import ERR, OUT, sweep
 __all__ = ["OUT", "Process"]
 
 COMMAND = [sys.executable, "-E", "-P", supervisor.__file__]
+_Command = list[str] | str
 
 
 class Process:
     """One run of a program. Leaving the `with` block ends it and all that it started."""
 
     def __init__(
-        self,
-        command: list[str] | str,
-        folder: str,
-        env: dict[str, str],
-        marker: str,
-        stdin: bytes,
-        gentle: bool,
+        self, args: _Command, cwd: str, env: dict[str, str], marker: str, stdin: bytes, gentle: bool
     ) -> None:
         self.status: int | None = None
         self._number, self._marker = next(_numbers), marker
         self._connection = _Connection.take()
-        shell = isinstance(command, str)
+        shell = isinstance(args, str)
         job = {"number": self._number, "marker": marker, "stdin": stdin, "gentle": gentle}
-        job |= {"args": command, "cwd": folder, "env": env, "shell": shell}
+        job |= {"args": args, "cwd": cwd, "env": env, "shell": shell}
         self._connection.send(job | {"stderr": subprocess.STDOUT if shell else subprocess.PIPE})
 
     def __enter__(self) -> Self:
@@ -90,9 +85,9 @@ class _Connection:
     @staticmethod
     def take() -> "_Connection":
         with suppress(IndexError):  # No supervisor is idle.
-            while (line := _idle.pop())._supervisor.poll() is not None:
-                line.close()
-            return line
+            while (connection := _idle.pop())._supervisor.poll() is not None:
+                connection.close()
+            return connection
         return _Connection()
 
     def send(self, message: object) -> None:

@@ -63,7 +63,7 @@ def _survivors(marker: str, group: int, known: "set[psutil.Process]") -> "set[ps
 
 
 def _session_of(pid: int) -> int:
-    """A program leads a session, which holds its process group and any that its shell made."""
+    """Returns a process's session, which spans a program's process group and its shell's groups."""
     try:
         return os.getsid(pid) if sys.platform != "win32" else 0
     except OSError:
@@ -71,7 +71,7 @@ def _session_of(pid: int) -> int:
 
 
 def become_subreaper() -> bool:
-    """Has orphans come to us instead of to init, so that none escapes. Only Linux can."""
+    """Makes this process adopt orphans in place of init, so that none escapes. Only Linux can."""
     if sys.platform != "linux":
         return False
     import ctypes
