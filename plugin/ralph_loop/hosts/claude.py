@@ -7,7 +7,7 @@ import re
 from ralph_loop.core import reported
 from ralph_loop.core.errors import CannotStart
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.dialect import Answer, Files, HookCall, Json, TranscriptUpdate
 from ralph_loop.system import files
 
 _NO_LOGIN = (
@@ -15,7 +15,7 @@ _NO_LOGIN = (
     "CLAUDE_CODE_OAUTH_TOKEN from their hooks."
 )
 _CAP = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
-# Waiting for one of these would be waiting all night.
+# These background commands never end, so the loop must not wait for them.
 _NEVER_ENDS = (
     r"(?:(?<![\w/-])|(?<=\s--)|(?<=\./))"
     r"(?:dev|serve|server|runserver|start|watch|nodemon|uvicorn|gunicorn)(?![\w/])|tail -[fF]"
@@ -23,8 +23,8 @@ _NEVER_ENDS = (
 
 
 class Claude(dialect.Dialect):
-    name, title = "claude", "Claude Code"
-    clues = (b'"assistant"', b'"queue-operation"', b"[Request interrupted by user")
+    name, title, home_variable = "claude", "Claude Code", "CLAUDE_CONFIG_DIR"
+    markers = (b'"assistant"', b'"queue-operation"', b"[Request interrupted by user")
     tools_reset_continuations = True
 
     def __init__(self) -> None:
@@ -41,16 +41,12 @@ class Claude(dialect.Dialect):
         own = os.environ.get("CLAUDE_CODE_SESSION_ID") == payload.get("session_id", "")
         if payload.get("agent_id") or ("COPILOT_CLI" in os.environ and not own):
             return None
-        tasks = [
-            task
-            for task in payload.get("background_tasks", [])
-            if task.get("status") == "running"
-            and not re.search(_NEVER_ENDS, task.get("command", ""))
-        ]
+        running = [t for t in payload.get("background_tasks", []) if t.get("status") == "running"]
+        tasks = [task for task in running if not re.search(_NEVER_ENDS, task.get("command", ""))]
         prompt = payload.get("prompt", "")
         return HookCall(
             conversation=payload["session_id"],
-            folder=os.environ.get("CLAUDE_PROJECT_DIR") or payload["cwd"],  # `cwd` follows a `cd`
+            folder=os.environ.get("CLAUDE_PROJECT_DIR") or payload["cwd"],  # A `cd` changes `cwd`.
             transcript=payload.get("transcript_path") or "",
             text=prompt or payload.get("last_assistant_message", ""),
             turn=payload.get("prompt_id", ""),
@@ -80,7 +76,7 @@ class Claude(dialect.Dialect):
         # A block would send the prompt twice, and show it as an error.
         return [dialect.with_context(event, answer)]
 
-    def oracle_obstacle(self, host_pid: int) -> str | None:
+    def oracle_problem(self, host_pid: int) -> str | None:
         import shutil
 
         from ralph_loop.system import processes
@@ -89,7 +85,7 @@ class Claude(dialect.Dialect):
         try:
             logged_in = json.loads(processes.run(command, os.getcwd(), 20).stdout)["loggedIn"]
         except (CannotStart, ValueError, LookupError):
-            return None  # not known, so the oracle's own failure will tell
+            return None  # If it is not logged in after all, the oracle's own failure will say so.
         return None if logged_in else _NO_LOGIN
 
     def readable_folder(self, call: HookCall) -> str | None:
@@ -97,42 +93,31 @@ class Claude(dialect.Dialect):
         return os.path.join(session, "tool-results") if session else None
 
     def settings_file(self, project: str | None) -> str:
-        # The local file, because the hook names this machine's Python.
-        return os.path.join(_folder(project), "settings.local.json" if project else "settings.json")
+        # A project gets the local file, because the hook names this machine's Python.
+        name = "settings.local.json" if project else "settings.json"
+        return os.path.join(self.folder(project), name)
 
-    def command_files(
-        self, project: str | None, name: str, about: str, body: str
-    ) -> dict[str, str]:
+    def command_files(self, project: str | None, name: str, about: str, body: str) -> Files:
         text = dialect.with_front_matter(body, description=about, disable_model_invocation=True)
-        return {os.path.join(_folder(project), "commands", f"{name}.md"): text}
+        return {os.path.join(self.folder(project), "commands", f"{name}.md"): text}
 
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
-        if project:  # Copilot would run `command` without its `args`
+        if project:  # Copilot would run `command` without its `args`.
             return super().hook_entry(fields, words, project)
         return {"hooks": [fields | {"command": words[0], "args": words[1:]}]}
 
     def settings_in_force(self, project: str) -> list[str]:
-        shared = os.path.join(_folder(project), "settings.json")
+        shared = os.path.join(self.folder(project), "settings.json")
         return [self.settings_file(None), shared, self.settings_file(project)]
 
-    def clash(self, project: str) -> tuple[str, str] | None:
-        paths = self.settings_in_force(project)
+    def conflict(self, project: str) -> tuple[str, str] | None:
+        texts = map(files.read_or_empty, self.settings_in_force(project))
         pattern = r'"(ralph-(?:loop|wiggum)@[^"]+)"\s*:\s*(true|false)'
-        states = dict(
-            pair for path in paths for pair in re.findall(pattern, files.read_or_empty(path))
-        )
+        states = dict(pair for text in texts for pair in re.findall(pattern, text))
         for plugin in (plugin for plugin in states if states[plugin] == "true"):
             finding = f"The plugin {plugin} also has commands named /ralph-loop and /cancel-ralph."
             return finding, f"To keep them apart, run: claude plugin disable {plugin}"
         return None
-
-
-def _folder(project: str | None) -> str:
-    return (
-        os.path.join(project, ".claude")
-        if project
-        else dialect.home("CLAUDE_CONFIG_DIR", ".claude")
-    )
 
 
 DIALECT = Claude()

@@ -4,7 +4,7 @@ import os
 
 from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.dialect import Files, HookCall, Json, TranscriptUpdate
 from ralph_loop.system import files
 
 _UNLISTED = """\
@@ -15,8 +15,9 @@ policy:
 
 
 class Codex(dialect.Dialect):
-    name, title, sigil = "codex", "Codex", "$"
-    clues = (b'"token_count"', b'"turn_aborted"', b'"task_complete"')
+    name, title, home_variable = "codex", "Codex", "CODEX_HOME"
+    prefix = "$"
+    markers = (b'"token_count"', b'"turn_aborted"', b'"task_complete"')
 
     def parse(self, payload: Json) -> HookCall | None:
         if payload.get("agent_id"):
@@ -40,35 +41,30 @@ class Codex(dialect.Dialect):
                 update.interruption = ""
             case {"type": "turn_aborted"}:
                 update.interruption = "The turn was interrupted."
-            case {"type": "task_complete"}:  # a whole loop is one task
+            case {"type": "task_complete"}:  # A whole loop is one task.
                 update.interruption = "Codex ended the turn, with an error or without our hook."
 
     def settings_file(self, project: str | None) -> str:
-        return os.path.join(_folder(project), "hooks.json")
+        return os.path.join(self.folder(project), "hooks.json")
 
-    def command_files(
-        self, project: str | None, name: str, about: str, body: str
-    ) -> dict[str, str]:
-        # Not ~/.agents/skills: other hosts list what is there to their models.
-        skill = os.path.join(_folder(project), "skills", name)
+    def command_files(self, project: str | None, name: str, about: str, body: str) -> Files:
+        # We avoid ~/.agents/skills, because other hosts list what is there to their models.
+        skill = os.path.join(self.folder(project), "skills", name)
         text = dialect.with_front_matter(body.partition("\n")[2], name=name, description=about)
         return {
             os.path.join(skill, "agents", "openai.yaml"): _UNLISTED,
             os.path.join(skill, "SKILL.md"): text,
         }
 
-    def still_to_do(self, project: str | None) -> str:
-        config = files.read_or_empty(os.path.join(_folder(None), "config.toml"))
+    def manual_steps(self, project: str | None) -> str:
+        config = files.read_or_empty(os.path.join(self.folder(None), "config.toml"))
         if f"{self.settings_file(project)}:stop:" in config:
             return ""
+        where = " in this project" if project else ""
         return (
             "Codex runs no hook that you have not reviewed, and `codex exec` does not say so. "
-            f"Start codex{' in this project' * bool(project)} and trust the two ralph-loop hooks."
+            f"Start codex{where} and trust the two ralph-loop hooks."
         )
-
-
-def _folder(project: str | None) -> str:
-    return os.path.join(project, ".codex") if project else dialect.home("CODEX_HOME", ".codex")
 
 
 DIALECT = Codex()

@@ -1,18 +1,16 @@
-"""What the slash commands and typed prompts do, the same in every host."""
+"""Handles slash commands and typed prompts, in the same way for every host."""
 
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from ralph_loop.config import arguments, config_file, manifest
-from ralph_loop.core import keyword
+from ralph_loop.core import events, keyword
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.events import Cancelled, UserSpoke
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Note
 from ralph_loop.git import project
-from ralph_loop.runtime import notices
-from ralph_loop.runtime.engine import Driver, Engine
+from ralph_loop.runtime import engine, notices
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
 
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
     from ralph_loop.runtime.launch import DriverContext
 
 
-class Conversation(Driver, Protocol):
+class Conversation(engine.Driver, Protocol):
     """The conversation that the user has just typed in."""
 
     host: str
@@ -34,40 +32,35 @@ class Conversation(Driver, Protocol):
         """Sends `text` to the agent with the message being typed, outside any loop."""
 
 
-def obey(conversation: Conversation, command: str, typed: str) -> notices.Notice | None:
+def run(conversation: Conversation, command: str, typed: str) -> notices.Notice | None:
     """Carries out a slash command. Returns its answer, unless the loop announces one itself."""
     declared = manifest.load()["commands"][command]
     match declared["action"]:
         case "start":
             _start(conversation, arguments.parse(typed), declared.get("options", {}))
-            return None
         case "cancel":
             return _cancel(conversation)
         case "instruct":
             # The agent's shell may not have `ralph-loop` on its PATH.
             program = f'"{sys.executable}" -P -m ralph_loop'
-            values = {
-                "typed": typed.strip() or "nothing",
-                "program": program,
-                "agent": conversation.host,
-            }
-            conversation.instruct(manifest.instructions(command).format(**values))
-            return None
+            values = {"typed": typed.strip() or "nothing", "agent": conversation.host}
+            conversation.instruct(manifest.instructions(command).format(program=program, **values))
         case _:
             return _status(conversation)
+    return None
 
 
 def hear(
     conversation: Conversation, note: Note, may_start: Callable[[], bool]
 ) -> notices.Notice | None:
-    """Takes a typed prompt: it may start a loop or join this conversation's task."""
+    """Handles a typed prompt, which may start a loop or add to this conversation's task."""
     found = _own_loop(conversation)
     task = keyword.find_task(note.text, config_file.keywords(project.find(conversation.folder)))
     running = found is not None and found[1].running
     if task and not running and may_start():
         _start(conversation, arguments.parse(task), {"ultrawork": True})
     elif found and found[1].owner.conversation == conversation.id:
-        Engine(found[0], conversation).feed(UserSpoke(note, conversation.details))
+        engine.Engine(found[0], conversation).feed(events.UserSpoke(note, conversation.details))
     if found and task and running:
         return notices.Notice("No second loop", _already_running(conversation, found[1]), "warning")
     return None
@@ -96,7 +89,7 @@ def _start(
         launched = launch.resume(record, options, conversation.context())
     else:
         launched = launch.start(conversation.folder, request.task, options, conversation.context())
-    Engine(launched.record, conversation, launched.warnings).carry_out(launched.step)
+    engine.Engine(launched.record, conversation, launched.warnings).carry_out(launched.step)
 
 
 def _already_running(conversation: Conversation, loop: Loop) -> str:
@@ -109,21 +102,18 @@ def _latest_stopped(folder: str) -> Record:
 
     loops, unreadable = records.list_loops(project.find(folder))
     for record, loop in loops:
-        if not (loop.interval or loop.backlog.id) and (
-            loop.resumable or liveness.driver_death(loop)
-        ):
+        is_plain = not (loop.interval or loop.backlog.id)
+        if is_plain and (loop.resumable or liveness.driver_death(loop)):
             return record
-    raise Refusal(
-        next(iter(unreadable.values()), None)
-        or "This project has no stopped loop to continue. Start one with a task."
-    )
+    none_stopped = "This project has no stopped loop to continue. Start one with a task."
+    raise Refusal(next(iter(unreadable.values()), none_stopped))
 
 
 def _cancel(conversation: Conversation) -> notices.Notice | None:
     record = records.of_conversation(conversation.host, conversation.id)
     if record is None or record.load().final:
         return _status(conversation)
-    Engine(record, conversation).feed(Cancelled())
+    engine.Engine(record, conversation).feed(events.Cancelled())
     return None
 
 

@@ -5,35 +5,34 @@ from typing import ClassVar
 
 from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.dialect import Answer, Files, HookCall, Json, TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState
 
 _LOGINS = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 
 
 class Copilot(dialect.Dialect):
-    name, title = "copilot", "Copilot CLI"
-    clues = (b'"assistant.message"', b'"session.', b'"hook.start"', b'"abort"')
+    name, title, home_variable = "copilot", "Copilot CLI", "COPILOT_HOME"
+    markers = (b'"assistant.message"', b'"session.', b'"hook.start"', b'"abort"')
     settings_base: ClassVar[Json] = {"version": 1}
     continuations = 8
-    queues_continuations = transcript_lags = True
+    queues_continuations = transcript_lags = needs_trusted_folder = True
     limits_note = "Copilot CLI allows 8 continuations in a row, and the loop pauses there."
 
     def parse(self, payload: Json) -> HookCall | None:
         if payload.get("agentId") or payload.get("parentAgentId"):
             return None
         session = payload["sessionId"]
-        usual = os.path.join(_home(), "session-state", session, "events.jsonl")
-        return HookCall(
-            session, payload["cwd"], payload.get("transcriptPath") or usual, payload.get("prompt")
-        )
+        usual = os.path.join(self.folder(None), "session-state", session, "events.jsonl")
+        transcript = payload.get("transcriptPath") or usual
+        return HookCall(session, payload["cwd"], transcript, payload.get("prompt"))
 
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry:
             case {"type": "session.usage_record", "data": {"usage": usage}}:
                 used = reported.count(usage["inputTokens"], usage["outputTokens"])
                 update.tokens[str(entry["id"])] = used
-            case {"agentId": str()}:  # a subagent's
+            case {"agentId": str()}:  # This entry is a subagent's.
                 pass
             case {"type": "assistant.message", "data": message}:
                 update.in_tool = bool(message.get("toolRequests"))
@@ -51,9 +50,7 @@ class Copilot(dialect.Dialect):
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:
             return [{"handled": True, "responseContent": answer.message}]
-        lines: list[Json] = [
-            {"type": "progress", "message": line} for line in answer.message.splitlines()
-        ]
+        lines = [{"type": "progress", "message": line} for line in answer.message.splitlines()]
         if not answer.prompt:
             return [*lines, {}]
         if self.events[event] == dialect.STOP:
@@ -63,45 +60,30 @@ class Copilot(dialect.Dialect):
     def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
         return HookState().read_new(self, call.transcript, TranscriptUpdate(), payload).planning
 
-    def oracle_obstacle(self, host_pid: int) -> str | None:
+    def oracle_problem(self, host_pid: int) -> str | None:
         import psutil
 
-        # Only the names are looked at. What the host keeps from hooks stays kept from them.
+        # Only the names are read, so a value that the host hides from hooks stays hidden.
         for name in set(_LOGINS) & psutil.Process(host_pid).environ().keys() - os.environ.keys():
             return f"Copilot CLI withholds {name} from hooks."
         return None
 
-    def settings_file(self, project: str | None) -> str:
-        return os.path.join(_folder(project), "hooks", "ralph-loop.json")
+    def folder(self, project: str | None) -> str:
+        return os.path.join(project, ".github") if project else super().folder(None)
 
-    def command_files(
-        self, project: str | None, name: str, about: str, body: str
-    ) -> dict[str, str]:
-        text = dialect.with_front_matter(
-            body, name=name, description=about, disable_model_invocation=True
-        )
-        return {os.path.join(_folder(project), "skills", name, "SKILL.md"): text}
+    def settings_file(self, project: str | None) -> str:
+        return os.path.join(self.folder(project), "hooks", "ralph-loop.json")
+
+    def command_files(self, project: str | None, name: str, about: str, body: str) -> Files:
+        fields = {"name": name, "description": about, "disable_model_invocation": True}
+        path = os.path.join(self.folder(project), "skills", name, "SKILL.md")
+        return {path: dialect.with_front_matter(body, **fields)}
 
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
         from ralph_loop.system import shells
 
-        return fields | {
-            "bash": dialect.shell_line(words),
-            "powershell": shells.powershell_line(words),
-        }
-
-    def still_to_do(self, project: str | None) -> str:
-        return (
-            "Copilot CLI runs a project's hooks only in a folder that you trust." if project else ""
-        )
-
-
-def _home() -> str:
-    return dialect.home("COPILOT_HOME", ".copilot")
-
-
-def _folder(project: str | None) -> str:
-    return os.path.join(project, ".github") if project else _home()
+        bash, powershell = dialect.shell_line(words), shells.powershell_line(words)
+        return fields | {"bash": bash, "powershell": powershell}
 
 
 DIALECT = Copilot()

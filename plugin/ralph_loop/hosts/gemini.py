@@ -6,14 +6,15 @@ import os
 from ralph_loop.core import reported
 from ralph_loop.core.settings import Strategy
 from ralph_loop.hosts.hooked import dialect
-from ralph_loop.hosts.hooked.dialect import Answer, HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.dialect import Answer, Files, HookCall, Json, TranscriptUpdate
 
 
 class Gemini(dialect.Dialect):
-    name, title = "gemini", "Gemini CLI"
-    clues = (b'"gemini"', b'"info"', b'"error"')
+    name, title, home_variable = "gemini", "Gemini CLI", "GEMINI_CLI_HOME"
+    markers = (b'"gemini"', b'"info"', b'"error"')
     strategies = tuple(Strategy)
-    prompt_bytes = 4 << 20  # it has no limit, and could read no file outside the project
+    prompt_bytes = 4 << 20  # It has no limit, and could not read a file outside the project.
+    needs_trusted_folder = True
 
     def parse(self, payload: Json) -> HookCall | None:
         # The reply in the payload piles up over the whole loop, and garbles what was streamed.
@@ -40,29 +41,21 @@ class Gemini(dialect.Dialect):
             reply["hookSpecificOutput"] = {"hookEventName": event, "clearContext": True}
         return [reply]
 
-    def settings_file(self, project: str | None) -> str:
-        return os.path.join(_folder(project), "settings.json")
+    def folder(self, project: str | None) -> str:
+        return super().folder(project or os.environ.get(self.home_variable))  # It names the parent.
 
-    def command_files(
-        self, project: str | None, name: str, about: str, body: str
-    ) -> dict[str, str]:
+    def settings_file(self, project: str | None) -> str:
+        return os.path.join(self.folder(project), "settings.json")
+
+    def command_files(self, project: str | None, name: str, about: str, body: str) -> Files:
         prompt = body.replace("$ARGUMENTS", "{{args}}")
         text = f"description = {json.dumps(about)}\nprompt = {json.dumps(prompt)}\n"
-        return {os.path.join(_folder(project), "commands", f"{name}.toml"): text}
+        return {os.path.join(self.folder(project), "commands", f"{name}.toml"): text}
 
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
         from ralph_loop.system import shells
 
         return {"hooks": [fields | {"command": shells.native_line(words)}]}
-
-    def still_to_do(self, project: str | None) -> str:
-        return (
-            "Gemini CLI runs a project's hooks only in a folder that you trust." if project else ""
-        )
-
-
-def _folder(project: str | None) -> str:
-    return os.path.join(project or dialect.home("GEMINI_CLI_HOME", ""), ".gemini")
 
 
 DIALECT = Gemini()

@@ -5,7 +5,7 @@ import sys
 
 
 def problem(python: str) -> str | None:
-    """What is wrong with a hook that names `python`."""
+    """Says what is wrong with a hook that names `python`, if anything."""
     if not os.path.exists(python):
         return f"names the interpreter {python}, which has moved or is gone"
     if os.path.dirname(python) != os.path.dirname(sys.executable):

@@ -2,9 +2,8 @@
 
 import os
 
-from ralph_loop.agents import Agent, Job, Reader, choice
+from ralph_loop.agents import Agent, Job, Reader, choice, failures
 from ralph_loop.agents.call import AgentCall, Timeouts
-from ralph_loop.agents.failures import AgentFailed
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Moved, Spent
 from ralph_loop.core.loop import Loop
@@ -25,9 +24,8 @@ class RecordedCall:
         if settings.hang_timeout is not None:
             timeouts = timeouts._replace(after_result=settings.hang_timeout)
         if job.read_only:
-            timeouts = timeouts._replace(
-                total=settings.oracle_timeout, total_option="--oracle-timeout"
-            )
+            limit = settings.oracle_timeout
+            timeouts = timeouts._replace(total=limit, total_option="--oracle-timeout")
         self.loop, self.record = loop, records.of_loop(loop)
         self.call = AgentCall(agent, job, timeouts)
         self.reader = self.call.reader
@@ -40,7 +38,7 @@ class RecordedCall:
             call.run(loop.folder, loop.project, loop.variables, loop.id, log.write, self._on_poll)
         if reader.usage is None and reader.finished:
             reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
-        cost_known = not call.stopped_for or self._price_cut_call()
+        cost_known = not call.stopped_for or self._estimate_missing_cost()
         self._record_conversation()
         self._bill()
         if (failure := call.failure()) is None:
@@ -48,15 +46,15 @@ class RecordedCall:
         if not cost_known:
             why = f"{call.stopped_for} Its cost is not known, so --max-cost could not be kept."
             failure = Failure(FailureKind.FATAL, why)
-        raise AgentFailed(failure)
+        raise failures.AgentFailed(failure)
 
     def _on_poll(self) -> None:
         self._record_conversation()
         if self.reader.more_to_come:
             self._bill()
 
-    def _price_cut_call(self) -> bool:
-        """Some agents name a cost only in their result. Returns whether a limit can be kept."""
+    def _estimate_missing_cost(self) -> bool:
+        """Prices a call that was cut short. Returns whether --max-cost can still be enforced."""
         usage, spent = self.reader.usage, self.loop.spent.usage
         if not (self.loop.settings.max_cost and usage and usage.tokens) or usage.cost:
             return True

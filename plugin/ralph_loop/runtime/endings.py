@@ -1,4 +1,4 @@
-"""What follows each ending, once: the loop's change is saved, and the observers are told."""
+"""Saves a loop's diff and notifies the observers, once for each ending."""
 
 import json
 import os
@@ -13,8 +13,9 @@ from ralph_loop.core.events import Interrupted
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
 from ralph_loop.git import changes, copy
+from ralph_loop.plugins import parts
 from ralph_loop.runtime import views
-from ralph_loop.runtime.observers import all_observers
+from ralph_loop.runtime.observers import Observer
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.system.debug import explain
@@ -31,8 +32,8 @@ def conclude(record: Record, loop: Loop) -> list[str]:
     return tell_once(record, loop)
 
 
-def give_up(record: Record, why: str) -> None:
-    """Pauses a loop whose driver can do no more for it, not even say so."""
+def interrupt(record: Record, why: str) -> None:
+    """Pauses a loop whose driver has failed, and so cannot announce the ending."""
     loop, effects = record.apply(Interrupted(record.load().ticket, why))
     if effects:
         conclude(record, loop)
@@ -69,14 +70,14 @@ def tell_once(record: Record, loop: Loop) -> list[str]:
         open(record.path(f"told-{loop.ticket}"), "x").close()
     except FileExistsError:
         return []
-    except OSError:  # A full disk is worth hearing of, even twice.
+    except OSError:  # With a full disk, a repeated notification is better than none.
         pass
     return tell({"event": "ended", **views.full(loop)}, loop.settings)
 
 
 def tell(event: dict[str, object], settings: Settings) -> list[str]:
     try:
-        observers = all_observers()
+        observers: dict[str, Observer] = parts("observers")
     except RalphError as error:
         return [str(error)]
     problems = []

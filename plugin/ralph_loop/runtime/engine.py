@@ -7,28 +7,9 @@ from functools import partial
 from typing import Protocol
 
 from ralph_loop import prompts
-from ralph_loop.core.effects import (
-    Announce,
-    Effect,
-    Halt,
-    Inherit,
-    NoticeKind,
-    Prompt,
-    RunStage,
-    Verify,
-    Wait,
-)
+from ralph_loop.core import effects, events
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.events import (
-    Event,
-    Failed,
-    Inherited,
-    Interrupted,
-    Judged,
-    TimePassed,
-    TurnEnded,
-    Waited,
-)
+from ralph_loop.core.events import Event
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, FailureKind, Finding, Stage, Usage, Verdict
 from ralph_loop.core.transitions import Step
@@ -36,16 +17,15 @@ from ralph_loop.prompts import tokens
 from ralph_loop.runtime import notices
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
-from ralph_loop.system import cancel, clock
-from ralph_loop.system.debug import explain
+from ralph_loop.system import cancel, clock, debug
 
 
 class Driver(Protocol):
-    """What the engine needs from a host. Where a method returns None, the event is fed later."""
+    """Carries out effects in a host. Where a method returns None, the event is fed later."""
 
     def hints(self, loop: Loop) -> notices.CommandHints: ...
 
-    def tell(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None: ...
+    def announce(self, kind: effects.NoticeKind, notice: notices.Notice, loop: Loop) -> None: ...
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         """Gives the agent a turn."""
@@ -73,25 +53,25 @@ class Engine:
     def carry_out(self, step: Step) -> Loop:
         """Goes on until the loop ends or waits for its driver."""
         while True:
-            loop, effects = step
+            loop, pending = step
             event = None
-            for effect in effects:
+            for effect in pending:
                 event = event or self._guarded(loop, partial(self._perform, loop, effect))
             if event is None:
                 return loop
             step = self.record.apply(event)
 
-    def end_turn(self, loop: Loop, turn: str, reply: str, context_tokens: int) -> TurnEnded:
+    def end_turn(self, loop: Loop, turn: str, reply: str, context_tokens: int) -> Event:
         """Saves the turn's checkpoint, and returns the event to feed."""
         history = self._history_of(loop)
         tree, fingerprint = history.take()
         history.save(loop.iteration, tree)
         self._turn_end = loop.ticket, tree
-        return TurnEnded(loop.ticket, turn, reply, fingerprint, context_tokens)
+        return events.TurnEnded(loop.ticket, turn, reply, fingerprint, context_tokens)
 
     def announce_ending(self, loop: Loop) -> None:
         """Announces an ending that came about elsewhere, such as a cancel from a terminal."""
-        self.carry_out((loop, [Announce(NoticeKind.ENDED)]))
+        self.carry_out((loop, [effects.Announce(effects.NoticeKind.ENDED)]))
 
     def _guarded(self, loop: Loop, work: Callable[[], Event | None]) -> Event | None:
         """Turns a failed step into an ending with its reason, so that no loop is left hanging."""
@@ -100,37 +80,36 @@ class Engine:
         except Exception as error:
             if not loop.running:
                 raise
-            return Interrupted(loop.ticket, explain(error), Ending.FAILED)
+            return events.Interrupted(loop.ticket, debug.explain(error), Ending.FAILED)
 
-    def _perform(self, loop: Loop, effect: Effect) -> Event | None:
+    def _perform(self, loop: Loop, effect: effects.Effect) -> Event | None:
         match effect:
-            case Announce():
+            case effects.Announce():
                 self._announce(loop, effect.kind)
-            case Prompt():
+            case effects.Prompt():
                 text = prompts.for_turn(loop, effect, partial(self._changed_files, loop))
                 return self.driver.send(loop, text, effect.fresh)
-            case Verify():
-                return self.driver.run_slow(loop, partial(self._judge, loop, effect.verifier))
-            case RunStage():
+            case effects.Verify():
+                return self.driver.run_slow(loop, partial(self._verify, loop, effect.verifier))
+            case effects.RunStage():
                 assert self.run_stage
                 return self.driver.run_slow(loop, partial(self.run_stage, loop, effect.stage))
-            case Inherit():
-                return Inherited(loop.ticket, self._history_of(loop).fingerprint())
-            case Wait():
+            case effects.Inherit():
+                return events.Inherited(loop.ticket, self._history_of(loop).fingerprint())
+            case effects.Wait():
                 return self.driver.wait(loop)
-            case Halt():
+            case effects.Halt():
                 self.driver.halt(loop)
         return None
 
-    def _announce(self, loop: Loop, kind: NoticeKind) -> None:
+    def _announce(self, loop: Loop, kind: effects.NoticeKind) -> None:
         warnings = self.warnings
-        if kind is NoticeKind.ENDED:
+        if kind is effects.NoticeKind.ENDED:
             from ralph_loop.runtime import endings
 
             warnings = endings.conclude(self.record, loop)
-        self.driver.tell(
-            kind, notices.announce(kind, loop, self.driver.hints(loop), warnings), loop
-        )
+        notice = notices.announce(kind, loop, self.driver.hints(loop), warnings)
+        self.driver.announce(kind, notice, loop)
 
     def _history_of(self, loop: Loop) -> FileHistory:
         self._history = self._history or FileHistory(loop)
@@ -140,7 +119,7 @@ class Engine:
         ticket, tree = self._turn_end
         return self._history_of(loop).changed_files(tree if loop.ticket == ticket + 1 else "")
 
-    def _judge(self, loop: Loop, name: str) -> Event:
+    def _verify(self, loop: Loop, name: str) -> Event:
         from ralph_loop.agents.failures import AgentFailed
         from ralph_loop.verify import Claim, all_verifiers
 
@@ -151,12 +130,12 @@ class Engine:
             if not isinstance(found, Finding):
                 raise RalphError(f"It returned {type(found).__name__}, where a Finding is needed.")
             finding = Finding(name, Verdict(found.verdict), str(found.detail), tuple(found.files))
-            return Judged(loop.ticket, finding, history.fingerprint())
+            return events.Judged(loop.ticket, finding, history.fingerprint())
         except Exception as error:
             if isinstance(error, AgentFailed) and error.failure.kind is FailureKind.USAGE_LIMIT:
-                return Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
-            finding = Finding(name, Verdict.UNCLEAR, explain(error))
-            return Judged(loop.ticket, finding, loop.progress.current)
+                return events.Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
+            finding = Finding(name, Verdict.UNCLEAR, debug.explain(error))
+            return events.Judged(loop.ticket, finding, loop.progress.current)
 
 
 @contextmanager
@@ -164,27 +143,27 @@ def step_scope(loop: Loop, poll: Callable[[], Loop]) -> Iterator[None]:
     """Opens a cancel scope that lasts while the loop stays at this step. `poll` reloads it."""
     token = cancel.CancelToken()
 
-    def look() -> None:
+    def cancel_if_stale() -> None:
         if not token.cancelled and poll().ticket != loop.ticket:
             token.cancel()
 
-    look()
+    cancel_if_stale()
     token.check()
-    with cancel.watched(token, look):
+    with cancel.watched(token, cancel_if_stale):
         yield
 
 
 def enforce_time_limit(record: Record) -> Loop:
     """Returns the loop, ended if its time is up. Its driver must act on such an ending."""
     loop = record.load()
-    return record.apply(TimePassed())[0] if loop.settings.max_time else loop
+    return record.apply(events.TimePassed())[0] if loop.settings.max_time else loop
 
 
-def wait_out(loop: Loop) -> Waited:
+def sleep_until_due(loop: Loop) -> Event:
     while loop.waiting and (left := loop.waiting.left(clock.now())):
         cancel.current().check()
         time.sleep(min(left, clock.POLL_SECONDS))
-    return Waited(loop.ticket)
+    return events.Waited(loop.ticket)
 
 
 def estimate(loop: Loop, text: str) -> Usage:

@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Protocol, Self
 
-from ralph_loop.agents import Reader, choice
-from ralph_loop.agents.failures import AgentFailed
+from ralph_loop.agents import Reader, choice, failures
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted
 from ralph_loop.core.loop import Loop
@@ -19,7 +18,7 @@ STOP_FILE = "RALPH_LOOP_STOP_FILE"
 
 
 class Display(Protocol):
-    """Where a headless loop shows what it does."""
+    """Shows what a headless loop is doing."""
 
     def __enter__(self) -> Self: ...
 
@@ -49,9 +48,8 @@ def context(
         settings = choice.validate_worker(settings, project)
         return launch.Validated(settings, choice.validate_oracle(settings, project, settings.agent))
 
-    return launch.DriverContext(
-        identity.identify(HEADLESS, conversation, os.getpid(), {}), "", validate
-    )
+    owner = identity.identify(HEADLESS, conversation, os.getpid(), {})
+    return launch.DriverContext(owner, "", validate)
 
 
 class Headless:
@@ -61,14 +59,14 @@ class Headless:
         self.engine = engine.Engine(self.record, self, launched.warnings)
         self._stop_file = os.environ.get(STOP_FILE) or self.record.path("stop")
         self._reader: Reader | None = None  # It belongs to the turn in flight.
-        self._ending_told = False
-        self._denials_told: set[str] = set()
+        self._ending_announced = False
+        self._denials_shown: set[str] = set()
 
     def drive(self) -> Loop:
         loop = self.launched.step[0]
         if loop.interval:
             self.engine.warnings.append(f"It also stops once this file exists: {self._stop_file}")
-        # Each step has a scope of its own, and an ending is told even after a cancel.
+        # Each step has a scope of its own, and an ending is announced even after a cancel.
         with self.display, cancel.scope(cancel.CancelToken()):
             try:
                 with signals.raised():
@@ -77,43 +75,37 @@ class Headless:
                     self.engine.carry_out(self.launched.step)
             except signals.Signalled as signalled:
                 self.signal = signalled.number
-                self.record.apply(
-                    Interrupted(self.record.load().ticket, f"Stopped by {signalled}.")
-                )
+                why = f"Stopped by {signalled}."
+                self.record.apply(Interrupted(self.record.load().ticket, why))
             loop = self.record.load()
-            if not self._ending_told:
+            if not self._ending_announced:
                 self.engine.announce_ending(loop)
         return loop
 
     def hints(self, loop: Loop) -> notices.CommandHints:
         return notices.terminal_hints(loop)
 
-    def tell(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
-        self._ending_told = kind is NoticeKind.ENDED
+    def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+        self._ending_announced = kind is NoticeKind.ENDED
         self.display.announce(kind, notice, loop)
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         settings = loop.settings
-        job = calls.job_for(loop, text)._replace(
-            model=settings.model,
-            yolo=settings.yolo,
-            arguments=settings.agent_arg,
-            checks=settings.check,
-        )
+        job = calls.job_for(loop, text)._replace(model=settings.model, yolo=settings.yolo)
+        job = job._replace(arguments=settings.agent_arg, checks=settings.check)
         if not fresh:
-            job = job._replace(
-                conversation=loop.owner.conversation, counted=loop.spent.in_conversation
-            )
+            counted = loop.spent.in_conversation
+            job = job._replace(conversation=loop.owner.conversation, counted=counted)
         call = calls.RecordedCall(loop, choice.worker(settings), job)
         self._reader = reader = call.reader
         try:
             with engine.step_scope(loop, self._refresh):
                 call.run()
-        except AgentFailed as error:
+        except failures.AgentFailed as error:
             return Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
         finally:
             self._reader = None
-            self._tell_denial(reader)
+            self._show_denial(reader)
         self.display.reply(loop, reader.reply)
         return self.engine.end_turn(loop, str(loop.ticket), reader.reply, reader.context_tokens)
 
@@ -125,10 +117,10 @@ class Headless:
             return work()
 
     def wait(self, loop: Loop) -> Event:
-        return self.run_slow(loop, lambda: engine.wait_out(loop))
+        return self.run_slow(loop, lambda: engine.sleep_until_due(loop))
 
     def halt(self, loop: Loop) -> None:
-        """Nothing is in flight between two steps."""
+        """Does nothing, because no turn is in flight between two steps."""
 
     def poll(self) -> Loop:
         """Applies whatever may end the loop from outside its step, and returns the loop."""
@@ -142,10 +134,10 @@ class Headless:
         self.display.refresh(loop, reader.activity if reader else "")
         return loop
 
-    def _tell_denial(self, reader: Reader) -> None:
+    def _show_denial(self, reader: Reader) -> None:
         tool = reader.denied.partition(" ")[0]
-        if tool and tool not in self._denials_told:
-            self._denials_told.add(tool)
+        if tool and tool not in self._denials_shown:
+            self._denials_shown.add(tool)
             fix = "Allow it in the agent's own settings or with --agent-arg, or use --yolo."
             text = f"The agent may not use: {headline(reader.denied, 100)}\n{fix}"
             self.display.show(notices.Notice("Permission denied", text, "warning"))

@@ -35,7 +35,7 @@ class Validated(NamedTuple):
 
 
 class DriverContext(NamedTuple):
-    """Where a loop is about to run."""
+    """Describes the driver that is about to run a loop."""
 
     owner: Owner
     last_turn: str  # This is the newest reply that the conversation holds already.
@@ -43,7 +43,7 @@ class DriverContext(NamedTuple):
 
 
 class ResolvedConfig(NamedTuple):
-    """What is decided before a loop starts. All loops of a backlog run share it."""
+    """Holds what is decided before a loop starts. All loops of a backlog run share it."""
 
     project: str
     settings: Settings
@@ -117,17 +117,15 @@ def resume(
     if not os.path.isdir(loop.folder):
         raise Refusal(f"Loop {loop.id} ran in {loop.folder}, which is gone. Put it back first.")
     settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
-    settings, has_oracle, remarks = context.validate(
-        _expanded(settings, loop.project), loop.project
-    )
+    settings = _expanded(settings, loop.project)
+    settings, has_oracle, remarks = context.validate(settings, loop.project)
     settings = adjust(settings)
     if raised := notices.raised_limit(loop._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
 
     history = FileHistory(loop)
-    if settings.protect != loop.settings.protect and (
-        new := watch.not_followed(history, settings.protect)
-    ):
+    protect_changed = settings.protect != loop.settings.protect
+    if protect_changed and (new := watch.not_followed(history, settings.protect)):
         raise Refusal(
             f"git ignores {listing(new)}, so there is no copy from the start to protect. "
             "Start a new loop with that --protect."
@@ -137,9 +135,8 @@ def resume(
     warnings = [*remarks, *([] if loop.backlog.id else _other_loops_warning(loop.project))]
     fingerprint, (owner, last_turn, _) = history.fingerprint(), context
     _link(record, owner)
-    step = record.apply(
-        Resumed(loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle)
-    )
+    event = Resumed(loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle)
+    step = record.apply(event)
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was resumed elsewhere just now. {notices.reason(step[0])}")
     files.remove_if_exists(record.change_file)

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 
-from ralph_loop.core import machine
-from ralph_loop.core.events import Interrupted
+from ralph_loop.core import events, machine
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import HEADLESS, Ending
 from ralph_loop.store.record import Record
 from ralph_loop.system import clock, identity
 
 
-def driver_death(loop: Loop) -> Interrupted | None:
+def driver_death(loop: Loop) -> events.Interrupted | None:
     """Returns the event that a driver could not report: its death, or an Esc that no hook saw."""
     if not loop.running:
         return None
@@ -20,7 +19,7 @@ def driver_death(loop: Loop) -> Interrupted | None:
 
         host = parts("hosts").get(loop.owner.host)
         why = host.interruption(loop) if host else ""
-    return Interrupted(loop.ticket, why, Ending.DRIVER_DIED) if why else None
+    return events.Interrupted(loop.ticket, why, Ending.DRIVER_DIED) if why else None
 
 
 def is_live(loop: Loop) -> bool:

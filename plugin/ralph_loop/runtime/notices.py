@@ -1,24 +1,13 @@
-"""What people are told about a loop."""
+"""Writes the messages that users see about a loop."""
 
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ralph_loop.core import state
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import (
-    HEADLESS,
-    ORACLE,
-    SAFEGUARDS,
-    Ending,
-    FailureKind,
-    Phase,
-    Stage,
-    Status,
-    Usage,
-    Verdict,
-    verifier_title,
-)
+from ralph_loop.core.state import ORACLE, Ending, FailureKind, Phase, Stage, Status, Usage, Verdict
 from ralph_loop.core.text import counted, duration, headline, printable
 from ralph_loop.system import clock
 
@@ -48,7 +37,7 @@ class Notice(NamedTuple):
 
 
 class CommandHints(NamedTuple):
-    """How the user types these commands where the loop runs."""
+    """Holds these commands as the user would type them where the loop runs."""
 
     resume: str
     cancel: str
@@ -61,29 +50,21 @@ def terminal_hints(loop: Loop) -> CommandHints:
 def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[str]) -> Notice:
     match kind:
         case NoticeKind.STARTED | NoticeKind.RESUMED:
-            lines = [
-                subject(loop),
-                *settings_lines(loop),
-                *warnings,
-                f"Stop it with {hints.cancel}",
-            ]
+            stop = f"Stop it with {hints.cancel}"
+            lines = [subject(loop), *settings_lines(loop), *warnings, stop]
             return Notice(f"Loop {loop.id} {kind}", printable("\n".join(lines)))
         case NoticeKind.PLANNED:
             return Notice("Planned", printable(headline(loop.backlog.plan, 200)))
         case NoticeKind.ITERATION:
             fixing = loop.backlog.follow_up and loop.stage is not Stage.AUDIT
             setback = fixing or loop.about_to_stall or loop.verification.sent_back
-            return Notice(
-                progress(loop), printable(_why_again(loop)), "warning" if setback else "info"
-            )
+            text = printable(_why_again(loop))
+            return Notice(progress(loop), text, "warning" if setback else "info")
         case NoticeKind.VERIFYING:
             return Notice(f"Stage {loop.stage}" if loop.stage else "Verifying", reason(loop))
         case NoticeKind.WAITING:
-            return Notice(
-                "Waiting",
-                printable(reason(loop)),
-                "warning" if loop.waiting and loop.waiting.failure else "info",
-            )
+            failed = loop.waiting and loop.waiting.failure
+            return Notice("Waiting", printable(reason(loop)), "warning" if failed else "info")
         case NoticeKind.ENDED:
             return summary(loop, hints, warnings)
 
@@ -138,7 +119,7 @@ def settings_lines(loop: Loop) -> list[str]:
     oracle += f", model {settings.oracle_model}" if settings.oracle_model else ""
     asks_oracle = settings.ultrawork or (settings.oracle_command and settings.check)
     facts = [
-        ("Agent", loop.owner.host == HEADLESS and agent),
+        ("Agent", loop.owner.host == state.HEADLESS and agent),
         ("Stages", ", ".join(loop.backlog.stages)),
         ("Notify", settings.notify),
         *(("Check", check) for check in settings.check),
@@ -206,9 +187,8 @@ def _doing(loop: Loop) -> str:
     form = "%a %H:%M" if left > 3600 else "%H:%M:%S"
     when = f"at {time.strftime(form, time.localtime(time.time() + left))}, in {duration(left)}"
     if loop.phase is Phase.BETWEEN_TURNS:
-        return f"The next run is {when}." + (
-            f" This one failed. {failure.detail}" if failure else ""
-        )
+        failed = f" This one failed. {failure.detail}" if failure else ""
+        return f"The next run is {when}.{failed}"
     if failure and failure.kind is FailureKind.USAGE_LIMIT:
         return f"Waiting for a usage limit to reset. Going on {when}. {failure.detail}"
     attempt = f"Attempt {loop.retries.failed_attempts + 1} of {loop.settings.retries}"
@@ -217,25 +197,22 @@ def _doing(loop: Loop) -> str:
 
 def _step(loop: Loop) -> str:
     if loop.phase is Phase.VERIFYING:
-        claim = (
-            f"The agent claims to be done. Next: the {verifier_title(loop.next_verifier or '')}."
-        )
-        return _AT_STAGE.get(loop.stage, claim)
-    return (
-        "The planner is reading the project."
-        if loop.stage is Stage.PLAN
-        else "The agent is working."
-    )
+        verifier = state.verifier_title(loop.next_verifier or "")
+        return _AT_STAGE.get(loop.stage, f"The agent claims to be done. Next: the {verifier}.")
+    if loop.stage is Stage.PLAN:
+        return "The planner is reading the project."
+    return "The agent is working."
 
 
 def evidence(loop: Loop) -> str:
     """Says what a "done" rests on."""
-    proofs, state = [name for name in loop.verifiers if name not in SAFEGUARDS], loop.verification
-    if Verdict.UNPROVEN in state.verdicts and ORACLE not in proofs:
+    proofs = [name for name in loop.verifiers if name not in state.SAFEGUARDS]
+    verdicts, stages = loop.verification.verdicts, loop.verification.stages_passed
+    if Verdict.UNPROVEN in verdicts and ORACLE not in proofs:
         proofs.append(ORACLE)
-    elif Verdict.DOUBTFUL in state.verdicts and ORACLE not in proofs:
+    elif Verdict.DOUBTFUL in verdicts and ORACLE not in proofs:
         proofs.append("the oracle's ruling on the changed tests")
-    proofs += [stage_title(each.stage) for each in state.stages_passed if each.is_evidence]
+    proofs += [stage_title(each.stage) for each in stages if each.is_evidence]
     if not proofs:
         return "On the agent's word alone: unverified."
     return f"Verified by: {', '.join(proofs)}."
@@ -250,7 +227,7 @@ def _why_again(loop: Loop) -> str:
         return headline(detail.partition("\n\n")[0], 200)
 
     if finding := loop.verification.sent_back:
-        return f"Sent back by the {verifier_title(finding.verifier)}: {gist(finding.detail)}"
+        return f"Sent back by the {state.verifier_title(finding.verifier)}: {gist(finding.detail)}"
     if asked := loop.backlog.follow_up:
         if asked.stage is Stage.AUDIT:
             return f"Stage audit: {gist(asked.detail)}"

@@ -1,4 +1,4 @@
-"""Parts that are told of each ending."""
+"""Defines observers, which are notified of each ending, and the built-in one for --notify."""
 
 import json
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.text import headline
-from ralph_loop.plugins import hookimpl, parts
+from ralph_loop.plugins import hookimpl
 from ralph_loop.system import processes
 from ralph_loop.verify.output import Output
 
@@ -17,7 +17,7 @@ class Observer(Protocol):
     name: str
 
     def ended(self, event: dict[str, object], settings: Settings) -> None:
-        """An exception is shown with the ending, and changes nothing."""
+        """Handles an ending. An exception is shown with the ending, and changes nothing."""
 
 
 class Notifier:
@@ -40,7 +40,3 @@ class Notifier:
 @hookimpl
 def ralph_loop_observers() -> list[Observer]:
     return [Notifier()]
-
-
-def all_observers() -> dict[str, Observer]:
-    return parts("observers")

@@ -1,4 +1,4 @@
-"""A loop as programs are shown it, in JSON."""
+"""Builds the JSON views of a loop."""
 
 from datetime import UTC, datetime
 

@@ -1,1 +1,1 @@
-"""What is common to hosts that start a process for each hook."""
+"""Drives loops in hosts that start a process for each hook."""

@@ -1,4 +1,4 @@
-"""What one such host must say about itself. All else is shared."""
+"""Defines a dialect: all that differs between hosts with hooks."""
 
 import json
 import os
@@ -10,105 +10,112 @@ from ralph_loop.core.settings import Strategy
 from ralph_loop.system import files
 
 Json = dict[str, Any]
+Files = dict[str, str]  # This maps paths to their text.
 
 PROMPT, STOP, ERROR = "prompt", "stop", "error"
 
-# Not a script's path: Python exits 2 for a missing script, and a host reads that as "block".
+# A script's path would not do: Python exits 2 if it is missing, and a host reads that as "block".
 HOOK_CODE = "from ralph_loop.hook import main; main()"
 
 
 class HookCall(NamedTuple):
-    """One hook call, in the same shape for every host."""
+    """One hook call, in the same form for every host."""
 
     conversation: str
     folder: str
     transcript: str
-    text: str | None  # the prompt, the reply or the error; None if only the transcript has it
-    turn: str = ""  # the same from a typed prompt until the host is idle again
+    text: str | None  # This is the prompt, reply or error, or None if only the transcript has it.
+    turn: str = ""  # It stays the same from a typed prompt until the host is idle again.
     model: str = ""
     by_machine: bool = False
-    background: tuple[str, ...] = ()  # tasks whose end will wake the agent
-    subagents: bool = False  # some of those are agents, whose work is still to come
+    background: tuple[str, ...] = ()  # These tasks will wake the agent when they end.
+    subagents: bool = False  # Some of those tasks are agents, whose work is still to come.
 
 
 class TranscriptUpdate:
-    """What a transcript says has happened since we last read it."""
+    """Collects what has happened in a transcript since we last read it."""
 
     def __init__(self) -> None:
-        self.tokens: dict[str, int] = {}  # by model call
+        self.tokens: dict[str, int] = {}  # Each model call has an entry.
         self.reply = ""
         self.model = ""
         self.used_tool = False
         self.in_tool = False
-        self.current = True  # it reaches up to this hook call
+        self.current = True  # The transcript reaches up to this hook call.
         self.planning = False
         self.cancel_queued = False
         self.interruption = ""
 
 
 class Answer(NamedTuple):
-    message: str = ""  # for the user
-    prompt: str = ""  # for the model
+    message: str = ""  # The user sees this.
+    prompt: str = ""  # The model sees this.
     fresh: bool = False
-    withhold: bool = False  # the typed prompt must not reach the model
+    withhold: bool = False  # The typed prompt must not reach the model.
 
 
 class Dialect(ABC):
     name: str
     title: str
-    clues: tuple[bytes, ...]  # transcript lines without any of these are not parsed
-    sigil = "/"
+    home_variable: str  # This environment variable moves the host's user folder.
+    markers: tuple[bytes, ...]  # A transcript line without any of these is not parsed.
+    prefix = "/"
     strategies: tuple[Strategy, ...] = (Strategy.CONTINUE,)
-    prompt_bytes = 9000  # of a prompt in a hook's reply
-    continuations = 0  # most in a row; 0 for any number
+    prompt_bytes = 9000  # A longer prompt is passed in a file.
+    continuations = 0  # The host allows this many in a row, or any number if it is 0.
     tools_reset_continuations = False
-    queues_continuations = False  # so that a typed prompt can get in ahead of one
-    transcript_lags = False  # and says when it has caught up
+    queues_continuations = False  # A typed prompt can then get in ahead of one.
+    transcript_lags = False  # Such a transcript says when it has caught up.
+    needs_trusted_folder = False
     limits_note = ""
     settings_base: ClassVar[Json] = {}
 
     @property
     def events(self) -> dict[str, str]:
-        """Which of PROMPT, STOP and ERROR each of the host's events is."""
+        """Maps each of the host's events to PROMPT, STOP or ERROR."""
         return dict(manifest.load()["hosts"][self.name]["events"])
 
     @abstractmethod
     def parse(self, payload: Json) -> HookCall | None:
-        """None if it is none of our business, such as a subagent's event."""
+        """Returns None for a call that does not concern us, such as a subagent's."""
 
     @abstractmethod
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
-        """Takes one line of the transcript."""
+        """Adds one line of the transcript to `update`."""
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:
             return [{"decision": "block", "reason": answer.message}]
         if answer.prompt and self.events[event] == STOP:
-            told = with_context(event, Answer(answer.message))
-            return [told | {"decision": "block", "reason": answer.prompt}]
+            shown = with_context(event, Answer(answer.message))
+            return [shown | {"decision": "block", "reason": answer.prompt}]
         return [with_context(event, answer)]
 
     def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
         return payload.get("permission_mode") == "plan"
 
-    def oracle_obstacle(self, host_pid: int) -> str | None:
-        """Why this host's program could not be the oracle when started from a hook."""
+    def oracle_problem(self, host_pid: int) -> str | None:
+        """Says why this host's program could not be the oracle when started from a hook."""
         return None
 
     def readable_folder(self, call: HookCall) -> str | None:
-        """Where the agent may read a file without asking, if not among the records."""
+        """Returns a folder that the agent may read without asking, if the records are not one."""
         return None
 
-    # Installation. `project` is None for the user's own settings.
+    # The rest is for installation, where `project` is None for the user's own settings.
+
+    def folder(self, project: str | None) -> str:
+        """Returns the folder that holds the host's settings."""
+        if project:
+            return os.path.join(project, f".{self.name}")
+        return os.environ.get(self.home_variable) or os.path.expanduser(f"~/.{self.name}")
 
     @abstractmethod
     def settings_file(self, project: str | None) -> str: ...
 
     @abstractmethod
-    def command_files(
-        self, project: str | None, name: str, about: str, body: str
-    ) -> dict[str, str]:
-        """By path. In `body`, $ARGUMENTS stands for what is typed after the command."""
+    def command_files(self, project: str | None, name: str, about: str, body: str) -> Files:
+        """Returns a command's files. In `body`, $ARGUMENTS stands for what is typed after it."""
 
     def settings_in_force(self, project: str) -> list[str]:
         return [self.settings_file(None), self.settings_file(project)]
@@ -119,11 +126,13 @@ class Dialect(ABC):
     def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
         return {"hooks": [fields | {"command": shell_line(words)}]}
 
-    def still_to_do(self, project: str | None) -> str:
+    def manual_steps(self, project: str | None) -> str:
+        if project and self.needs_trusted_folder:
+            return f"{self.title} runs a project's hooks only in a folder that you trust."
         return ""
 
-    def clash(self, project: str) -> tuple[str, str] | None:
-        """Something else that answers to our commands, and the mend."""
+    def conflict(self, project: str) -> tuple[str, str] | None:
+        """Describes another plugin that has our commands' names, and the fix."""
         return None
 
 
@@ -131,10 +140,6 @@ def with_context(event: str, answer: Answer) -> Json:
     context = {"hookEventName": event, "additionalContext": answer.prompt}
     fields = {"systemMessage": answer.message, "hookSpecificOutput": answer.prompt and context}
     return {key: value for key, value in fields.items() if value}
-
-
-def home(variable: str, default: str) -> str:
-    return os.environ.get(variable) or os.path.expanduser(f"~/{default}")
 
 
 def shell_line(words: list[str]) -> str:

@@ -14,12 +14,10 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.hosts import all_hosts
 from ralph_loop.hosts.hooked.dialect import Answer, Dialect, HookCall, Json, TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState
-from ralph_loop.runtime import engine
-from ralph_loop.runtime.notices import CommandHints, Notice
+from ralph_loop.runtime import engine, notices
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
-from ralph_loop.system import files
-from ralph_loop.system.clock import Stopwatch
+from ralph_loop.system import clock, files
 
 if TYPE_CHECKING:
     from ralph_loop.runtime.launch import DriverContext, Validated
@@ -40,13 +38,11 @@ class Conversation:
         self.hook_state = HookState(self.record)
         self.update = TranscriptUpdate()
         self.answer = Answer()
-        self.commanded = False  # The prompt is one of our own commands.
-        self._watch = Stopwatch()
+        self.is_our_command = False
+        self._watch = clock.Stopwatch()
 
     def catch_up(self) -> TranscriptUpdate:
-        return self.hook_state.read_new(
-            self.dialect, self.call.transcript, self.update, self.payload
-        )
+        return self._read_transcript(self.hook_state, self.update)
 
     def catch_up_fully(self) -> TranscriptUpdate:
         self.update.current = not self.dialect.transcript_lags
@@ -58,10 +54,8 @@ class Conversation:
         return self.update
 
     def peek(self) -> TranscriptUpdate:
-        """Like `catch_up`, but it leaves the update for the end of the turn."""
-        return HookState(self.record).read_new(
-            self.dialect, self.call.transcript, TranscriptUpdate(), self.payload
-        )
+        """Reads what is new in the transcript, but leaves it for the end of the turn too."""
+        return self._read_transcript(HookState(self.record), TranscriptUpdate())
 
     def owns(self, loop: Loop) -> bool:
         return (loop.owner.host, loop.owner.conversation) == (self.host, self.id)
@@ -70,7 +64,7 @@ class Conversation:
         if self.record:
             self.hook_state.save(self.record)
 
-    def show(self, notice: Notice) -> None:
+    def show(self, notice: notices.Notice) -> None:
         self.answer = self.answer._replace(message=f"{notice.title}: {notice.text}")
 
     def instruct(self, text: str) -> None:
@@ -80,21 +74,17 @@ class Conversation:
         from ralph_loop.runtime.launch import DriverContext
         from ralph_loop.system import identity
 
-        return DriverContext(
-            identity.identify(self.host, self.id, identity.host_pid(), {}), "", self._validate
-        )
+        owner = identity.identify(self.host, self.id, identity.host_pid(), {})
+        return DriverContext(owner, "", self._validate)
 
-    def hints(self, loop: Loop) -> CommandHints:
-        sigil = self.dialect.sigil
-        return CommandHints(f"{sigil}ralph-loop continue", f"{sigil}cancel-ralph")
+    def hints(self, loop: Loop) -> notices.CommandHints:
+        prefix = self.dialect.prefix
+        return notices.CommandHints(f"{prefix}ralph-loop continue", f"{prefix}cancel-ralph")
 
-    def tell(self, kind: NoticeKind, notice: Notice, loop: Loop) -> None:
+    def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         if kind in (NoticeKind.STARTED, NoticeKind.RESUMED):
-            self.record, self.hook_state, self.update = (
-                records.of_loop(loop),
-                HookState(),
-                TranscriptUpdate(),
-            )
+            self.record = records.of_loop(loop)
+            self.hook_state, self.update = HookState(), TranscriptUpdate()
             self.hook_state.skip_to_end(self.call.transcript)
             self.hook_state.continuations = -1  # The first prompt is no continuation.
         self.hook_state.ending_untold = loop.running
@@ -103,8 +93,8 @@ class Conversation:
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         dialect, hook_state = self.dialect, self.hook_state
         if 0 < dialect.continuations <= hook_state.continuations:
-            way_on = f"`ralph-loop resume {loop.id}` in a terminal has no such limit."
-            return Interrupted(loop.ticket, f"{dialect.limits_note} {way_on}")
+            advice = f"`ralph-loop resume {loop.id}` in a terminal has no such limit."
+            return Interrupted(loop.ticket, f"{dialect.limits_note} {advice}")
         hook_state.continuations += 1
         hook_state.queued = dialect.queues_continuations and hook_state.continuations > 0
         if len(text.encode(errors="replace")) > dialect.prompt_bytes:
@@ -131,10 +121,13 @@ class Conversation:
             return Interrupted(loop.ticket, "Verification was interrupted.")
 
     def wait(self, loop: Loop) -> Event:
-        return self.run_slow(loop, lambda: engine.wait_out(loop))
+        return self.run_slow(loop, lambda: engine.sleep_until_due(loop))
 
     def halt(self, loop: Loop) -> None:
-        """No hook can stop a turn in flight. The host stops at its end, as nothing continues it."""
+        """Does nothing: a hook cannot stop a turn. The host stops when nothing continues it."""
+
+    def _read_transcript(self, state: HookState, update: TranscriptUpdate) -> TranscriptUpdate:
+        return state.read_new(self.dialect, self.call.transcript, update, self.payload)
 
     def _poll(self, loop: Loop) -> Loop:
         record = records.of_loop(loop)
@@ -159,20 +152,19 @@ class Conversation:
                 f"{dialect.title} tells a hook no cost, so --max-cost could not be kept. "
                 f"Use --max-tokens, {elsewhere}"
             )
-        obstacle = None
+        problem = None
         if not settings.oracle_command and (settings.ultrawork or settings.check):
-            obstacle = _obstacle((settings.oracle or self.host).lower(), project)
-        if obstacle and settings.ultrawork:
+            problem = _oracle_problem((settings.oracle or self.host).lower(), project)
+        if problem and settings.ultrawork:
             raise Refusal(
-                f"The oracle could not run: {obstacle} Name another with --oracle, {elsewhere}"
+                f"The oracle could not run: {problem} Name another with --oracle, {elsewhere}"
             )
-        has_oracle = not obstacle and choice.validate_oracle(settings, project, self.host)
-        return Validated(
-            settings, has_oracle, (dialect.limits_note,) if dialect.limits_note else ()
-        )
+        has_oracle = not problem and choice.validate_oracle(settings, project, self.host)
+        warnings = (dialect.limits_note,) if dialect.limits_note else ()
+        return Validated(settings, has_oracle, warnings)
 
 
-def _obstacle(oracle: str, project: str) -> str | None:
+def _oracle_problem(oracle: str, project: str) -> str | None:
     """Says why that agent could not be the oracle when started from this hook."""
     from ralph_loop.agents.call import locate
     from ralph_loop.hosts.hooked.installation import HookedHost
@@ -183,4 +175,4 @@ def _obstacle(oracle: str, project: str) -> str | None:
         return None
     if not locate(oracle, project):
         return f"{oracle} is not on PATH."
-    return host.dialect.oracle_obstacle(identity.host_pid())
+    return host.dialect.oracle_problem(identity.host_pid())

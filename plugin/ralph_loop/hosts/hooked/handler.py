@@ -1,4 +1,4 @@
-"""One hook call, from the host's payload to its answer. This is the hook's error boundary."""
+"""Turns a host's payload into the hook's answer. This is the hook's error boundary."""
 
 import json
 import sys
@@ -25,23 +25,22 @@ def handle(host: str, event: str, raw: bytes, project_copy: bool) -> None:
         if kind == PROMPT:
             from ralph_loop.hosts.hooked import typed
 
-            typed.take(conversation)
+            typed.handle(conversation)
         else:
-            turn_end.take(conversation, failed=kind == ERROR)
+            turn_end.handle(conversation, failed=kind == ERROR)
         conversation.save_hook_state()
         answer = conversation.answer
     except Refusal as refusal:
         answer = Answer(f"Loop not started: {refusal}", withhold=kind == PROMPT)
     except Exception as error:
         why = explain(error)
-        # Without its loop, one of our own commands would be a stray order to the model.
-        answer = Answer(
-            f"ralph-loop failed: {why}", withhold=bool(conversation and conversation.commanded)
-        )
+        # Without its loop, one of our own commands would be a stray instruction to the model.
+        withhold = bool(conversation and conversation.is_our_command)
+        answer = Answer(f"ralph-loop failed: {why}", withhold=withhold)
         if conversation and conversation.record and (kind != PROMPT or conversation.answer.prompt):
             from ralph_loop.runtime import endings
 
             with suppress(Exception):  # The record itself may be what failed.
-                endings.give_up(conversation.record, why)
+                endings.interrupt(conversation.record, why)
     for line in dialect.reply(event, answer._replace(message=printable(answer.message))):
         print(json.dumps(line), file=answers, flush=True)

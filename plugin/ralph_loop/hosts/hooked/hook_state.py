@@ -1,4 +1,4 @@
-"""What one hook call leaves for the next, such as how far it has read the transcript."""
+"""Stores what one hook call leaves for the next, such as how far it has read the transcript."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from ralph_loop.store.formats import Damaged, Format
 from ralph_loop.store.record import Record
 
 LINE_BYTES = 8 << 20
+_UNKNOWN_ENTRY = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Stored(NamedTuple):
@@ -58,10 +59,7 @@ class HookState:
             file.seek(self.offset)
             while (line := file.readline(LINE_BYTES)).endswith(b"\n") or len(line) == LINE_BYTES:
                 self.offset += len(line)  # A half-written last line is left for next time.
-                if any(clue in line for clue in dialect.clues):
-                    # A host may write entries of any shape, and those are not for us.
-                    with suppress(
-                        ValueError, LookupError, TypeError, AttributeError, RecursionError
-                    ):
+                if any(marker in line for marker in dialect.markers):
+                    with suppress(*_UNKNOWN_ENTRY):  # A host may also write entries of other forms.
                         dialect.scan(json.loads(line), update, payload)
         return update

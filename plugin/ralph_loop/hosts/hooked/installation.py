@@ -1,4 +1,4 @@
-"""Adds our hooks and commands to such a host, and takes them out again."""
+"""Adds our hooks and commands to a host, and removes them again."""
 
 import json
 import os
@@ -33,10 +33,7 @@ class HookedHost:
         return self.dialect.has_hooks(project)
 
     def install(self, project: str | None) -> str:
-        settings, commands = (
-            SettingsFile(self.dialect.settings_file(project)),
-            self._commands(project),
-        )
+        settings, commands = self._settings(project), self._commands(project)
         for path in commands:
             if os.path.lexists(path) and _COMMAND_MARK not in files.read_or_empty(path):
                 raise Refusal(f"{path} is someone else's command. Rename it, then install again.")
@@ -45,72 +42,62 @@ class HookedHost:
         for path, text in stale.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             files.replace_text(path, text)
-        lines = [f"{'installed' if changed or stale else 'already installed'} in {settings.path}"]
-        lines += [f"Restart {self.dialect.title}, then type {self.dialect.sigil}ralph-loop TASK"]
-        lines += [
-            self.dialect.still_to_do(project),
-            *(self.dialect.clash(project or os.getcwd()) or ()),
+        dialect, done = self.dialect, "installed" if changed or stale else "already installed"
+        lines = [
+            f"{done} in {settings.path}",
+            f"Restart {dialect.title}, then type {dialect.prefix}ralph-loop TASK",
+            dialect.manual_steps(project),
+            *(dialect.conflict(project or os.getcwd()) or ()),
         ]
         return "\n".join(filter(None, lines))
 
     def uninstall(self, project: str | None) -> str:
-        settings = SettingsFile(self.dialect.settings_file(project))
+        settings, commands = self._settings(project), self._commands(project)
         removed = settings.put({}, self.dialect.settings_base)
-        ours = [
-            path for path in self._commands(project) if _COMMAND_MARK in files.read_or_empty(path)
-        ]
+        ours = [path for path in commands if _COMMAND_MARK in files.read_or_empty(path)]
+        if not (removed or ours):
+            return f"not installed in {settings.path}"
         for path in ours:
             os.remove(path)
-        for path in [*ours, settings.path] if removed or ours else []:
+        for path in [*ours, settings.path]:
             files.remove_empty_parents(path, project or os.path.expanduser("~"))
-        return f"{'removed from' if removed or ours else 'not installed in'} {settings.path}"
+        return f"removed from {settings.path}"
 
     def diagnose(self, project: str) -> list[Diagnosis]:
         found = [self._check(scope) for scope in (None, project) if self.installed(scope)]
         for path in self.dialect.settings_in_force(project) if found else ():
             if switch := _HOOKS_OFF.search(files.read_or_empty(path)):
-                found.append(
-                    Diagnosis(
-                        self.name,
-                        f"{path} turns all hooks off",
-                        f"Remove {switch[1] or switch[2]}.",
-                    )
-                )
-        if clash := self.dialect.clash(project):
-            found.append(Diagnosis(self.name, *clash))
+                fix = f"Remove {switch[1] or switch[2]}."
+                found.append(Diagnosis(self.name, f"{path} turns all hooks off", fix))
+        if conflict := self.dialect.conflict(project):
+            found.append(Diagnosis(self.name, *conflict))
         return found
 
     def interruption(self, loop: Loop) -> str:
-        hook_state = HookState(records.of_loop(loop))
-        return hook_state.read_new(
-            self.dialect, hook_state.transcript, TranscriptUpdate(), {}
-        ).interruption
+        state = HookState(records.of_loop(loop))
+        return state.read_new(self.dialect, state.transcript, TranscriptUpdate(), {}).interruption
+
+    def _settings(self, project: str | None) -> SettingsFile:
+        return SettingsFile(self.dialect.settings_file(project))
 
     def _check(self, project: str | None) -> Diagnosis:
-        settings = SettingsFile(self.dialect.settings_file(project))
-        mend = f"Run: ralph-loop install {self.name}{' --project' if project else ''}"
-        commands = self._commands(project).items()
-        if settings.ours() != self._hooks(project) or any(
-            files.read_or_empty(p) != t for p, t in commands
-        ):
-            problem = (
-                interpreter.problem(settings.interpreter())
-                or "is incomplete, or from another version"
-            )
-            return Diagnosis(self.name, f"{settings.path} {problem}", mend)
-        to_do = self.dialect.still_to_do(project) or None
+        settings, commands = self._settings(project), self._commands(project)
+        stale = any(files.read_or_empty(path) != text for path, text in commands.items())
+        if stale or settings.ours() != self._hooks(project):
+            problem = interpreter.problem(settings.interpreter())
+            problem = problem or "is incomplete, or from another version"
+            fix = f"Run: ralph-loop install {self.name}{' --project' if project else ''}"
+            return Diagnosis(self.name, f"{settings.path} {problem}", fix)
+        to_do = self.dialect.manual_steps(project) or None
         return Diagnosis(self.name, f"installed in {settings.path}", to_do, serious=False)
 
     def _hooks(self, project: str | None) -> dict[str, Json]:
         wiring = manifest.load()["hosts"][self.name]
         fields = json.loads(files.read_text(paths.asset(wiring["file"])))
         words = [sys.executable, "-E", "-P", "-c", HOOK_CODE, self.name]
-        return {
-            event: self.dialect.hook_entry(
-                fields, [*words, event, *["--project"] * bool(project)], project
-            )
-            for event in wiring["events"]
-        }
+        flags = ["--project"] if project else []
+        lines = {event: [*words, event, *flags] for event in wiring["events"]}
+        return {event: self.dialect.hook_entry(fields, lines[event], project) for event in lines}
 
     def _commands(self, project: str | None) -> dict[str, str]:
         found: dict[str, str] = {}

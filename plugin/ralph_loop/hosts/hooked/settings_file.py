@@ -1,4 +1,4 @@
-"""A host's JSON settings file, which is the user's: only our own hooks in it are ever changed."""
+"""Edits our own hooks in a host's JSON settings file, and leaves all else in it alone."""
 
 import json
 import os
@@ -24,6 +24,8 @@ class SettingsFile:
     def __init__(self, path: str) -> None:
         self.path = path
         self._real = os.path.realpath(path)  # It may be a link into the user's dotfiles.
+        name = f"{files.digest(os.fsencode(self._real))}.json"
+        self._backup = os.path.join(paths.records(), "installs", name)
         self._text: str | None = None
         try:
             # A host that has no settings file yet gets one.
@@ -33,14 +35,12 @@ class SettingsFile:
         except (ValueError, RecursionError) as error:
             raise Refusal(
                 f"{path} cannot be read as plain JSON in UTF-8 ({error}), so it was left as it is. "
-                "Mend it, taking out any comments, and try again."
+                "Fix it, taking out any comments, and try again."
             ) from None
 
     def ours(self) -> dict[str, Json]:
-        hooks = self.content.get("hooks", {})
-        return {
-            event: entry for event in hooks for entry in _entries(hooks[event]) if _is_ours(entry)
-        }
+        hooks = self.content.get("hooks", {}).items()
+        return {event: each for event, value in hooks for each in _entries(value) if _is_ours(each)}
 
     def interpreter(self) -> str:
         entry = next(iter(self.ours().values()), {})
@@ -60,33 +60,26 @@ class SettingsFile:
             files.private_folder("installs")
             BACKUP.read(self._backup)  # This refuses to replace a newer version's.
             BACKUP.write(self._backup, Backup(self._text))
+        all_hooks = content.setdefault("hooks", {})
         for event, entry in hooks.items():
-            if not isinstance(content.get("hooks", {}).get(event, []), list):
-                raise Refusal(f"{self.path}: hooks.{event} must be a list. Mend it, and try again.")
-            content["hooks"] = content.get("hooks", {}) | {
-                event: [*content.get("hooks", {}).get(event, []), entry]
-            }
-        self._write(self._in_its_style(base | content))
+            if not isinstance(entries := all_hooks.get(event, []), list):
+                raise Refusal(f"{self.path}: hooks.{event} must be a list. Fix it, and try again.")
+            all_hooks[event] = [*entries, entry]
+        self._write(self._formatted(base | content))
         return True
-
-    @property
-    def _backup(self) -> str:
-        return os.path.join(
-            paths.records(), "installs", f"{files.digest(os.fsencode(self._real))}.json"
-        )
 
     def _restore(self, content: Json, base: Json) -> None:
         """Restores the file byte for byte, unless the user has changed the file since."""
         original = (BACKUP.read(self._backup) or Backup()).text
         if base | _without_ours(_parse(original)) != base | content:
-            self._write(self._in_its_style(content))
+            self._write(self._formatted(content))
         elif original is None:
             os.remove(self._real)
         else:
             self._write(original)
         files.remove_if_exists(self._backup)
 
-    def _in_its_style(self, content: Json) -> str:
+    def _formatted(self, content: Json) -> str:
         indent = re.search(r'\n([ \t]+)"', self._text or "")
         text = json.dumps(content, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
         return text.replace("\n", "\r\n") if "\r\n" in (self._text or "") else text
@@ -129,6 +122,6 @@ def _without_ours(content: Json) -> Json:
         for event, value in content.get("hooks", {}).items()
     }
     hooks = {event: value for event, value in hooks.items() if value != []}
-    return (
-        content | {"hooks": hooks} if hooks else {k: v for k, v in content.items() if k != "hooks"}
-    )
+    if hooks:
+        return content | {"hooks": hooks}
+    return {key: value for key, value in content.items() if key != "hooks"}

@@ -1,4 +1,4 @@
-"""The hook at the end of a turn."""
+"""Handles the hook at the end of a turn."""
 
 import os
 
@@ -12,29 +12,23 @@ from ralph_loop.runtime import engine, notices
 from ralph_loop.store.record import Record
 
 
-def take(conversation: Conversation, failed: bool) -> None:
+def handle(conversation: Conversation, failed: bool) -> None:
     record, hook_state = conversation.record, conversation.hook_state
     if record is None or not conversation.owns(loop := record.load()):
         return
     driving = engine.Engine(record, conversation)
     if loop.running and not hook_state.queued:
-        call = conversation.call
         if failed:
-            why = f"{conversation.dialect.title} reported: {headline(call.text or '', 300)}"
-            event: Event | None = Interrupted(loop.ticket, why)
-        else:
-            event = _what_happened(conversation, driving, loop)
-        if event:
-            loop = driving.feed(event)
-    if (
-        hook_state.ending_untold
-        and not conversation.answer.prompt
-        and not (loop := record.load()).running
-    ):
+            host, error = conversation.dialect.title, headline(conversation.call.text or "", 300)
+            driving.feed(Interrupted(loop.ticket, f"{host} reported: {error}"))
+        elif event := _event_for_turn(conversation, driving, loop):
+            driving.feed(event)
+    unannounced = hook_state.ending_untold and not conversation.answer.prompt
+    if unannounced and not (loop := record.load()).running:
         driving.announce_ending(loop)
 
 
-def _what_happened(conversation: Conversation, driving: engine.Engine, loop: Loop) -> Event | None:
+def _event_for_turn(conversation: Conversation, driving: engine.Engine, loop: Loop) -> Event | None:
     call, hook_state = conversation.call, conversation.hook_state
     update = conversation.catch_up_fully()
     reply = update.reply if call.text is None else call.text
@@ -65,5 +59,5 @@ def _count_tokens(conversation: Conversation, record: Record, loop: Loop, reply:
     if not conversation.call.transcript:
         usage = engine.estimate(loop, loop.task + reply)
     if usage.tokens:
-        # Named after the call, so that a hook that runs twice pays once.
+        # The id is that of the model call, so that a hook that runs twice counts it once.
         record.apply(Spent(hook_state.last_call if calls else os.urandom(6).hex(), usage))

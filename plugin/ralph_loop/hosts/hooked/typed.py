@@ -1,4 +1,4 @@
-"""The hook at a prompt."""
+"""Handles the hook at a prompt."""
 
 import os
 import re
@@ -19,19 +19,19 @@ _EXPANDED = re.compile(
 )
 
 
-def take(conversation: Conversation) -> None:
+def handle(conversation: Conversation) -> None:
     call, dialect = conversation.call, conversation.dialect
     text = call.text or ""
     if text.startswith(_OUR_PROMPT):
         _deliver(conversation)
         return
-    raw = re.match(rf"\s*{re.escape(dialect.sigil)}([\w-]+)(?:\s(.*)|\Z)", text, re.DOTALL)
+    raw = re.match(rf"\s*{re.escape(dialect.prefix)}([\w-]+)(?:\s(.*)|\Z)", text, re.DOTALL)
     command = raw or _EXPANDED.match(text)
-    conversation.commanded = command is not None and command[1] in manifest.load()["commands"]
-    _notice_interruption(conversation)
+    conversation.is_our_command = command is not None and command[1] in manifest.load()["commands"]
+    _detect_interruption(conversation)
     notice = None
-    if command and conversation.commanded:
-        notice = commands.obey(conversation, command[1], command[2] or "")
+    if command and conversation.is_our_command:
+        notice = commands.run(conversation, command[1], command[2] or "")
         conversation.answer = conversation.answer._replace(withhold=not conversation.answer.prompt)
     elif not call.by_machine and not raw:
         note = Note(os.urandom(6).hex(), text)
@@ -44,15 +44,12 @@ def take(conversation: Conversation) -> None:
         hook_state = conversation.hook_state
         if not dialect.tools_reset_continuations or call.turn != hook_state.turn:
             hook_state.continuations = 0
-        hook_state.turn, hook_state.waiting, hook_state.overtaken = (
-            call.turn,
-            False,
-            hook_state.queued,
-        )
+        hook_state.turn, hook_state.waiting = call.turn, False
+        hook_state.overtaken = hook_state.queued
 
 
 def _deliver(conversation: Conversation) -> None:
-    """One of our own prompts. If it was queued before a cancel or an Esc, it goes no further."""
+    """Lets one of our own prompts through, unless it was queued before a cancel or an Esc."""
     record, hook_state = conversation.record, conversation.hook_state
     if record is None or not hook_state.queued:
         return
@@ -64,16 +61,14 @@ def _deliver(conversation: Conversation) -> None:
         conversation.answer = conversation.answer._replace(withhold=True)
 
 
-def _notice_interruption(conversation: Conversation) -> None:
-    """No hook fires at Esc, and in most hosts none at an error. The next prompt gives it away."""
+def _detect_interruption(conversation: Conversation) -> None:
+    """Pauses the loop if its last turn was cut short. No hook fires at Esc, and few at an error."""
     record, hook_state, call = conversation.record, conversation.hook_state, conversation.call
     if record is None or not conversation.owns(loop := record.load()) or not loop.running:
         return
     update = conversation.peek()
     same_turn = bool(call.turn) and call.turn == hook_state.turn
-    going_on = (
-        same_turn or update.in_tool or hook_state.queued or hook_state.waiting or call.by_machine
-    )
-    if update.interruption or not going_on:
+    busy = same_turn or update.in_tool or hook_state.queued or hook_state.waiting
+    if update.interruption or not (busy or call.by_machine):
         why = update.interruption or "The turn was interrupted, or ended in an error."
         engine.Engine(record, conversation).feed(Interrupted(loop.ticket, why))

@@ -1,4 +1,4 @@
-"""The few things that the loop asks of OpenCode."""
+"""Wraps the calls that the loop makes to OpenCode."""
 
 import threading
 from functools import lru_cache
@@ -6,7 +6,7 @@ from functools import lru_cache
 from ralph_loop.hosts.opencode.link import Json, Link
 from ralph_loop.runtime.notices import Notice
 
-# Tells the bridge that a message is the loop's own, and so no prompt of the user's.
+# This tells the bridge that a message is the loop's own, and not a prompt of the user's.
 _OURS = {"ralph_loop": "loop"}
 
 
@@ -14,7 +14,7 @@ class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
         self._latest: Notice | None = None
-        self.parent = lru_cache(maxsize=1000)(self._parent)
+        self.parent = lru_cache(maxsize=1000)(lambda id: self.session(id).get("parentID"))
 
     def session(self, session: str) -> Json:
         return dict(self.link.call("session.get", path={"id": session}))
@@ -23,9 +23,8 @@ class Client:
         return str(self.link.call("session.create", body=body)["id"])
 
     def latest_messages(self, session: str, count: int) -> list[Json]:
-        return list(
-            self.link.call("session.messages", path={"id": session}, query={"limit": count})
-        )
+        query = {"limit": count}
+        return list(self.link.call("session.messages", path={"id": session}, query=query))
 
     def newest_id(self, session: str) -> str:
         return "".join(message["info"]["id"] for message in self.latest_messages(session, 1))
@@ -35,7 +34,7 @@ class Client:
         return [session for session, status in statuses.items() if status["type"] != "idle"]
 
     def lineage(self, session: str) -> list[str]:
-        """The session, and each one that it is a subagent of."""
+        """Lists the session, and each one that it is a subagent of."""
         parent = self.parent(session)
         return [session, *self.lineage(parent)] if parent else [session]
 
@@ -44,36 +43,36 @@ class Client:
         return [rule for each in agents if each["name"] == agent for rule in each["permission"]]
 
     def prices(self) -> dict[str, float]:
-        """Each model's price for output; 0 where none is known."""
+        """Maps each model to its price for output, or to 0 where none is known."""
         return {
             f"{provider['id']}/{name}": model.get("cost", {}).get("output", 0)
             for provider in self.link.call("config.providers")["providers"]
             for name, model in provider["models"].items()
         }
 
-    def prompt(self, session: str, speaker: dict[str, str], text: str) -> None:
-        body = _message(speaker, {"text": text})
+    def prompt(self, session: str, sender: dict[str, str], text: str) -> None:
+        body = _message(sender, {"text": text})
         self.link.call("session.promptAsync", path={"id": session}, body=body)
 
-    def leave_note(self, session: str, speaker: dict[str, str], text: str) -> None:
+    def leave_note(self, session: str, sender: dict[str, str], text: str) -> None:
         """Shows `text` in an idle conversation for good. The model never sees it."""
-        body = _message(speaker, {"text": text, "ignored": True}) | {"noReply": True}
+        body = _message(sender, {"text": text, "ignored": True}) | {"noReply": True}
         self.link.call("session.prompt", path={"id": session}, body=body)
 
     def abort(self, session: str) -> None:
         self.link.call("session.abort", path={"id": session})
 
-    def bring_forward(self, session: str) -> None:
+    def select_session(self, session: str) -> None:
         body = {"type": "tui.session.select", "properties": {"sessionID": session}}
-        self.link.cast("tui.publish", body=body)
+        self.link.notify("tui.publish", body=body)
 
     def toast(self, notice: Notice) -> None:
         self._latest = notice
         milliseconds = min(20_000, 3000 + 50 * len(notice.text))
         body = {"title": notice.title, "message": notice.text, "variant": notice.tone}
-        self.link.cast("tui.showToast", body=body | {"duration": milliseconds})
+        self.link.notify("tui.showToast", body=body | {"duration": milliseconds})
 
-    def insist(self) -> None:
+    def repeat_toast(self) -> None:
         """Repeats the latest toast, which OpenCode covers with its own about a failed message."""
         notice = self._latest
 
@@ -86,12 +85,9 @@ class Client:
             timer.daemon = True
             timer.start()
 
-    def _parent(self, session: str) -> str | None:
-        return self.session(session).get("parentID")
 
-
-def speaker_of(message: Json) -> dict[str, str]:
-    """The agent, model and variant of a user's message. OpenCode forgets them unless told again."""
+def sender_of(message: Json) -> dict[str, str]:
+    """Returns a message's agent, model and variant. OpenCode needs them again with each prompt."""
     model = message["model"]
     return {
         "agent": message["agent"],
@@ -100,10 +96,10 @@ def speaker_of(message: Json) -> dict[str, str]:
     }
 
 
-def _message(speaker: dict[str, str], part: Json) -> Json:
-    provider, _, model = speaker["model"].partition("/")
+def _message(sender: dict[str, str], part: Json) -> Json:
+    provider, _, model = sender["model"].partition("/")
     return {
-        "agent": speaker["agent"],
+        "agent": sender["agent"],
         "model": {"providerID": provider, "modelID": model},
         "parts": [{"type": "text", "metadata": _OURS, **part}],
-    } | ({"variant": speaker["variant"]} if speaker["variant"] else {})
+    } | ({"variant": sender["variant"]} if sender["variant"] else {})

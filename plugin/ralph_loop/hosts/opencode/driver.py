@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ralph_loop.core.effects import NoticeKind
+from ralph_loop.core import effects, events
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.events import Event, Interrupted, Moved
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Ending
@@ -15,8 +14,7 @@ from ralph_loop.core.text import headline
 from ralph_loop.hosts.opencode import oracle
 from ralph_loop.hosts.opencode.link import CallFailed
 from ralph_loop.hosts.opencode.turns import Turns
-from ralph_loop.runtime import engine
-from ralph_loop.runtime.notices import CommandHints, Notice
+from ralph_loop.runtime import engine, notices
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
 from ralph_loop.system.debug import explain
@@ -34,7 +32,7 @@ class Instance(NamedTuple):
     folder: str
     one_shot: bool
     turns: Turns
-    held: dict[str, Record]  # These are the running loops that it drives, by id.
+    active: dict[str, Record]  # These are the running loops that it drives, by id.
 
 
 class Conversation:
@@ -66,19 +64,19 @@ class Conversation:
     def instruct(self, text: str) -> None:
         self.prompt = text
 
-    def hints(self, loop: Loop) -> CommandHints:
-        return CommandHints(resume="/ralph-loop continue", cancel="/cancel-ralph")
+    def hints(self, loop: Loop) -> notices.CommandHints:
+        return notices.CommandHints(resume="/ralph-loop continue", cancel="/cancel-ralph")
 
-    def tell(self, kind: NoticeKind, notice: Notice, loop: Loop) -> None:
+    def announce(self, kind: effects.NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         self.client.toast(notice)
         if loop.running:
-            self.instance.held[loop.id] = records.of_loop(loop)
+            self.instance.active[loop.id] = records.of_loop(loop)
             return
         session = loop.owner.conversation
-        if self.instance.held.pop(loop.id, None):
+        if self.instance.active.pop(loop.id, None):
             # A toast is long gone by morning, so the ending is also left as a note.
             with suppress(CallFailed):  # The conversation may have been deleted.
-                if self.turns.at_rest(session):
+                if self.turns.is_idle(session):
                     text = f"{notice.title}. {notice.text}"
                     self.client.leave_note(session, loop.owner.details, text)
 
@@ -94,9 +92,9 @@ class Conversation:
             session = self.client.create(title=title, permission=rules)
             record = records.of_loop(loop)
             records.link(HOST, session, record)
-            if not record.apply(Moved(loop.ticket, session))[0].running:
+            if not record.apply(events.Moved(loop.ticket, session))[0].running:
                 return
-            self.client.bring_forward(session)
+            self.client.select_session(session)
         self.turns.begin(session, loop.owner.details, text)
 
     def ask_oracle(self, loop: Loop, text: str) -> str:
@@ -107,9 +105,9 @@ class Conversation:
         return calls.ask_oracle(loop, text, worker=None, model=None)
 
     def wait(self, loop: Loop) -> None:
-        """The dispatcher's patrol sees when the time has come."""
+        """Does nothing, because the dispatcher polls for the end of the wait."""
 
-    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> None:
+    def run_slow(self, loop: Loop, work: Callable[[], events.Event]) -> None:
         record = records.of_loop(loop)
 
         def report() -> None:
@@ -117,15 +115,14 @@ class Conversation:
                 with engine.step_scope(loop, record.load):
                     event = work()
             except Exception as error:
-                event = Interrupted(loop.ticket, explain(error), Ending.FAILED)
-            self.client.link.inbox.put(
-                {"hook": "result", "input": {"record": record, "event": event}}
-            )
+                event = events.Interrupted(loop.ticket, explain(error), Ending.FAILED)
+            result = {"record": record, "event": event}
+            self.client.link.inbox.put({"hook": "result", "input": result})
 
         threading.Thread(target=report, daemon=True).start()
 
     def halt(self, loop: Loop) -> None:
-        with suppress(CallFailed):  # The ending must be told all the same.
+        with suppress(CallFailed):  # The ending must be announced all the same.
             self.turns.abort(loop.owner.conversation)
 
     def _validate(self, settings: Settings, project: str) -> "Validated":

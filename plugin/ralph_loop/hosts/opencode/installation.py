@@ -22,7 +22,7 @@ _TEMPLATE = "ralph-loop$999999999"
 
 _MARKER = "// ralph-loop bridge."
 _SETUP = re.compile(r"^const SETUP = (.*)$", re.MULTILINE)
-_RIVAL = re.compile(r'^(?!\s*//).*"[^"]*\b(oh-my-open(?:code|agent))\b', re.MULTILINE)
+_OH_MY_OPENCODE = re.compile(r'^(?!\s*//).*"[^"]*\b(oh-my-open(?:code|agent))\b', re.MULTILINE)
 
 
 class OpenCode:
@@ -57,12 +57,12 @@ class OpenCode:
         found = [_check_bridge(scope) for scope in scopes]
         if len(scopes) == 2:
             found.append(Diagnosis(HOST, "installed twice; the user's copy is the one in use"))
-        if scopes and (rival := _rival(project)):
-            found.append(_clash(project, *rival))
+        if scopes and (plugin := _find_oh_my_opencode(project)):
+            found.append(_keyword_conflict(project, *plugin))
         return found
 
     def interruption(self, loop: Loop) -> str:
-        return ""  # the bridge reports each one
+        return ""  # The bridge reports each one.
 
 
 def _folder(project: str | None) -> str:
@@ -93,34 +93,30 @@ def _bridge() -> str:
 
 def _check_bridge(project: str | None) -> Diagnosis:
     path = _bridge_file(project)
-    mend = f"Run: ralph-loop install {HOST}{' --project' if project else ''}"
+    fix = f"Run: ralph-loop install {HOST}{' --project' if project else ''}"
     text = files.read_or_empty(path)
     if text == _bridge():
         return Diagnosis(HOST, f"installed in {path}")
-    with suppress(ValueError, LookupError, TypeError):
+    with suppress(ValueError, LookupError, TypeError):  # An edit may have broken its SETUP line.
         if problem := interpreter.problem(json.loads(_SETUP.findall(text)[0])["python"]):
-            return Diagnosis(HOST, f"{path} {problem}", mend)
-    return Diagnosis(HOST, f"{path} was edited, or is from another version", mend)
+            return Diagnosis(HOST, f"{path} {problem}", fix)
+    return Diagnosis(HOST, f"{path} was edited, or is from another version", fix)
 
 
-def _rival(project: str) -> tuple[str, str] | None:
-    """oh-my-opencode's name and the settings file that loads it."""
+def _find_oh_my_opencode(project: str) -> tuple[str, str] | None:
+    """Returns that plugin's name, and the settings file that loads it."""
     for folder in (_folder(None), project, _folder(project)):
         for name in sorted(glob.glob("opencode.json*", root_dir=folder)):
-            path = os.path.join(folder, name)
-            if name.endswith((".json", ".jsonc")) and (
-                match := _RIVAL.search(files.read_or_empty(path))
-            ):
+            text = files.read_or_empty(path := os.path.join(folder, name))
+            if name.endswith((".json", ".jsonc")) and (match := _OH_MY_OPENCODE.search(text)):
                 return match[1], path
     return None
 
 
-def _clash(project: str, rival: str, path: str) -> Diagnosis:
+def _keyword_conflict(project: str, plugin: str, path: str) -> Diagnosis:
     shared = {"ultrawork", "ulw"} & {word.lower() for word in config_file.keywords(project)}
     if not shared:
-        return Diagnosis(HOST, f"{rival} is loaded too, and the keywords are left to it")
-    return Diagnosis(
-        HOST,
-        f"{rival} also answers to the keywords {' and '.join(sorted(shared))}",
-        f"Remove it from {path}, or put `keywords = []` in {paths.user_config()}",
-    )
+        return Diagnosis(HOST, f"{plugin} is loaded too, and the keywords are left to it")
+    finding = f"{plugin} also answers to the keywords {' and '.join(sorted(shared))}"
+    fix = f"Remove it from {path}, or put `keywords = []` in {paths.user_config()}"
+    return Diagnosis(HOST, finding, fix)

@@ -1,4 +1,4 @@
-"""JSON lines to and from the bridge."""
+"""Exchanges JSON lines with the bridge."""
 
 import itertools
 import json
@@ -21,7 +21,7 @@ class CallFailed(RalphError):
 
 class Link:
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-        self.inbox: SimpleQueue[Json | None] = SimpleQueue()  # None once OpenCode has gone
+        self.inbox: SimpleQueue[Json | None] = SimpleQueue()  # None means that OpenCode has gone.
         self.open = True
         self._outgoing = outgoing
         self._writing = threading.Lock()
@@ -30,11 +30,11 @@ class Link:
         threading.Thread(target=self._read, args=[incoming], daemon=True).start()
 
     def send(self, message: Json) -> None:
-        with self._writing, suppress(OSError):  # the reader notices that OpenCode has gone
+        with self._writing, suppress(OSError):  # The reader notices that OpenCode has gone.
             self._outgoing.write(json.dumps(message).encode() + b"\n")
             self._outgoing.flush()
 
-    def cast(self, method: str, **options: object) -> None:
+    def notify(self, method: str, **options: object) -> None:
         """Calls a method of OpenCode's client without waiting for it."""
         self.send({"call": 0, "method": method, "options": options})
 

@@ -1,4 +1,4 @@
-"""The oracle's conversation: a child session that can only read."""
+"""Asks the oracle, in a child session that can only read."""
 
 from fnmatch import fnmatchcase
 
@@ -9,26 +9,25 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import duration
 from ralph_loop.hosts.opencode.link import Json
 from ralph_loop.hosts.opencode.turns import Errored, Replied, Stopped, Turns
-from ralph_loop.system import cancel
-from ralph_loop.system.clock import Stopwatch
+from ralph_loop.system import cancel, clock
 
 
 def ask(turns: Turns, loop: Loop, text: str) -> str:
     client, worker, settings = turns.client, loop.owner.details, loop.settings
-    speaker = worker | {"agent": ORACLE_AGENT}
+    sender = worker | {"agent": ORACLE_AGENT}
     if settings.oracle_model:
-        speaker |= {"model": settings.oracle_model, "variant": ""}
+        sender |= {"model": settings.oracle_model, "variant": ""}
     inherited = client.session(loop.owner.conversation).get("permission", [])
     rules = _read_only([*client.permissions(worker["agent"]), *inherited])
     token = cancel.current()
     token.check()
     title = f"Oracle for iteration {loop.iteration}"
     session = client.create(parentID=loop.owner.conversation, title=title, permission=rules)
-    turns.begin(session, speaker, text)
-    watch = Stopwatch()
+    turns.begin(session, sender, text)
+    watch = clock.Stopwatch()
     while not 0 < settings.oracle_timeout < watch.read() and not token.cancelled:
-        with turns.something_ended:
-            turns.something_ended.wait(0.2)
+        with turns.idle_signal:
+            turns.idle_signal.wait(0.2)
         match turns.outcome(session, after=""):
             case Replied(text=reply):
                 return reply
@@ -37,9 +36,8 @@ def ask(turns: Turns, loop: Loop, text: str) -> str:
             case Stopped(why):
                 raise RalphError(why)
     turns.abort(session)
-    raise RalphError(
-        f"It did not answer within {duration(settings.oracle_timeout)} (--oracle-timeout)."
-    )
+    limit = duration(settings.oracle_timeout)
+    raise RalphError(f"It did not answer within {limit} (--oracle-timeout).")
 
 
 def _read_only(worker_rules: list[Json]) -> list[Json]:

@@ -46,18 +46,19 @@ Outcome = Replied | Compacted | Errored | Stopped
 class Turns:
     def __init__(self, client: Client) -> None:
         self.client = client
-        self.something_ended = threading.Condition()
+        self.idle_signal = threading.Condition()
         self._errors: dict[str, Json] = {}
         self._quiet_since: dict[str, Stopwatch] = {}
-        self._starting: dict[str, bool] = {}  # prompted but not yet busy: is the turn still wanted?
+        # These sessions are prompted but not yet busy. False means that the turn was aborted.
+        self._starting: dict[str, bool] = {}
 
     @property
     def expecting(self) -> bool:
         return bool(self._starting)
 
-    def begin(self, session: str, speaker: dict[str, str], text: str) -> None:
+    def begin(self, session: str, sender: dict[str, str], text: str) -> None:
         self.expect(session)
-        self.client.prompt(session, speaker, text)
+        self.client.prompt(session, sender, text)
 
     def expect(self, session: str) -> None:
         self.forget(session)
@@ -68,7 +69,7 @@ class Turns:
             known.pop(session, None)
 
     def abort(self, session: str) -> None:
-        if session in self._starting:  # there is nothing to abort yet
+        if session in self._starting:  # There is nothing to abort yet, so `note_busy` does it.
             self._starting[session] = False
         self.client.abort(session)
 
@@ -77,24 +78,24 @@ class Turns:
             self.client.abort(session)
 
     def note_error(self, session: str, error: Json) -> None:
-        """Keeps an error that may be all we ever hear of a turn."""
+        """Keeps an error, which may be the only sign that a turn has ended."""
         self._errors.setdefault(session, error)
 
     def note_idle(self) -> None:
-        with self.something_ended:
-            self.something_ended.notify_all()
+        with self.idle_signal:
+            self.idle_signal.notify_all()
 
-    def at_rest(self, session: str) -> bool:
+    def is_idle(self, session: str) -> bool:
         return session not in self._starting and session not in self.client.busy()
 
-    def at_work(self, session: str) -> bool:
-        """Whether it is busy, or a subagent that it left running in the background is."""
+    def is_busy(self, session: str) -> bool:
+        """Says whether it is busy, or a subagent that it left running in the background is."""
         busy = self.client.busy()
         return session in busy or any(session in self.client.lineage(other) for other in busy)
 
     def outcome(self, session: str, after: str) -> Outcome | None:
-        """How the turn that followed the message `after` ended; None while it goes on."""
-        if self.at_work(session):
+        """Says how the turn after the message `after` ended. Returns None while it goes on."""
+        if self.is_busy(session):
             self._quiet_since.pop(session, None)
             return None
         outcome = self._read(session, after) or self._unanswered(session)
@@ -112,7 +113,7 @@ class Turns:
         if "error" in info:
             return _stopped_by(info["id"], info["error"])
         if info.get("summary"):
-            # Before the summary stands the request for it, and before that the turn so far.
+            # The last three messages are the turn so far, a request for a summary and its reply.
             *earlier, _, _ = self.client.latest_messages(session, 3)
             if earlier and earlier[0]["info"]["id"] != after and _is_final_reply(earlier[0]):
                 return Replied(info["id"], _text(earlier[0]), context_tokens=0)
