@@ -1,4 +1,4 @@
-"""An attempt while a run works on it: its entry in the journal, and its task."""
+"""Gives access to an attempt's journal entry and task while a run works on it."""
 
 import os
 
@@ -49,15 +49,15 @@ class ActiveAttempt:
     def record(self) -> Record:
         return records.of_id(self.repository.root, self.state.loop)
 
-    def as_listed(self) -> Task | None:
+    def listed_task(self) -> Task | None:
         """Returns the task as its file has it now."""
         return with_key(self.run.tasks(), self.task.key)
 
     def require_task(self) -> Task:
-        if (task := self.as_listed()) is None:
-            raise CannotLand(Ending.NOT_COMMITTED, VANISHED)
+        if (task := self.listed_task()) is None:
+            raise CannotLand(VANISHED, Ending.NOT_COMMITTED)
         if task.status in (TaskStatus.BLOCKED, TaskStatus.SKIPPED):
-            raise CannotLand(Ending.NOT_COMMITTED, f"It is now marked {task.status}.")
+            raise CannotLand(f"It is now marked {task.status}.", Ending.NOT_COMMITTED)
         return task
 
     def forward_edits(self, before: Task, now: Task | None) -> None:
@@ -67,7 +67,7 @@ class ActiveAttempt:
             self.record().apply(Said(Note(os.urandom(6).hex(), text)))
             self.task = now
             self.save(self.state._replace(task=now))
-            self.tell("Task edited", "The agent gets the new wording.")
+            self.show("Task edited", "The agent gets the new wording.")
 
     def add_learnings(self, root: str) -> None:
         """Appends what the agent noted in its worktree to the learnings under `root`."""
@@ -76,17 +76,16 @@ class ActiveAttempt:
                 learnings.append(os.path.join(root, self.workspace.progress), learnt)
 
     def commit_message(self, loop: Loop, lands: bool = True) -> str:
-        """Only a commit that lands may say that it closes the task."""
+        """Writes the message. Only a commit that lands may say that it closes the task."""
         closing = self.task_file.closing(self.task) if lands else ""
         return f"{self.task_file.subject(self.task)}\n\n{notices.evidence(loop)}\n\n{closing}"
 
-    def tell(self, title: str, text: str, tone: str = "info") -> None:
+    def show(self, title: str, text: str, tone: str = "info") -> None:
         self.run.display.show(notices.Notice(f"[{self.task.id}] {title}", text, tone))
 
 
 def task_text(task: Task) -> str:
-    criteria = "\n".join(f"- {criterion}" for criterion in task.criteria)
     parts = [f"{task.id}: {task.title}", task.description]
-    return "\n\n".join(
-        filter(None, [*parts, criteria and prompts.render("criteria", list=criteria)])
-    )
+    if criteria := "\n".join(f"- {criterion}" for criterion in task.criteria):
+        parts.append(prompts.render("criteria", list=criteria))
+    return "\n\n".join(filter(None, parts))

@@ -11,13 +11,12 @@ from ralph_loop.backlog.in_worktree import WorktreeCheckout
 from ralph_loop.backlog.results import VANISHED
 from ralph_loop.backlog.task_driver import TaskDriver
 from ralph_loop.backlog.task_file import GITHUB
-from ralph_loop.core import attempts
+from ralph_loop.core import attempts, events
 from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, Task, outcome_of, with_key
-from ralph_loop.core.events import Cancelled, Landed
 from ralph_loop.core.loop import BacklogTask, Dialogue, Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import WORK, Status, Usage
+from ralph_loop.core.state import WORK, Status
 from ralph_loop.runtime import headless, launch, liveness, notices
 from ralph_loop.store import records
 from ralph_loop.system import cancel, supervisor
@@ -52,7 +51,7 @@ class AttemptSteps:
             if (state := attempt.journal.attempt(attempt.task.key)) and not state.outcome:
                 self.drop()
             raise
-        return self._conclude(self._drive(launched, Usage()))
+        return self._conclude(self._drive(launched))
 
     def resume(self, typed: dict[str, object]) -> Attempt:
         """Finishes the attempt that an earlier run left."""
@@ -72,24 +71,21 @@ class AttemptSteps:
             return self.control.limited(self.checkout.adapt(settings)[0], loop)
 
         if attempt.state.outcome is Outcome.DONE:
-            step = record.apply(Landed(attempt.state.why))
+            step = record.apply(events.Landed(attempt.state.why))
             if not step[0].final:  # A person merged it before our last stage.
-                step = record.apply(Cancelled(attempt.state.why))
+                step = record.apply(events.Cancelled(attempt.state.why))
             if step[1]:
-                self._drive(launch.Launch(record, step, []), loop.spent.usage)
+                self._drive(launch.Launch(record, step, []))
         elif not (attempt.state.outcome or outcome_of(loop)):
             self.control.check()
             launched = launch.resume(record, typed, headless.context(loop, typed), adapt)
-            return self._conclude(self._drive(launched, loop.spent.usage))
+            return self._conclude(self._drive(launched))
         return self._conclude(loop)
 
     def drop_if_obsolete(self) -> None:
         attempt, state, listed = self.attempt, self.attempt.state, None
-        if (
-            state.file != GITHUB
-            and state.target == attempt.repository.branch()
-            and not state.outcome
-        ):
+        on_target = state.file != GITHUB and state.target == attempt.repository.branch()
+        if on_target and not state.outcome:
             listed = with_key(attempt.task_file.listed(attempt.journal), state.task.key)
         loop = attempt.record().load() if state.loop and not state.outcome else None
         if why := attempts.reason_to_drop(state, loop, listed, self.checkout.exists()):
@@ -99,8 +95,8 @@ class AttemptSteps:
         attempt = self.attempt
         if attempt.state.loop:
             supervisor.sweep(attempt.state.loop)
-            if attempt.record().apply(Cancelled(why))[1]:
-                attempt.tell("Dropped", why)
+            if attempt.record().apply(events.Cancelled(why))[1]:
+                attempt.show("Dropped", why)
         self.checkout.abandon()
         attempt.save(None)
 
@@ -114,29 +110,29 @@ class AttemptSteps:
         )
         text, guidance, own = task_text(attempt.task), workspace.guidance(), attempt.state.worktree
         if earlier:
-            attempt.tell("Once more", "It starts anew, from the files as they are now.")
+            attempt.show("Once more", "It starts anew, from the files as they are now.")
             template = "redo" if earlier.outcome is Outcome.CONFLICT else "retry"
             guidance += f"\n\n{prompts.render(template, why=prompts.quoted(earlier.explanation()))}"
         task = BacklogTask(
             workspace.journal.entries.run, attempt.task.id, run.options.stages, own.folder,
             environment, guidance, workspace.bookkeeping, inherits=bool(own.inherited),
         )  # fmt: skip
-        said = Dialogue()
+        dialogue = Dialogue()
         if before := earlier.loop if earlier else run.earlier_loops.get(text.partition("\n")[0]):
             # What the user said to an earlier attempt stays part of the task.
-            heard = records.of_id(workspace.root, before).load().dialogue
-            said = Dialogue(notes=heard.notes, unheard=heard.unheard and task.inherits)
-        launched = launch.begin(config, text, headless.context(), backlog=task, dialogue=said)
+            old = records.of_id(workspace.root, before).load().dialogue
+            dialogue = Dialogue(notes=old.notes, unheard=old.unheard and task.inherits)
+        launched = launch.begin(config, text, headless.context(), backlog=task, dialogue=dialogue)
         try:
             self.checkout.enter()
             attempt.save(attempt.state.started(launched.record.id))
         except Exception as error:
-            launched.record.apply(Cancelled(str(error)))
+            launched.record.apply(events.Cancelled(str(error)))
             raise
         return launched
 
-    def _drive(self, launched: launch.Launch, counted: Usage) -> Loop:
-        return TaskDriver(launched, self.attempt, self.checkout, self.delivery, counted).drive()
+    def _drive(self, launched: launch.Launch) -> Loop:
+        return TaskDriver(launched, self.attempt, self.checkout, self.delivery).drive()
 
     def _conclude(self, loop: Loop) -> Attempt:
         attempt = self.attempt
@@ -146,10 +142,10 @@ class AttemptSteps:
             if loop.status is Status.CANCELLED:
                 self.drop()
             elif outcome is None and loop.backlog.worktree:
-                attempt.tell("Unfinished", f"Its work waits in {loop.backlog.worktree}")
+                attempt.show("Unfinished", f"Its work waits in {loop.backlog.worktree}")
             if outcome is None:
                 raise StopRun(loop.status, why)
-            if attempt.as_listed() is None:
+            if attempt.listed_task() is None:
                 outcome, why = Outcome.VANISHED, VANISHED
             attempt.save(attempt.state.decided(outcome, why))
         return self._close()

@@ -1,4 +1,4 @@
-"""Where an attempt's work happens: in the user's own checkout, or in a worktree.
+"""Defines where an attempt's work happens: in the user's own checkout, or in a worktree.
 
 Each step reads the journal and can be repeated, so a run that is killed anywhere can go on.
 """
@@ -15,19 +15,25 @@ from ralph_loop.verify.output import Output, failure_excerpt
 
 
 class Checkout(Protocol):
+    """The defaults are for a checkout that needs no setting up."""
+
     def prepare(self, base: str) -> None:
         """Saves a new attempt, which starts from the commit `base`."""
 
     def set_up(self) -> None:
         """Readies the files for the agent, unless the attempt has an outcome already."""
+        return
 
     def adapt(self, settings: Settings) -> tuple[Settings, dict[str, str]]:
         """Returns the settings and the environment variables that work in this place."""
+        return settings, {}
 
     def enter(self) -> None:
-        """Is called once the loop has taken its first checkpoint."""
+        """Hands the files to the agent, once the loop has taken its first checkpoint."""
+        return
 
-    def exists(self) -> bool: ...
+    def exists(self) -> bool:
+        return True
 
     def recover(self) -> None:
         """Readies an attempt that an earlier run left."""
@@ -36,10 +42,10 @@ class Checkout(Protocol):
         """Carries out the commit stage, and says what it did."""
 
     def build_landing(self, onto: str, loop: Loop) -> None:
-        """Saves as the attempt's `commit` its work and its tick on top of `onto`, once proven."""
+        """Builds and checks a commit of the work and its tick on `onto`, and saves its id."""
 
     def on_stop(self) -> None:
-        """Is called when the loop has stopped, for whatever reason."""
+        """Tidies up after the loop has stopped, for whatever reason."""
 
     def close(self) -> None:
         """Cleans up after an attempt that has its outcome, and keeps any work that did not land."""
@@ -63,9 +69,8 @@ def commit_work(where: Repository, base: str, leave: PathSet, message: str, loop
     if result.status == 128:
         raise RalphError(f"git could not commit: {output.text()[-500:]}")
     if result.problem:
-        raise NeedsTurn(
-            f"A git hook refuses it: {failure_excerpt(output.text()) or result.problem}"
-        )
+        complaint = failure_excerpt(output.text()) or result.problem
+        raise NeedsTurn(f"A git hook refuses it: {complaint}")
     if where.stage(base, leave) != tree:
         raise FilesAltered("A git hook changes the files at each commit.")
     return f"Committed as {where.head()[:9]}."

@@ -1,4 +1,4 @@
-"""What all tasks of one run share."""
+"""Holds what all tasks of one run share."""
 
 import threading
 from dataclasses import dataclass, field
@@ -8,17 +8,16 @@ from ralph_loop.backlog.errors import StopRun
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core.backlog import RunOptions, Task
 from ralph_loop.core.state import Status
-from ralph_loop.runtime.headless import Display
-from ralph_loop.runtime.launch import ResolvedConfig
+from ralph_loop.runtime import headless, launch
 
 
 @dataclass
 class RunContext:
-    config: ResolvedConfig
+    config: launch.ResolvedConfig
     options: RunOptions
     workspace: Workspace
     control: Control
-    display: Display
+    display: headless.Display
     target: str = ""
     audits: list[str] = field(default_factory=list)
     # This has the last loop of each task that an earlier run left undone, by the task's first line.

@@ -1,4 +1,4 @@
-"""What a run's tasks share: its limits, and whether it is stopping."""
+"""Tracks a run's limits, and whether it is stopping."""
 
 import itertools
 import threading

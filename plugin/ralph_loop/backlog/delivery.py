@@ -1,4 +1,4 @@
-"""How proven work reaches its branch, and the local way: a fast-forward of the user's checkout."""
+"""Lands proven work on its branch. The local way is to fast-forward the user's checkout."""
 
 import time
 from typing import Protocol
@@ -9,11 +9,9 @@ from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, TaskStatus
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Ending, StageResult
-from ralph_loop.git import runner
+from ralph_loop.core.state import StageResult
 from ralph_loop.git.runner import GitError
-from ralph_loop.system import cancel
-from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.system import cancel, clock
 
 ROUNDS = 10
 
@@ -42,9 +40,7 @@ def land(attempt: ActiveAttempt, delivery: Delivery, loop: Loop) -> str:
     with cancel.holding(attempt.run.landing_lock):
         attempt.require_task()
         if not any(delivery.try_to_land(loop) for _ in range(ROUNDS)):
-            raise CannotLand(
-                Ending.HELD, f"{attempt.state.target} moved at each of {ROUNDS} tries."
-            )
+            raise CannotLand(f"{attempt.state.target} moved at each of {ROUNDS} tries.")
         mark_done(attempt, delivery)
     return attempt.state.why
 
@@ -52,7 +48,7 @@ def land(attempt: ActiveAttempt, delivery: Delivery, loop: Loop) -> str:
 def mark_done(attempt: ActiveAttempt, delivery: Delivery) -> None:
     """Adds the tick and the learnings, unless the landed commit brought them."""
     where = delivery.after_landing()
-    if (task := attempt.as_listed()) and task.status is TaskStatus.OPEN:
+    if (task := attempt.listed_task()) and task.status is TaskStatus.OPEN:
         with attempt.run.checkout_lock:
             attempt.task_file.tick(task.key)
     attempt.add_learnings(attempt.repository.root)
@@ -77,12 +73,11 @@ class LocalDelivery:
         return self.attempt.state.commit == self.attempt.state.onto or self._fast_forward()
 
     def has_landed(self) -> bool:
-        """First finishes a fast-forward that was proven but cut short."""
-        commit = self.attempt.state.commit
+        """Also finishes a fast-forward that was proven but cut short."""
+        if not (commit := self.attempt.state.commit):
+            return False
         try:
-            return bool(commit) and (
-                self.repository.contains(self.tip(), commit) or self._fast_forward()
-            )
+            return self.repository.contains(self.tip(), commit) or self._fast_forward()
         except CannotLand:
             return False
 
@@ -100,19 +95,17 @@ class LocalDelivery:
                 self.repository.fast_forward(state.commit)
         except GitError as error:
             if "index.lock" in str(error) or self.repository.head() != state.onto:
-                time.sleep(POLL_SECONDS)  # The user, or their editor, is at work in git.
+                time.sleep(clock.POLL_SECONDS)  # The user, or their editor, is at work in git.
                 return False
             if self._bookkeeping_edited():
                 return False
             why = f"{state.target} cannot take it as things stand in your checkout. {error}"
-            raise CannotLand(Ending.HELD, why) from None
+            raise CannotLand(why) from None
         return True
 
     def _bookkeeping_edited(self) -> bool:
-        """Whether the user has edited a file of ours since it was put into the commit."""
-        state, repository = self.attempt.state, self.repository
-        changed = repository.git.run(
-            "diff-tree", "-r", "-z", "--name-only", state.onto, state.commit
-        )
-        ours = set(runner.split(changed)).intersection(self.attempt.workspace.bookkeeping)
-        return not all(map(repository.is_committed, ours))
+        """Says whether the user has edited a file of ours since it was put into the commit."""
+        state, git = self.attempt.state, self.repository.git
+        changed = git.entries("diff-tree", "-r", "-z", "--name-only", state.onto, state.commit)
+        ours = set(changed).intersection(self.attempt.workspace.bookkeeping)
+        return not all(map(self.repository.is_committed, ours))

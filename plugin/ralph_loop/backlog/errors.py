@@ -13,9 +13,9 @@ class StopRun(RalphError):
 
 
 class CannotLand(RalphError):
-    """Ends a task's loop from one of its stages."""
+    """Ends a task's loop from one of its stages. By default, its proven work is held for later."""
 
-    def __init__(self, ending: Ending, why: str) -> None:
+    def __init__(self, why: str, ending: Ending = Ending.HELD) -> None:
         super().__init__(why)
         self.ending = ending
 

@@ -1,16 +1,15 @@
-"""An attempt in the user's own checkout, from its first turn to a commit or a rollback."""
+"""Runs an attempt in the user's own checkout, up to a commit or a rollback."""
 
 import os
 
 from ralph_loop.backlog.active_attempt import ActiveAttempt
-from ralph_loop.backlog.checkout import commit_work
+from ralph_loop.backlog.checkout import Checkout, commit_work
 from ralph_loop.backlog.errors import FilesAltered, NeedsTurn, StopRun
 from ralph_loop.backlog.workspace import SENTINELS
 from ralph_loop.core.attempts import Attempt, AttemptPhase, InPlaceState
 from ralph_loop.core.backlog import Outcome, with_key
 from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Stage, Status
 from ralph_loop.core.text import listing
 from ralph_loop.git.repository import PathSet
@@ -18,28 +17,16 @@ from ralph_loop.store.file_history import FileHistory
 from ralph_loop.system import files
 
 
-class InPlaceCheckout:
+class InPlaceCheckout(Checkout):
     def __init__(self, attempt: ActiveAttempt) -> None:
         self.attempt, self.workspace = attempt, attempt.workspace
         self.repository, self.task_file = attempt.repository, attempt.task_file
 
     def prepare(self, base: str) -> None:
         attempt, in_place = self.attempt, InPlaceState(self.task_file.text())
-        users_files, kept = self.workspace.sort_uncommitted()
+        users_files, kept = self.workspace.classify_uncommitted()
         state = Attempt(attempt.task, self.task_file.path, attempt.run.target, base)
         attempt.save(state._replace(users_files=users_files, kept=kept, in_place=in_place))
-
-    def set_up(self) -> None:
-        pass
-
-    def adapt(self, settings: Settings) -> tuple[Settings, dict[str, str]]:
-        return settings, {}
-
-    def enter(self) -> None:
-        pass
-
-    def exists(self) -> bool:
-        return True
 
     def recover(self) -> None:
         attempt, state = self.attempt, self.attempt.state
@@ -48,9 +35,9 @@ class InPlaceCheckout:
         attempt.save(state._replace(users_files=tuple({*state.users_files, *untracked})))
         if tracked:
             text = f"These are committed, or saved and rolled back, with it: {listing(tracked)}"
-            attempt.tell("Edited while it was stopped", text, "warning")
+            attempt.show("Edited while it was stopped", text, "warning")
         if state.phase is AttemptPhase.STOPPED:
-            attempt.forward_edits(state.in_place.as_left or attempt.task, attempt.as_listed())
+            attempt.forward_edits(state.in_place.as_left or attempt.task, attempt.listed_task())
             attempt.save(attempt.state.resumed(self.task_file.text()))
         elif state.outcome is not Outcome.DONE:
             self._undo_ticks()
@@ -67,15 +54,14 @@ class InPlaceCheckout:
         changed = set(FileHistory(loop).changed_files()).difference(SENTINELS)
         if paths := sorted(filter(self._leave.__contains__, changed)):
             text = f"These untracked files changed, but are taken to be yours: {listing(paths)}"
-            attempt.tell("Not committed", text, "warning")
+            attempt.show("Not committed", text, "warning")
         if Stage.REVIEW not in loop.backlog.stages:
             return self._commit_with_tick(loop)
-        return commit_work(
-            repository, base, self._leave, attempt.commit_message(loop, lands=False), loop
-        )
+        message = attempt.commit_message(loop, lands=False)
+        return commit_work(repository, base, self._leave, message, loop)
 
     def build_landing(self, onto: str, loop: Loop) -> None:
-        """The commit is on the target already. After a review, it still lacks the tick."""
+        """Adds the tick if a review has delayed it. The commit is on the target already."""
         attempt, repository, base = self.attempt, self.repository, self.attempt.state.base
         if Stage.REVIEW in loop.backlog.stages:
             own = repository.head_if_named(attempt.commit_message(loop), base)
@@ -110,12 +96,10 @@ class InPlaceCheckout:
         return PathSet(self.attempt.state.users_files)
 
     def _commit_with_tick(self, loop: Loop) -> str:
-        attempt = self.attempt
+        attempt, message = self.attempt, self.attempt.commit_message(loop)
         self.task_file.tick(attempt.task.key)
         try:
-            return commit_work(
-                self.repository, attempt.state.base, self._leave, attempt.commit_message(loop), loop
-            )
+            return commit_work(self.repository, attempt.state.base, self._leave, message, loop)
         except (NeedsTurn, FilesAltered):
             self._undo_ticks(quietly=True)
             raise
@@ -128,8 +112,7 @@ class InPlaceCheckout:
 
     def _roll_back(self) -> None:
         attempt, repository, workspace = self.attempt, self.repository, self.workspace
-        state, leave = attempt.state, self._leave
-        kept = state.kept
+        state, leave, kept = attempt.state, self._leave, attempt.state.kept
         if not state.saved_on:
             # What was added to the task file and the learnings meanwhile outlasts the attempt.
             names = (name for name in workspace.bookkeeping if name not in leave)
@@ -142,10 +125,8 @@ class InPlaceCheckout:
         message = f"{state.task.id}: unfinished work\n\n{state.why}\n"
         latest = repository.save(f"{state.task.id}-{state.loop}", message, state.base, leave)
         attempt.save(state._replace(saved_on=state.saved_on or latest, kept=kept))
-        where = (
-            f"{state.saved_on}, and what changed since on {latest}" if state.saved_on else latest
-        )
-        attempt.tell("Work saved", f"It is on the branch {where}")
+        earlier = f"{state.saved_on}, and what changed since on " if state.saved_on else ""
+        attempt.show("Work saved", f"It is on the branch {earlier}{latest}")
         try:
             commits, droppable = repository.own_commits(state.base, state.loop)
             if droppable:
@@ -173,12 +154,11 @@ class InPlaceCheckout:
             aside = os.path.join(attempt.journal.folder, f"broken-{os.urandom(3).hex()}")
             files.replace_text(aside, self.workspace.exact_text(self.task_file.path) or "")
             self.task_file.write(original)
-            attempt.tell(
-                "Task file put back", f"{damage}\nWhat it held is kept at {aside}", "warning"
-            )
+            text = f"{damage}\nWhat it held is kept at {aside}"
+            attempt.show("Task file put back", text, "warning")
             return
         if undone:
             self.repository.git.ask("reset", "--quiet", "--", self.workspace.file)
         if undone and not quietly:
             text = f"Only evidence changes a task's status: {listing([task.id for task in undone])}"
-            attempt.tell("Marks undone", text, "warning")
+            attempt.show("Marks undone", text, "warning")

@@ -1,4 +1,4 @@
-"""An attempt in a worktree of its own, from setting that up to removing it."""
+"""Runs an attempt in a worktree of its own, from setting that up to removing it."""
 
 import os
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 from ralph_loop import prompts
 from ralph_loop.backlog import learnings, leftovers
 from ralph_loop.backlog.active_attempt import ActiveAttempt
-from ralph_loop.backlog.checkout import commit_work
+from ralph_loop.backlog.checkout import Checkout, commit_work
 from ralph_loop.backlog.errors import CannotLand, NeedsTurn, StopRun
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core.attempts import Attempt, AttemptPhase, WorktreeState
@@ -28,7 +28,7 @@ from ralph_loop.verify.output import Output, failure_excerpt
 SETUP_SECONDS = 3600
 
 
-class WorktreeCheckout:
+class WorktreeCheckout(Checkout):
     def __init__(self, attempt: ActiveAttempt) -> None:
         self.attempt, self.run = attempt, attempt.run
         self.workspace, self.repository = attempt.workspace, attempt.repository
@@ -43,15 +43,14 @@ class WorktreeCheckout:
         name = attempt.task_file.slug(attempt.task, self.repository.root)
         folder = os.path.join(attempt.journal.folder, "worktrees", f"{name}-{os.urandom(2).hex()}")
         own = WorktreeState(os.path.realpath(folder), f"ralph-task/{name}")
-        attempt.save(
-            Attempt(attempt.task, attempt.task_file.path, self.run.target, base, worktree=own)
-        )
+        state = Attempt(attempt.task, attempt.task_file.path, self.run.target, base, worktree=own)
+        attempt.save(state)
 
     def set_up(self) -> None:
         state, inherited = self.attempt.state, self.attempt.state.worktree.inherited
         left = self.repository.head(state.worktree.branch)
         if left and state.outcome is not Outcome.HELD:
-            self._keep_unless_within(left, inherited or state.base)
+            self._keep_unless_merged(left, inherited or state.base)
         if state.outcome:
             return
         if inherited:
@@ -59,15 +58,14 @@ class WorktreeCheckout:
             self.attempt.save(state._replace(base=base))
         self.worktree.add(self.attempt.state.base)
         if self.run.options.setup:
-            self.attempt.tell("Setting up", self.run.options.setup)
+            self.attempt.show("Setting up", self.run.options.setup)
             if problem := self._run_setup():
                 raise StopRun(Status.FAILED, problem)
         kept = self._add_untracked_bookkeeping()
         self._require_scripts()
         tracked, untracked = self.worktree.changes()
-        state = self.attempt.state._replace(
-            kept=kept, worktree=state.worktree._replace(set_up=(*tracked,))
-        )
+        own = state.worktree._replace(set_up=tuple(tracked))
+        state = self.attempt.state._replace(kept=kept, worktree=own)
         self.attempt.save(state._replace(users_files=(*untracked, *self.worktree.ignored())))
 
     def adapt(self, settings: Settings) -> tuple[Settings, dict[str, str]]:
@@ -84,7 +82,7 @@ class WorktreeCheckout:
     def recover(self) -> None:
         if not self.attempt.state.outcome:
             self.on_stop()
-            self.attempt.forward_edits(self.attempt.task, self.attempt.as_listed())
+            self.attempt.forward_edits(self.attempt.task, self.attempt.listed_task())
 
     def commit(self, loop: Loop) -> str:
         """Makes one commit, without the bookkeeping: two tasks' ticks would often conflict."""
@@ -106,15 +104,12 @@ class WorktreeCheckout:
     def build_landing(self, onto: str, loop: Loop) -> None:
         attempt, base, target = self.attempt, self.attempt.state.base, self.attempt.state.target
         if loop.stage is Stage.MERGE and not os.path.exists(attempt.record().change_file):
-            endings.save_change(
-                attempt.record(), loop
-            )  # The worktree is still as the agent left it.
+            endings.save_change(attempt.record(), loop)  # The files are as the agent left them.
         attempt.save(attempt.state.rebasing())
         try:
             if conflicts := self.worktree.rebase(base, onto):
-                raise CannotLand(
-                    Ending.CONFLICT, f"It conflicts with {target} in {listing(conflicts)}."
-                )
+                why = f"It conflicts with {target} in {listing(conflicts)}."
+                raise CannotLand(why, Ending.CONFLICT)
             self._commit_bookkeeping(loop)
             commit = self.worktree.head()
             failure = self._failing_check(loop) if onto != base else ""
@@ -122,7 +117,7 @@ class WorktreeCheckout:
                 self._run_setup()
                 failure = self._failing_check(loop)
             if failure:
-                raise CannotLand(Ending.CONFLICT, f"On top of {target}, {failure}")
+                raise CannotLand(f"On top of {target}, {failure}", Ending.CONFLICT)
         finally:
             self.on_stop()
         attempt.save(attempt.state.ready_to_land(commit, onto))
@@ -147,12 +142,11 @@ class WorktreeCheckout:
         elif not proven and state.outcome is not Outcome.DONE:
             self._save_work()
             attempt.add_learnings(self.repository.root)
-        if self.exists() and (
-            state.worktree.needs_leftovers or worktree.has_nested_work(state.base, self._leave())
-        ):
+        needed = state.worktree.needs_leftovers
+        if self.exists() and (needed or worktree.has_nested_work(state.base, self._leave())):
             worktree.detach()
             why = "holds work that no branch can keep, in ignored files or in a submodule"
-            attempt.tell("Worktree kept", f"{worktree.root} {why}.", "warning")
+            attempt.show("Worktree kept", f"{worktree.root} {why}.", "warning")
         else:
             worktree.remove()
         if attempt.state.saved_on != worktree.name:
@@ -168,16 +162,14 @@ class WorktreeCheckout:
     def _run_setup(self) -> str:
         """Runs --setup. Returns how it failed, or nothing."""
         command, folder, output = self.run.options.setup, self.worktree.root, Output()
-        variables = {
-            "RALPH_LOOP_TASK_ID": self.attempt.task.id,
-            "RALPH_LOOP_PROJECT": self.repository.root,
-        }
-        problem = processes.run(
+        task, project = self.attempt.task.id, self.repository.root
+        variables = {"RALPH_LOOP_TASK_ID": task, "RALPH_LOOP_PROJECT": project}
+        result = processes.run(
             command, folder, SETUP_SECONDS, variables=variables, marker=folder, on_stdout=output.add
-        ).problem
-        return (
-            problem and f"--setup `{command}` {problem}.\n{failure_excerpt(output.text())}".strip()
         )
+        if not result.problem:
+            return ""
+        return f"--setup `{command}` {result.problem}.\n{failure_excerpt(output.text())}".strip()
 
     def _add_untracked_bookkeeping(self) -> dict[str, str]:
         """Lets the agent read the task file and the learnings. Returns the learnings' text."""
@@ -191,7 +183,7 @@ class WorktreeCheckout:
         return kept
 
     def _require_scripts(self) -> None:
-        """No turn could make a check pass whose own script is not there."""
+        """Stops the run if the worktree lacks a check's script, since no turn could fix that."""
         root, commands = self.repository.root, self.run.config.settings.check
         redirection = Redirection(root, self.worktree.root)
         for name in scripts.run_by(commands, root, lambda path: files.read_text(f"{root}/{path}")):
@@ -217,7 +209,7 @@ class WorktreeCheckout:
         finally:
             self.on_stop()
         if not failure:
-            self.attempt.tell("Not committed", f"The checks pass without these: {listing(paths)}")
+            self.attempt.show("Not committed", f"The checks pass without these: {listing(paths)}")
         return failure and prompts.render("leftovers", paths=listing(paths), failure=failure)
 
     def _commit_bookkeeping(self, loop: Loop) -> None:
@@ -246,11 +238,8 @@ class WorktreeCheckout:
         name, state = self.workspace.progress, self.attempt.state
         if name not in state.kept:
             return ""
-        now, earlier = (
-            files.read_or_empty(os.path.join(self.worktree.root, name)),
-            state.worktree.learnt,
-        )
-        new = learnings.added(state.kept[name], now)
+        now = files.read_or_empty(os.path.join(self.worktree.root, name))
+        earlier, new = state.worktree.learnt, learnings.added(state.kept[name], now)
         return new if earlier in new else f"{earlier}\n{new}".strip()
 
     def _save_work(self) -> None:
@@ -258,7 +247,7 @@ class WorktreeCheckout:
         if state.saved_on:
             return
         if not self.exists():
-            self._keep_unless_within(self.repository.head(worktree.name) or state.base, state.base)
+            self._keep_unless_merged(self.repository.head(worktree.name) or state.base, state.base)
             return
         self.on_stop()
         leave, name, branch = self._leave(), f"{state.task.id}-{state.loop}", ""
@@ -270,9 +259,9 @@ class WorktreeCheckout:
         own = state.worktree._replace(learnt=self._learnt())
         attempt.save(attempt.state._replace(saved_on=branch, worktree=own))
         if branch:
-            attempt.tell("Work saved", f"It is on the branch {branch}")
+            attempt.show("Work saved", f"It is on the branch {branch}")
 
-    def _keep_unless_within(self, commit: str, safe: str) -> None:
+    def _keep_unless_merged(self, commit: str, safe: str) -> None:
         if not self.repository.contains(safe, commit):
             branch = self.repository.keep(f"{self.attempt.task.id}-{commit[:8]}", commit)
-            self.attempt.tell("Work saved", f"What an earlier run left is on the branch {branch}")
+            self.attempt.show("Work saved", f"What an earlier run left is on the branch {branch}")

@@ -1,4 +1,4 @@
-"""The file in which each task's agent leaves what the next should know."""
+"""Reads and extends the file in which each task's agent leaves notes for the next."""
 
 import os
 import re
@@ -10,7 +10,7 @@ PATTERNS_CHARS, LATEST_CHARS = 4000, 3000
 
 
 def excerpt(text: str) -> str:
-    """The lasting lessons at the top, and the latest entries."""
+    """Returns the lasting lessons at the top, and the latest entries."""
     if len(text) <= PATTERNS_CHARS + LATEST_CHARS:
         return text.strip()
     patterns = text[max(0, text.find(HEADING.strip())) :][:PATTERNS_CHARS]
@@ -26,9 +26,9 @@ def added(before: str, now: str) -> str:
 
 
 def append(path: str, learnt: str) -> None:
-    """Unless it is there already. The file keeps its kind of line end."""
+    """Appends the text unless it is there already. The file keeps its kind of line ending."""
     if learnt not in files.read_or_empty(path):
         text = files.read_exact(path) or ""
-        lines = "\n" * bool(text and not text.endswith("\n")) + f"{learnt}\n"
+        lines = f"\n{learnt}\n" if text and not text.endswith("\n") else f"{learnt}\n"
         lines = lines.replace("\n", "\r\n") if "\r\n" in text else lines
         files.replace_text(os.path.realpath(path), text + lines)

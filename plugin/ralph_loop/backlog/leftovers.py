@@ -1,4 +1,4 @@
-"""Files in a worktree that no commit will hold. A task must not pass its checks by them."""
+"""Finds the files in a worktree that no commit will hold, so that checks can run without them."""
 
 import os
 import shutil
@@ -10,19 +10,14 @@ from ralph_loop.system import files
 from ralph_loop.verify.guard import kinds
 
 
-def find(
-    worktree: Repository, history: FileHistory, set_up: PathSet
-) -> tuple[list[str], list[str]]:
-    """Lists the ignored files that the agent made, and those of --setup's that it changed."""
-    made = (path for path in worktree.ignored() if path not in set_up)
-    made = (
-        path for path in made if not (kinds.is_cache_or_dependency(path) or kinds.is_built(path))
-    )
-    changed = (path for path in history.changed_files() if path in set_up)
-    there = (path for path in changed if os.path.isfile(os.path.join(worktree.root, path)))
-    return [path.rstrip("/") for path in made], [
-        p for p in there if not kinds.is_cache_or_dependency(p)
-    ]
+def find(worktree: Repository, history: FileHistory, setup: PathSet) -> tuple[list[str], list[str]]:
+    """Lists the ignored files that the agent made, and the files from --setup that it changed."""
+    ignored = (path for path in worktree.ignored() if path not in setup)
+    made = [p for p in ignored if not (kinds.is_cache_or_dependency(p) or kinds.is_built(p))]
+    changed = (path for path in history.changed_files() if path in setup)
+    present = (path for path in changed if os.path.isfile(os.path.join(worktree.root, path)))
+    edited = [path for path in present if not kinds.is_cache_or_dependency(path)]
+    return [path.rstrip("/") for path in made], edited
 
 
 def put_aside(made: list[str], changed: list[str], history: FileHistory) -> None:

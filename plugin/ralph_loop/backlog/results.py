@@ -1,4 +1,4 @@
-"""How each task of a run stands, for its closing table and for its report."""
+"""Tracks the status of each task of a run, for its closing table and for its report."""
 
 import os
 from contextlib import suppress
@@ -56,7 +56,7 @@ class Results:
         self.latest: dict[str, Attempt] = {}
         self._seen: dict[str, Task] = {}
 
-    def see(self, tasks: list[Task]) -> list[Task]:
+    def remember(self, tasks: list[Task]) -> list[Task]:
         self._seen |= {task.key: task for task in tasks}
         return tasks
 
@@ -64,24 +64,23 @@ class Results:
         assert attempt.outcome
         self.tried.setdefault(attempt.task.key, []).append(attempt.outcome)
         # The bulky fields are dropped, so that memory stays flat.
-        self.latest[attempt.task.key] = attempt._replace(
-            users_files=(), kept={}, in_place=InPlaceState()
-        )
+        slim = attempt._replace(users_files=(), kept={}, in_place=InPlaceState())
+        self.latest[attempt.task.key] = slim
 
     def open(self) -> None:
-        self._keep(Status.RUNNING, "", self._rows(file_is_ours=False))
+        self._save(Status.RUNNING, "", self._rows(file_is_ours=False))
 
     def close(self, file_is_ours: bool) -> Result:
-        """The task file is not ours to read while another branch is checked out."""
+        """Saves the final result. The task file is not ours while another branch is checked out."""
         rows, stop = self._rows(file_is_ours), self.control.stop
         finished = not self.journal.entries.attempts and all(r.status in _FINISHED for r in rows)
         if stop and (stop.status is Status.FAILED or not finished):
-            return self._keep(stop.status, str(stop), rows)
+            return self._save(stop.status, str(stop), rows)
         if not finished:
-            return self._keep(Status.NEEDS_PERSON, "Tasks are left that could not be done.", rows)
-        return self._keep(Status.DONE, "", rows)
+            return self._save(Status.NEEDS_PERSON, "Tasks are left that could not be done.", rows)
+        return self._save(Status.DONE, "", rows)
 
-    def _keep(self, status: Status, why: str, rows: tuple[Row, ...]) -> Result:
+    def _save(self, status: Status, why: str, rows: tuple[Row, ...]) -> Result:
         result = Result(self.journal.entries.run, status, why, rows, self.control.spending)
         RESULT.write(path(self.journal, result.run), result)
         return result
@@ -99,11 +98,10 @@ class Results:
         spending = self.control.by_task.get(task.key, RunSpending())
         row = Row(task.id, task.title, task.status, spending=spending)
         if attempt := self.latest.get(task.key):
+            row = row._replace(pull=attempt.pull.number)
             if attempt.outcome is Outcome.DONE:
-                return row._replace(
-                    status=Outcome.DONE, commit=attempt.commit[:9], pull=attempt.pull.number
-                )
-            row = row._replace(remark=attempt.explanation(), pull=attempt.pull.number)
+                return row._replace(status=Outcome.DONE, commit=attempt.commit[:9])
+            row = row._replace(remark=attempt.explanation())
         if not present and task.status is not TaskStatus.DONE:
             return row._replace(status=Outcome.VANISHED, remark=row.remark or VANISHED)
         if task.status is TaskStatus.OPEN and attempt:
@@ -123,20 +121,16 @@ def load(journal: Journal, run: str, loops: list[Loop]) -> Result | None:
         result = RESULT.read(path(journal, run))
     except Damaged:  # The loops can be shown without it.
         return None
-    if result is None:
-        return None
-    if result.status is not Status.RUNNING:
+    if result is None or result.status is not Status.RUNNING:
         return result
     latest = {loop.backlog.id: loop for loop in reversed(loops) if loop.backlog.run == run}
-    rows = tuple(_after(row, latest.get(row.id)) for row in result.rows)
+    result = result._replace(rows=tuple(_updated(row, latest.get(row.id)) for row in result.rows))
     if journal.live and journal.entries.run == run:
-        return result._replace(rows=rows, why="It is still going on.")
-    return result._replace(
-        rows=rows, status=Status.PAUSED, why="The process that drove it is gone."
-    )
+        return result._replace(why="It is still going on.")
+    return result._replace(status=Status.PAUSED, why="The process that drove it is gone.")
 
 
-def _after(row: Row, loop: Loop | None) -> Row:
+def _updated(row: Row, loop: Loop | None) -> Row:
     if loop is None:  # What it waited for at the start may be done by now.
         return row._replace(status=TaskStatus.OPEN, remark="") if row.status == "waiting" else row
     remark = "" if loop.running or loop.status is Status.DONE else notices.reason(loop)

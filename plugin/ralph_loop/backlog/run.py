@@ -1,4 +1,4 @@
-"""A whole run: each free slot takes the next ready task, until none is left that can be done."""
+"""Runs a backlog: each free slot takes the next ready task, until none can be done."""
 
 import json
 import os
@@ -22,23 +22,22 @@ from ralph_loop.core.backlog import Outcome, RunOptions, Task
 from ralph_loop.core.errors import Aborted
 from ralph_loop.core.state import HEADLESS, Status
 from ralph_loop.git.repository import Repository
-from ralph_loop.runtime.headless import Display
-from ralph_loop.runtime.launch import ResolvedConfig
-from ralph_loop.runtime.notices import Notice
+from ralph_loop.runtime import headless, launch, notices
 from ralph_loop.store.journal import Journal
-from ralph_loop.system import cancel, identity, signals
+from ralph_loop.system import cancel, debug, identity, signals
 from ralph_loop.system.clock import POLL_SECONDS
-from ralph_loop.system.debug import explain
+
+_Work = Callable[[], Attempt]
 
 
 class Run:
     def __init__(
         self,
-        config: ResolvedConfig,
+        config: launch.ResolvedConfig,
         task_file: TaskFile,
         options: RunOptions,
         typed: dict[str, object],
-        display: Display,
+        display: headless.Display,
     ) -> None:
         self.task_file, self.typed, self.display = task_file, typed, display
         self.journal = Journal(config.project)
@@ -74,12 +73,12 @@ class Run:
             self.control.poll()
 
     def _begin(self) -> None:
-        """Refuses what it must, and gets on the target branch."""
+        """Checks that the run can start, and checks out the target branch."""
         context, journal = self.context, self.journal
         context.workspace.remove_temporary_files()
         for left in journal.entries.attempts:
             self._steps_of(left).drop_if_obsolete()
-        found = self.task_file.read_despite_agent(journal)
+        found = self.task_file.read_or_earlier(journal)
         known = [*found.tasks, *(attempt.task for attempt in journal.entries.attempts)]
         self.results.only = start.key_of(context.options.only, known)
         notes = [*context.config.warnings, *start.prepare(context, found, self.results.only)]
@@ -93,10 +92,10 @@ class Run:
                 last_text=context.workspace.task_text(),
             )
         )
-        self.results.see(self.task_file.listed(journal))
+        self.results.remember(self.task_file.listed(journal))
         self.results.open()
         if notes:
-            self.display.show(Notice("Note", "\n".join(notes), "warning"))
+            self.display.show(notices.Notice("Note", "\n".join(notes), "warning"))
 
     def _take_tasks(self) -> None:
         slots, left = self.context.options.parallel or 1, list(self.journal.entries.attempts)
@@ -115,9 +114,7 @@ class Run:
                     with self._stopping_on_error():
                         self._record(future.result())
 
-    def _ready(
-        self, slots: int, left: list[Attempt]
-    ) -> Iterator[tuple[Task, Callable[[], Attempt]]]:
+    def _ready(self, slots: int, left: list[Attempt]) -> Iterator[tuple[Task, _Work]]:
         """Yields work for each free slot: first what an earlier run left, then new tasks."""
         while left and len(self.running) < slots and not self.control.stop:
             attempt = left.pop(0)
@@ -125,7 +122,7 @@ class Run:
         if len(self.running) == slots or self.control.stop:
             return
         results = self.results
-        tasks = results.see(self.context.tasks())  # The user may have added some.
+        tasks = results.remember(self.context.tasks())  # The user may have added some.
         while len(self.running) < slots and (
             task := backlog.next_task(tasks, results.tried, results.only, self.running.values())
         ):
@@ -133,7 +130,7 @@ class Run:
             steps = AttemptSteps(self.context, task, bool(self.context.options.parallel))
             yield task, partial(steps.start, results.latest.get(task.key))
 
-    def _in_scope(self, work: Callable[[], Attempt]) -> Attempt:
+    def _in_scope(self, work: _Work) -> Attempt:
         with cancel.scope(self.control.halted):
             return work()
 
@@ -141,15 +138,14 @@ class Run:
         context = self.context
         if attempt.file != self.task_file.path:
             task_file = start.open_tasks(attempt.file, context.config.project, ())
-            context = replace(
-                context, workspace=Workspace(context.workspace.repository, task_file, self.journal)
-            )
+            workspace = Workspace(context.workspace.repository, task_file, self.journal)
+            context = replace(context, workspace=workspace)
         return AttemptSteps(context, attempt.task, bool(attempt.worktree.folder))
 
     def _record(self, attempt: Attempt) -> None:
         self.results.add(attempt)
         if attempt.outcome is Outcome.DONE:
-            self.display.show(Notice(f"{attempt.task.id} is done", attempt.why, "success"))
+            self.display.show(notices.Notice(f"{attempt.task.id} is done", attempt.why, "success"))
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:
@@ -159,4 +155,4 @@ class Run:
         except StopRun as stop:
             self.control.end(stop)
         except Exception as error:
-            self.control.end(StopRun(Status.FAILED, explain(error)))
+            self.control.end(StopRun(Status.FAILED, debug.explain(error)))

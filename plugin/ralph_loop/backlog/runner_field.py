@@ -1,4 +1,4 @@
-"""The `runner` of a prd.json, as options."""
+"""Converts the `runner` field of a prd.json to options."""
 
 import shlex
 
@@ -7,10 +7,11 @@ from ralph_loop.agents.custom import PLACEHOLDER, split_model
 
 
 def options(runner: tuple[str, ...]) -> dict[str, object]:
-    """A built-in agent is run by its adapter, so that the file cannot skip its permissions."""
+    """Runs a built-in agent by its adapter, so that the file cannot skip its permissions."""
     if not runner:
         return {}
     if runner[0] in all_agents():
         model = split_model(list(runner))[1]
         return {"agent": runner[0]} | ({"model": model} if model else {})
-    return {"agent_command": shlex.join([*runner, *[PLACEHOLDER] * (PLACEHOLDER not in runner)])}
+    words = runner if PLACEHOLDER in runner else (*runner, PLACEHOLDER)
+    return {"agent_command": shlex.join(words)}

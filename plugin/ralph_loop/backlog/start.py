@@ -1,4 +1,4 @@
-"""What is decided, or refused, before a run changes anything."""
+"""Makes the decisions and checks that come before a run changes anything."""
 
 import os
 
@@ -21,10 +21,10 @@ _INSTALLED = ("node_modules", ".venv", "venv", "vendor")
 def resolve_config(
     project: str, task_file: TaskFile, options: RunOptions, typed: dict[str, object]
 ) -> launch.ResolvedConfig:
-    """With a review, or with no checks, the oracle judges every task."""
-    runner = (
-        () if task_file.path == GITHUB else task_file.read_despite_agent(Journal(project)).runner
-    )
+    """Resolves the run's settings. With a review, or no checks, the oracle judges every task."""
+    runner: tuple[str, ...] = ()
+    if task_file.path != GITHUB:
+        runner = task_file.read_or_earlier(Journal(project)).runner
     from_file = {} if {"agent", "agent_command"} & typed.keys() else runner_field.options(runner)
     config = launch.resolve(project, typed, headless.context(), layers.BACKLOG, from_file)
     if Stage.PLAN in options.stages and not config.has_oracle:
@@ -72,7 +72,7 @@ def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
     if Stage.AUDIT in options.stages and not run.audits:
         options = options._replace(stages=tuple(s for s in options.stages if s is not Stage.AUDIT))
         notes.append(f"The audit stage is skipped: there is no prompt file in {AUDITS}.")
-    run.options = options = _as_begun(workspace.journal, options, workspace.task_file, only)
+    run.options = options = _match_unfinished(workspace.journal, options, workspace.task_file, only)
     installed = [name for name in _INSTALLED if os.path.isdir(workspace.path(name))]
     installed = [name for name in installed if workspace.repository.is_ignored(name)]
     if options.parallel and installed and not options.setup:
@@ -90,12 +90,10 @@ def _earlier_loops(project: str) -> dict[str, str]:
     """Finds each task's last loop, if it is unfinished and the user has said something to it."""
     loops = (loop for _, loop in reversed(records.list_loops(project)[0]) if loop.backlog.run)
     latest = {loop.task.partition("\n")[0]: loop for loop in loops}
-    return {
-        line: loop.id for line, loop in latest.items() if loop.dialogue.notes and not loop.final
-    }
+    return {key: loop.id for key, loop in latest.items() if loop.dialogue.notes and not loop.final}
 
 
-def _as_begun(
+def _match_unfinished(
     journal: Journal, options: RunOptions, task_file: TaskFile, only: str | None
 ) -> RunOptions:
     """Makes sure that unfinished tasks are finished the way that they began."""
@@ -110,9 +108,8 @@ def _as_begun(
                 "Go on with `ralph-loop resume`, or drop it with `ralph-loop cancel`."
             )
         if in_worktree:
-            options = options._replace(
-                parallel=options.parallel or 1, setup=options.setup or before.setup
-            )
+            setup = options.setup or before.setup
+            options = options._replace(parallel=options.parallel or 1, setup=setup)
     return options
 
 
@@ -124,10 +121,10 @@ def _enter_target(run: RunContext, branch: str) -> list[str]:
         repository.validate("")
         if branch not in ("", target := repository.branch()):
             notes.append(f"branchName is not used with --pr. Pull requests go to {target}.")
-        return remote.catch_up(repository) + notes
+        return remote.prepare(repository) + notes
     repository.validate(branch)
     if not run.options.parallel:
-        workspace.sort_uncommitted()
+        workspace.classify_uncommitted()
     elif any(path not in workspace.bookkeeping for path in repository.changes()[0]):
         notes.append("Tasks start from your last commit, and do not see your uncommitted changes.")
     repository.enter(branch)

@@ -8,44 +8,30 @@ from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.checkout import Checkout
 from ralph_loop.backlog.delivery import Delivery, land
 from ralph_loop.backlog.errors import CannotLand, FilesAltered, NeedsTurn, StopRun
+from ralph_loop.core import events
 from ralph_loop.core.backlog import RunSpending
 from ralph_loop.core.effects import NoticeKind
-from ralph_loop.core.events import (
-    Altered,
-    Event,
-    Failed,
-    FollowUp,
-    Interrupted,
-    Landed,
-    Planned,
-    StagePassed,
-)
+from ralph_loop.core.events import Altered, Event, FollowUp, Interrupted, StagePassed
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Stage, StageResult, Status, Usage
+from ralph_loop.core.state import Stage, StageResult, Status
 from ralph_loop.core.text import printable
 from ralph_loop.prompts import tokens
-from ralph_loop.runtime import calls, notices
-from ralph_loop.runtime.headless import Headless
+from ralph_loop.runtime import calls, headless, notices
 from ralph_loop.runtime.launch import Launch
 from ralph_loop.store.file_history import FileHistory
 
 PLAN_TOKENS = 3000
 
 
-class TaskDriver(Headless):
+class TaskDriver(headless.Headless):
     def __init__(
-        self,
-        launched: Launch,
-        attempt: ActiveAttempt,
-        checkout: Checkout,
-        delivery: Delivery,
-        counted: Usage,
+        self, launched: Launch, attempt: ActiveAttempt, checkout: Checkout, delivery: Delivery
     ) -> None:
-        """`counted` is what the loop had spent before this run."""
         super().__init__(launched, attempt.run.display)
         self.attempt, self.checkout, self.delivery = attempt, checkout, delivery
         self.control, self.engine.run_stage = attempt.run.control, self._run_stage
-        self._counted, self._counting = counted, threading.Lock()
+        self._counted = launched.step[0].spent.usage  # What it spent earlier is not this run's.
+        self._counting = threading.Lock()
         self._allowed_iteration = 0
 
     def drive(self) -> Loop:
@@ -57,13 +43,13 @@ class TaskDriver(Headless):
     def hints(self, loop: Loop) -> notices.CommandHints:
         return notices.CommandHints(resume="", cancel="ralph-loop cancel")
 
-    def tell(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
-        """The settings are the same for each task, and the run says who must do what next."""
+    def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+        """Shortens notices: all tasks share their settings, and the run says what to do next."""
         if kind in (NoticeKind.STARTED, NoticeKind.RESUMED) and not self.control.first_to_start():
             notice = notice._replace(text=printable(notices.subject(loop)))
         elif kind is NoticeKind.ENDED and loop.status is Status.NEEDS_PERSON:
             notice = notice._replace(title=f"Loop {loop.id} ended")
-        super().tell(kind, notice, loop)
+        super().announce(kind, notice, loop)
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         return self._refuse_turn(loop) or super().send(loop, text, fresh)
@@ -82,11 +68,9 @@ class TaskDriver(Headless):
                 self.control.take_turn(self.attempt.task.key)
                 self._allowed_iteration = loop.iteration
         except StopRun as stop:
-            return (
-                self.control.event_for(loop)
-                if self.control.at_once
-                else Interrupted(loop.ticket, str(stop))
-            )
+            if self.control.at_once:
+                return self.control.event_for(loop)
+            return Interrupted(loop.ticket, str(stop))
         return None
 
     def _count(self, loop: Loop) -> None:
@@ -101,23 +85,20 @@ class TaskDriver(Headless):
             if stage is Stage.PLAN:
                 return self._refuse_turn(loop) or self._plan(loop)
             if stage is Stage.MERGE:
-                return Landed(land(self.attempt, self.delivery, loop))
+                return events.Landed(land(self.attempt, self.delivery, loop))
             kind, result = StagePassed, self._result_of(loop, stage)
         except NeedsTurn as request:
             kind, result = FollowUp, StageResult(stage, str(request))
-        except FilesAltered as alteration:
-            kind, result = Altered, StageResult(stage, str(alteration))
-        except CannotLand as obstacle:
-            return Interrupted(loop.ticket, str(obstacle), obstacle.ending)
+        except FilesAltered as error:
+            kind, result = Altered, StageResult(stage, str(error))
+        except CannotLand as error:
+            return Interrupted(loop.ticket, str(error), error.ending)
         except StopRun as stop:
             self.control.end(stop)
             return Interrupted(loop.ticket, str(stop))
         commits = stage in (Stage.COMMIT, Stage.MERGE)
-        return kind(
-            loop.ticket,
-            result,
-            FileHistory(loop).fingerprint() if commits else loop.progress.current,
-        )
+        fingerprint = FileHistory(loop).fingerprint() if commits else loop.progress.current
+        return kind(loop.ticket, result, fingerprint)
 
     def _result_of(self, loop: Loop, stage: Stage) -> StageResult:
         if stage is Stage.CI:
@@ -133,5 +114,6 @@ class TaskDriver(Headless):
         try:
             plan = calls.ask_planner(loop, prompts.render("plan", task=prompts.task_of(loop)))
         except AgentFailed as error:
-            return Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
-        return Planned(loop.ticket, tokens.excerpt(plan.strip(), PLAN_TOKENS) or "(No plan.)")
+            return events.Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
+        plan = tokens.excerpt(plan.strip(), PLAN_TOKENS)
+        return events.Planned(loop.ticket, plan or "(No plan.)")

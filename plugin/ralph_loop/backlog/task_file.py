@@ -1,4 +1,4 @@
-"""A task file on disk, in whichever format."""
+"""Reads and ticks a task file on disk, in any supported format."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from ralph_loop.core.text import headline
 from ralph_loop.store.journal import Journal
 from ralph_loop.system import files
 
-GITHUB = "github"  # in place of a path
+GITHUB = "github"  # This stands in for a path when the tasks are issues.
 MAX_BYTES = 20 << 20
 USUAL_PLACES = (
     "prd.json", "docs/TASKS.md", "TASKS.md", "scripts/ralph/prd.json", ".ralph/prd.json",
@@ -39,28 +39,27 @@ class TaskFile:
         return os.path.relpath(self.path, project).replace(os.sep, "/")
 
     def slug(self, task: Task, project: str) -> str:
-        """A name for the task's branch that is the same in every run and on every machine."""
+        """Returns a name for the task's branch that is the same in every run, on every machine."""
         named = task.title if task.key != task.id else f"{task.id} {task.title}"
         words = re.sub(r"[^a-z0-9]+", "-", named.lower())[:40].strip("-") or "task"
         identity = f"{self.name_in(project)}\n{task.key}\n{task.title}".encode(errors="replace")
         return f"{words}-{files.digest(identity)[:6]}"
 
     def closing(self, task: Task) -> str:
-        """What a commit or a pull request must say to close the task."""
+        """Returns what a commit or a pull request must say to close the task."""
         return ""
 
     def subject(self, task: Task) -> str:
         return f"{task.id}: {headline(task.title, 70)}"
 
     def text(self) -> str:
-        """Exactly as saved, with any BOM and its own line ends."""
+        """Returns the text exactly as saved, with any BOM and its own line endings."""
         try:
             with open(self.path, encoding="utf-8", newline="") as file:
                 text = file.read(MAX_BYTES + 1)
         except OSError as error:
-            raise Refusal(
-                f"{self.path} cannot be read: {error.strerror}. Check the path."
-            ) from None
+            why = f"{self.path} cannot be read: {error.strerror}. Check the path."
+            raise Refusal(why) from None
         except UnicodeError:
             text = "\0"
         if "\0" in text:
@@ -85,8 +84,8 @@ class TaskFile:
             raise Refusal(f"{self.path}: {refusal}") from None
         return found
 
-    def read_despite_agent(self, journal: Journal) -> Backlog:
-        """An agent that was killed may have left the file half written."""
+    def read_or_earlier(self, journal: Journal) -> Backlog:
+        """Reads the file, or its earlier text if a killed agent has left it half written."""
         try:
             return self.read()
         except Refusal:
@@ -95,8 +94,8 @@ class TaskFile:
             return self.read(text)
 
     def listed(self, journal: Journal) -> list[Task]:
-        """The tasks as they stand. While one is being worked on, the agent's ticks do not count."""
-        tasks = self.read_despite_agent(journal).tasks
+        """Lists the tasks. While one is being worked on, the agent's ticks do not count."""
+        tasks = self.read_or_earlier(journal).tasks
         if (text := journal.text_before_agent(self.path)) is None:
             return tasks
         before = {task.key: task.status for task in self.read(text).tasks}
@@ -114,17 +113,12 @@ class TaskFile:
         text = self.text()
         if text == earlier_text:
             return []
-        earlier = {task.key: task for task in self.read(earlier_text).tasks}
-        tasks = self.read(text).tasks
-        marks = {
-            position: earlier[task.key].marks if task.key in earlier else {}
-            for position, task in enumerate(tasks)
-            if (
-                task.marks != earlier[task.key].marks
-                if task.key in earlier
-                else task.status is TaskStatus.DONE
-            )
-        }
+        earlier = {task.key: task.marks for task in self.read(earlier_text).tasks}
+        tasks, marks = self.read(text).tasks, {}
+        for position, task in enumerate(tasks):
+            added_as_done = task.key not in earlier and task.status is TaskStatus.DONE
+            if added_as_done or task.marks != earlier.get(task.key, task.marks):
+                marks[position] = earlier.get(task.key, {})
         if marks:
             self._mark(text, marks)
         return [tasks[position] for position in marks]

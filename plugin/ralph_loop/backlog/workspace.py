@@ -1,4 +1,4 @@
-"""The files around a task file, and whose each uncommitted file is."""
+"""Manages the files around a task file, and tells our uncommitted files from the user's."""
 
 import glob
 import os
@@ -36,11 +36,11 @@ class Workspace:
 
     @property
     def bookkeeping(self) -> tuple[str, ...]:
-        """Changing these is no work on a task."""
+        """Lists the files whose changes do not count as work on a task."""
         return tuple(filter(None, [self.file, self.progress, *SENTINELS]))
 
-    def sort_uncommitted(self) -> tuple[tuple[str, ...], dict[str, str]]:
-        """The user's untracked files, and our own files' text. Other changes are refused."""
+    def classify_uncommitted(self) -> tuple[tuple[str, ...], dict[str, str]]:
+        """Returns the user's untracked files and our own files' text. Refuses other changes."""
         tracked, untracked = self.repository.changes()
         ours = {*self.bookkeeping, *self.journal.entries.scaffold}.difference(SENTINELS)
         if ".gitignore" in tracked:
@@ -52,7 +52,7 @@ class Workspace:
             )
         kept = {path: self.exact_text(path) for path in [*tracked, *untracked] if path in ours}
         users = (*(path for path in untracked if path not in ours), *SENTINELS)
-        users += tuple(self.repository.ignored())  # the agent may yet take an ignore rule away
+        users += tuple(self.repository.ignored())  # The agent may yet remove an ignore rule.
         return users, {path: text for path, text in kept.items() if text is not None}
 
     def exact_text(self, name: str) -> str | None:
@@ -74,7 +74,7 @@ class Workspace:
         return files.remove_if_exists(self.path(".ralph/.stop"))
 
     def audits(self) -> list[str]:
-        """The text of each prompt file in `.ralph/audits`, under its name."""
+        """Returns the text of each prompt file in `.ralph/audits`, under its name."""
         names = sorted(glob.glob("*", root_dir=self.path(AUDITS)), key=str.casefold)
         texts = {name: files.read_or_empty(self.path(f"{AUDITS}/{name}")).strip() for name in names}
         for name in (name for name in names if "\0" in texts[name]):
@@ -82,27 +82,24 @@ class Workspace:
         return [f"{name}\n\n{clip(text, PROMPT_CHARS)}" for name, text in texts.items() if text]
 
     def guidance(self) -> str:
-        """What each task's agent is told besides its task. The prompt file is read once a run."""
+        """Returns what each agent is told besides its task. The prompt file is read once a run."""
         if self._prompt is None:
             name = self._beside("prompt.md")
             self._prompt = clip(files.read_or_empty(self.path(name)), PROMPT_CHARS) if name else ""
-        sections = [prompts.render("project_prompt", text=prompts.quoted(self._prompt))] * bool(
-            self._prompt
-        )
+        sections = []
+        if self._prompt:
+            sections.append(prompts.render("project_prompt", text=prompts.quoted(self._prompt)))
         if self.progress:
-            learnt = prompts.quoted(
-                learnings.excerpt(files.read_or_empty(self.path(self.progress)))
-            )
-            sections.append(prompts.render("learnings", file=self.progress, text=learnt))
-        return "\n\n".join(
-            [*sections, prompts.render("backlog", file=self.file or "the list of issues")]
-        )
+            text = prompts.quoted(learnings.excerpt(files.read_or_empty(self.path(self.progress))))
+            sections.append(prompts.render("learnings", file=self.progress, text=text))
+        sections.append(prompts.render("backlog", file=self.file or "the list of issues"))
+        return "\n\n".join(sections)
 
     def archive_if_new(self, branch: str) -> str | None:
-        """A new branchName is a new piece of work, so the last one's files are put away."""
+        """Archives the last branch's files if branchName has changed, which means new work."""
         entries, folder = self.journal.entries, os.path.dirname(self.task_file.path)
         old, text = entries.last_branch, entries.last_text
-        if entries.last_file != self.task_file.path:  # snarktank/ralph may have run here before
+        if entries.last_file != self.task_file.path:  # snarktank/ralph may have run here before.
             old = files.read_or_empty(os.path.join(folder, ".last-branch")).strip()
             stored = f"refs/heads/{old}:{self.file}"
             text = (old and self.repository.git.ask("show", stored)) or ""
@@ -120,7 +117,7 @@ class Workspace:
         return self.name(archive)
 
     def _beside(self, name: str) -> str:
-        """In `.ralph/`, or next to a prd.json."""
+        """Finds that file in `.ralph/`, or next to a prd.json."""
         places = [self.path(f".ralph/{name}")]
         if self.task_file.path.endswith(".json"):
             places.append(os.path.join(os.path.dirname(self.task_file.path), name))

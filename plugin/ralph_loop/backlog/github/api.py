@@ -35,7 +35,7 @@ class CallFailed(RalphError):
 
 class Network:
     def __init__(self, folder: str, unattended: bool = False) -> None:
-        """Where a person is waiting, a call that meets a transient error is retried only once."""
+        """A transient error is retried only once, unless nobody is waiting for the answer."""
         self.folder = folder
         self._waits = RETRY_SECONDS if unattended else RETRY_SECONDS[:1]
 
@@ -52,7 +52,7 @@ class Network:
             cancel.sleep(waits.pop(0))
 
     def require_login(self) -> None:
-        """Reading may work without one, and then the lack would show only after the work."""
+        """Refuses to go on without a login, which might otherwise be missed until the push."""
         if not shutil.which("gh"):
             raise Refusal("gh, GitHub's command line, is not on PATH. Install it, and log in.")
         try:
@@ -91,9 +91,8 @@ class Network:
         if command[0] == "git":
             result = Git(self.folder, **_PLAIN).call(*command[1:], gentle=False, **streams)
         else:
-            result = processes.run(
-                [*command], self.folder, CALL_SECONDS, variables=_PLAIN, **streams
-            )
+            words = list(command)
+            result = processes.run(words, self.folder, CALL_SECONDS, variables=_PLAIN, **streams)
         if result.problem:
             raise CallFailed(command[0], errors.text()[-1000:] or f"it {result.problem}")
         return result.stdout.decode(errors="replace")
@@ -104,5 +103,5 @@ def _fields(values: dict[str, str]) -> list[str]:
 
 
 def endpoint(path: str) -> str:
-    """gh fills in the repository from the project's remotes."""
+    """Returns the API path, in which gh fills in the repository from the project's remotes."""
     return f"repos/{{owner}}/{{repo}}/{path}".rstrip("/")

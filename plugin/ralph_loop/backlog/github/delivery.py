@@ -34,7 +34,7 @@ class PullRequestDelivery:
         return self._fetch(self.target)
 
     def find_earlier_work(self, earlier: Attempt | None) -> None:
-        """The branch's name is the same in every run, so its pull request is found again."""
+        """Finds the task's pull request by its branch, whose name is the same in every run."""
         attempt, network, branch = self.attempt, self.network, self.attempt.state.worktree.branch
         if earlier:
             self._save(earlier.pull._replace(published=False))
@@ -68,7 +68,7 @@ class PullRequestDelivery:
 
     def try_to_land(self, loop: Loop) -> bool:
         network, state, number = self.network, self.attempt.state, self.pull.number
-        pull = pulls.once_checked(network, number, state.commit)
+        pull = pulls.await_mergeability(network, number, state.commit)
         if self._holds_our_work(pull):
             return True
         self._require_open(pull)
@@ -78,17 +78,16 @@ class PullRequestDelivery:
             checks = self._publish(tip, loop)
             if any(check.failed for check in checks):
                 failure = ci.failure_report(network, checks)
-                raise CannotLand(Ending.CONFLICT, f"On top of {self.target}, {failure}")
+                raise CannotLand(f"On top of {self.target}, {failure}", Ending.CONFLICT)
             return False
         try:
             pulls.merge(network, pull, state.commit, self.attempt.commit_message(loop), queued)
         except CannotLand:
-            moved = self.tip() != state.onto
-            if moved and not (
-                queued and pulls.once_checked(network, number, state.commit)["mergeable"]
-            ):
-                return False
-            raise
+            if self.tip() == state.onto:
+                raise
+            if queued and pulls.await_mergeability(network, number, state.commit)["mergeable"]:
+                raise
+            return False
         return self.has_landed()
 
     def has_landed(self) -> bool:
@@ -105,25 +104,25 @@ class PullRequestDelivery:
             remote.push(network, state.worktree.branch, "", expected=pull["head"]["sha"])
         tip = self.tip()
         with attempt.run.checkout_lock:
-            if attempt.run.on_target() and (why := remote.follow(self.repository, tip)):
-                attempt.tell("Not pulled", why, "warning")
+            if attempt.run.on_target() and (why := remote.pull_to(self.repository, tip)):
+                attempt.show("Not pulled", why, "warning")
         return f"Pull request #{number} was merged as {state.commit[:9]}."
 
     def _save(self, pull: PullRequestState) -> None:
         self.attempt.save(self.attempt.state._replace(pull=pull))
 
     def _holds_our_work(self, pull: Json) -> bool:
-        """Whether it is merged, and as we last pushed it. A person may have been quicker."""
+        """Says whether it is merged, and as we last pushed it. A person may have been quicker."""
         ours = self.pull.published and pull["head"]["sha"] == self.pull.pushed[-1]
         return bool(pull["merged"] and ours and pull["base"]["ref"] == self.target)
 
     def _require_open(self, pull: Json) -> None:
         if why := pulls.obstacle(pull, self.target):
             self._save(self.pull._replace(published=False))  # Its local branch is then kept.
-            raise CannotLand(Ending.HELD, why)
+            raise CannotLand(why)
 
     def _marked_by_merge(self, pull: Json) -> bool:
-        """Whether merging it marked the task done. If so, someone has opened the task again."""
+        """Says whether the merge marked the task done. If so, someone has reopened the task."""
         if self.attempt.state.file == GITHUB:
             return bool(pull["base"]["ref"] == self.network.get("")["default_branch"])
         return self.repository.is_committed(self.attempt.workspace.file)
@@ -137,39 +136,32 @@ class PullRequestDelivery:
         self._push()
         state, title = attempt.state, attempt.task_file.subject(attempt.task)
         body = pulls.body(loop, attempt.task_file.closing(attempt.task))
-        pull = pulls.open_or_update(
-            network, number, state.worktree.branch, self.target, title, body
-        )
+        branch, folder = state.worktree.branch, glob.escape(state.worktree.folder)
+        pull = pulls.open_or_update(network, number, branch, self.target, title, body)
         if pull["number"] != number:
-            attempt.tell("Pull request", pull["html_url"])
+            attempt.show("Pull request", pull["html_url"])
         self._save(self.pull._replace(number=pull["number"], published=True))
         required = ci.required_and_queued(network, quote(self.target))[0]
-        workflows = glob.glob(
-            os.path.join(glob.escape(state.worktree.folder), ".github/workflows/*.y*ml")
-        )
+        workflows = glob.glob(os.path.join(folder, ".github/workflows/*.y*ml"))
         expected = any(map(ci.runs_on_pull_requests, map(files.read_or_empty, workflows)))
         expected = expected or ci.has_outside_service(network, onto)
-        patience = loop.settings.check_timeout or ci.MOST_SECONDS
-        return ci.await_checks(network, state.commit, required, expected, patience)
+        timeout = loop.settings.check_timeout or ci.MOST_SECONDS
+        return ci.await_checks(network, state.commit, required, expected, timeout)
 
     def _push(self) -> None:
-        state, git, branch = (
-            self.attempt.state,
-            self.repository.git,
-            self.attempt.state.worktree.branch,
-        )
+        state, git = self.attempt.state, self.repository.git
+        branch = state.worktree.branch
         commit, there = state.commit, remote.head_of(self.network, branch)
         if there and there not in state.pull.pushed:
-            raise CannotLand(Ending.HELD, f"Someone else has pushed to {branch}.")
+            raise CannotLand(f"Someone else has pushed to {branch}.")
         if there and self.repository.contains(there, state.onto):  # It need not be rewritten.
             old, new = git.text("rev-parse", f"{there}^{{tree}}", f"{commit}^{{tree}}").split()
             subject = f"{state.task.id}: fix what CI or the review found"
-            commit = (
-                there if old == new else git.text("commit-tree", new, "-p", there, "-m", subject)
-            )
-        self.attempt.save(
-            state._replace(commit=commit, pull=state.pull._replace(pushed=(there, commit)))
-        )
+            commit = there
+            if old != new:
+                commit = git.text("commit-tree", new, "-p", there, "-m", subject)
+        pull = state.pull._replace(pushed=(there, commit))
+        self.attempt.save(state._replace(commit=commit, pull=pull))
         if commit != there:
             remote.push(self.network, branch, commit, expected=there)
 

@@ -21,7 +21,7 @@ _NEEDS = re.compile(r"(?i:depends on|blocked by):? *(#\d+(?:(?:,| and|, and) *#\
 
 
 class Issues(TaskFile):
-    """Its text is just the numbers that were ticked in this run."""
+    """A task file whose text is just the numbers of the issues that were ticked in this run."""
 
     def __init__(self, project: str, labels: tuple[str, ...]) -> None:
         self.path, self.project, self.labels = GITHUB, project, labels
@@ -44,9 +44,8 @@ class Issues(TaskFile):
 
     def read(self, text: str | None = None) -> Backlog:
         done = set((self._ticked if text is None else text).split())
-        return Backlog(
-            [t._replace(status=TaskStatus.DONE) if t.key in done else t for t in self._tasks]
-        )
+        tasks = [t._replace(status=TaskStatus.DONE) if t.key in done else t for t in self._tasks]
+        return Backlog(tasks)
 
     def tick(self, key: str) -> None:
         self._ticked += f" {key}"
@@ -64,7 +63,7 @@ class Issues(TaskFile):
         except CallFailed as error:
             raise Refusal(f"This project's issues cannot be read. {error}") from None
         still_open = {str(issue["number"]) for issue in issues}
-        chosen = {str(issue["number"]): issue for issue in issues if self._takes(issue)}
+        chosen = {str(issue["number"]): issue for issue in issues if self._is_task(issue)}
         # Without --pr an issue stays open until the commit that closes it is pushed.
         unpushed = Git(self.project).ask("log", "--format=%B", "HEAD", "--not", "--remotes") or ""
         done = set(re.findall(r"^Closes #(\d+)$", unpushed, re.MULTILINE))
@@ -82,10 +81,8 @@ class Issues(TaskFile):
             raise Refusal(f"Among the issues, {refusal}") from None
         return tasks
 
-    def _takes(self, issue: Json) -> bool:
-        """Strangers can write issues, but cannot label them."""
+    def _is_task(self, issue: Json) -> bool:
+        """Selects by label or else by author, because strangers can write issues but not label."""
         if not self.labels:
             return issue["author_association"] in _INSIDERS
-        return {label.casefold() for label in self.labels} <= set(
-            map(str.casefold, issue["labels"])
-        )
+        return set(map(str.casefold, self.labels)) <= set(map(str.casefold, issue["labels"]))

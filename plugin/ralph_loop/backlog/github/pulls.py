@@ -8,7 +8,7 @@ from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.github.ci import MOST_SECONDS
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import ORACLE, WORK, Ending, Stage, verifier_title
+from ralph_loop.core.state import ORACLE, WORK, Stage, verifier_title
 from ralph_loop.core.text import clip, duration
 from ralph_loop.runtime import notices
 from ralph_loop.system import cancel
@@ -66,18 +66,17 @@ def body(loop: Loop, closing: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def once_checked(network: Network, number: int, commit: str) -> Json:
+def await_mergeability(network: Network, number: int, commit: str) -> Json:
     """Returns the pull request, once GitHub has worked out whether it can be merged."""
     for tries, seconds in enumerate(_WAITS):
         pull: Json = network.get(f"pulls/{number}")
         known = pull["mergeable"] is not None and pull["head"]["sha"] == commit
         # "blocked" outlasts the last check by a moment.
-        if pull["state"] == "closed" or (
-            known and (pull["mergeable_state"] != "blocked" or tries > 1)
-        ):
+        blocked = known and pull["mergeable_state"] == "blocked" and tries <= 1
+        if pull["state"] == "closed" or (known and not blocked):
             return pull
         cancel.sleep(seconds)
-    raise CannotLand(Ending.HELD, "GitHub does not say that our commit can be merged.")
+    raise CannotLand("GitHub does not say that our commit can be merged.")
 
 
 def merge(network: Network, pull: Json, commit: str, message: str, queued: bool) -> None:
@@ -86,9 +85,7 @@ def merge(network: Network, pull: Json, commit: str, message: str, queued: bool)
         if queued:
             _await_queue(network, pull["node_id"], commit)
         elif pull["mergeable_state"] == "blocked":  # An administrator's token would get past it.
-            raise CannotLand(
-                Ending.HELD, "The branch is protected, and wants more, such as a review."
-            )
+            raise CannotLand("The branch is protected, and wants more, such as a review.")
         else:
             words = {"commit_title": f"{title} (#{pull['number']})", "commit_message": rest.strip()}
             path = f"pulls/{pull['number']}/merge"
@@ -97,7 +94,7 @@ def merge(network: Network, pull: Json, commit: str, message: str, queued: bool)
         if not queued and "merge queue" in error.complaint:
             merge(network, pull, commit, message, queued=True)
         elif not network.get(f"pulls/{pull['number']}")["merged"]:
-            raise CannotLand(Ending.HELD, f"GitHub will not merge it. {error}") from None
+            raise CannotLand(f"GitHub will not merge it. {error}") from None
 
 
 def close_issue(network: Network, issue: str, pull: int) -> None:
@@ -110,11 +107,13 @@ def _await_queue(network: Network, id: str, commit: str) -> None:
         network.graphql(_ENQUEUE, id=id, head=commit)
     began, absences = time.monotonic(), 0
     while not (state := network.graphql(_IN_QUEUE, id=id)["node"])["merged"]:
-        waited, absences = time.monotonic() - began, absences + (not state["isInMergeQueue"])
+        waited = time.monotonic() - began
+        if not state["isInMergeQueue"]:
+            absences += 1
         if absences > 1:
-            raise CannotLand(Ending.HELD, "The merge queue dropped its pull request.")
+            raise CannotLand("The merge queue dropped its pull request.")
         if waited > MOST_SECONDS:
-            raise CannotLand(Ending.HELD, f"It is still queued after {duration(MOST_SECONDS)}.")
+            raise CannotLand(f"It is still queued after {duration(MOST_SECONDS)}.")
         cancel.sleep(min(30, 1 + waited / 4))
 
 

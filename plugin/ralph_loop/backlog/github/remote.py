@@ -11,14 +11,13 @@ from ralph_loop.git.runner import GitError
 REMOTE = "origin"
 
 
-def catch_up(repository: Repository) -> list[str]:
+def prepare(repository: Repository) -> list[str]:
     """Refuses what --pr could not work with. Returns what the user should be told."""
     network, target = Network(repository.root), repository.branch()
     url = repository.git.ask("config", f"remote.{REMOTE}.url")
     if not url:
-        raise Refusal(
-            f"--pr needs a remote named {REMOTE}. Add it with: git remote add {REMOTE} URL"
-        )
+        fix = f"git remote add {REMOTE} URL"
+        raise Refusal(f"--pr needs a remote named {REMOTE}. Add it with: {fix}")
     network.require_login()
     try:
         about = network.get("")
@@ -28,18 +27,17 @@ def catch_up(repository: Repository) -> list[str]:
     name = about["full_name"]
     others = repository.git.text("remote").split() != [REMOTE] and not os.path.isdir(url)
     if others and not url.lower().rstrip("/").removesuffix(".git").endswith(name.lower()):
-        raise Refusal(
-            f"gh acts on {name}, which is not {REMOTE}. Run: gh repo set-default {REMOTE}"
-        )
+        fix = f"gh repo set-default {REMOTE}"
+        raise Refusal(f"gh acts on {name}, which is not {REMOTE}. Run: {fix}")
     if not tip or not repository.contains(tip, "HEAD"):
         raise Refusal(
             f"Tasks would start from {REMOTE}/{target}, which lacks commits of yours. "
             f"First run: git push {REMOTE} {target}"
         )
-    return [why] if (why := follow(repository, tip)) else []
+    return [why] if (why := pull_to(repository, tip)) else []
 
 
-def follow(repository: Repository, tip: str) -> str:
+def pull_to(repository: Repository, tip: str) -> str:
     """Brings the user's checkout up to `tip`. Returns why that could not be done, or nothing."""
     try:
         repository.fast_forward(tip)
@@ -61,7 +59,7 @@ def fetch(network: Network, repository: Repository, branch: str, lock: "Lock | N
 
 
 def push(network: Network, branch: str, commit: str, expected: str) -> None:
-    """With no `commit`, deletes the branch."""
+    """Pushes `commit` if the branch is still at `expected`. With no commit, deletes the branch."""
     ref = f"refs/heads/{branch}"
     options = ("--quiet", "--no-follow-tags", "--recurse-submodules=check")
     lease = f"--force-with-lease={ref}:{expected}"

@@ -1,4 +1,4 @@
-"""What `init` is about to write, and the guesses that it starts from."""
+"""Holds what `init` is about to write, and guesses its defaults."""
 
 import heapq
 import os
@@ -49,13 +49,12 @@ def guess(root: str) -> Draft:
         ("pyproject.toml", tomllib.loads, "project"),
         ("package.json", loads, ""),
     ]:
+        # A file that is missing or malformed just gives no guess.
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             facts: Any = parse(files.read_or_empty(os.path.join(root, file)))
             facts = facts[table] if table else facts
-            name, about = (
-                facts["name"].strip() or name,
-                facts.get("description", "").strip() or about,
-            )
+            new_name, new_about = facts["name"].strip(), facts.get("description", "").strip()
+            name, about = new_name or name, new_about or about
     readme = files.read_or_empty(os.path.join(root, "README.md"))[:20_000]
     prose = re.search(r"^\w.*(?:\n\w.*)*+(?!\n[=-])", readme, re.MULTILINE)
     about = about or (" ".join(prose[0].split())[:300] if prose else "")
@@ -71,7 +70,7 @@ def branch_for(words: str) -> str:
 
 
 def held_back(tasks: list[Task]) -> list[Task]:
-    """A task that waits for a blocked or a skipped one is blocked too."""
+    """Marks as blocked each task that depends on a blocked or a skipped one."""
     stuck = {task.id for task in tasks if task.status in (TaskStatus.BLOCKED, TaskStatus.SKIPPED)}
     waiting = set()
     for task in _in_order(tasks):
@@ -82,7 +81,7 @@ def held_back(tasks: list[Task]) -> list[Task]:
 
 
 def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:
-    """The format has no dependencies, so they become the order. Skipped tasks are left out."""
+    """Converts tasks to stories in dependency order, and leaves out the skipped ones."""
     numbers = [story["id"].removeprefix("US-") for story in existing]
     width, last = max(map(len, ["000", *numbers])), max(map(int, ["0", *numbers]))
     priority = max((story["priority"] for story in existing), default=0)
@@ -100,11 +99,7 @@ def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:
 
 
 def _in_order(tasks: list[Task]) -> list[Task]:
-    kept = {
-        task.id: (task.priority, at, task)
-        for at, task in enumerate(tasks)
-        if task.status != "skipped"
-    }
+    kept = {t.id: (t.priority, at, t) for at, t in enumerate(tasks) if t.status != "skipped"}
     needs = {
         id: kept.keys() & task.depends_on if task.status == "open" else ()
         for id, (*_, task) in kept.items()

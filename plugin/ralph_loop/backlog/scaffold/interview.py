@@ -1,4 +1,4 @@
-"""The questions that `init` asks."""
+"""Asks the questions of `init`."""
 
 import re
 import shutil
@@ -13,9 +13,10 @@ BRANCH = re.compile(r"[\w-]+(?:/[\w-]+)*", re.ASCII)
 
 
 def ask(question: str, default: str = "", accept: Callable[[str], object] = lambda _: True) -> str:
+    prompt = f"{question} [{default}]: " if default else f"{question}: "
     while True:
         try:
-            answer = input(printable(f"{question}{f' [{default}]' * bool(default)}: ")).strip()
+            answer = input(printable(prompt)).strip()
         except EOFError:
             raise Refusal(
                 "The interview got no answer, so nothing was written. "
@@ -23,16 +24,13 @@ def ask(question: str, default: str = "", accept: Callable[[str], object] = lamb
             ) from None
         if accept(answer or default):
             return answer or default
-        print("That will not do. Try again.")
+        print("That is not a valid answer. Try again.")
 
 
 def hold(draft: Draft) -> Draft:
-    print("Press Enter to take what stands in brackets.")
-    agent = ask(
-        f"Agent ({', '.join(RUNNER_ARGUMENTS)})",
-        draft.agent,
-        lambda a: a.lower() in RUNNER_ARGUMENTS,
-    )
+    print("Press Enter to accept the default in brackets.")
+    agents = ", ".join(RUNNER_ARGUMENTS)
+    agent = ask(f"Agent ({agents})", draft.agent, lambda answer: answer.lower() in RUNNER_ARGUMENTS)
     if not shutil.which(agent := agent.lower()):
         print(f"{agent} is not on PATH yet.")
     goal = ask("1. The goal, in one line", draft.description, bool)
@@ -49,17 +47,15 @@ def hold(draft: Draft) -> Draft:
 
 def stories() -> list[Task]:
     tasks: list[Task] = []
-    while title := ask(
-        f"   Story {len(tasks) + 1}{' (Enter to go on)' * bool(tasks)}",
-        accept=lambda a: a or tasks,
-    ):
+    question = "   Story 1"
+    while title := ask(question, accept=lambda answer: answer or tasks):
         criteria = tuple(iter(lambda: ask("      It is done when (Enter to go on)"), ""))
         id = str(len(tasks))
         tasks.append(Task(id, id, title, TaskStatus.OPEN, {}, criteria=criteria))
+        question = f"   Story {len(tasks) + 1} (Enter to go on)"
     return tasks
 
 
 def confirm(question: str, default: str = "n") -> bool:
-    return (
-        ask(f"{question}? y/n", default, lambda a: a.lower() in ("y", "yes", "n", "no"))[0] in "yY"
-    )
+    answer = ask(f"{question}? y/n", default, lambda text: text.lower() in ("y", "yes", "n", "no"))
+    return answer[0] in "yY"

@@ -26,7 +26,7 @@ def command_for(runtime: str | None) -> str:
 
 
 def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | None]:
-    """By path; None for a launcher of another runtime, which goes."""
+    """Maps each path to its new text, or to None for another runtime's launcher, to be removed."""
     document = draft.document()
     if problem := schemas.problem("prd", document):
         raise Refusal(f"That would not make a valid prd.json. {problem}")
@@ -35,25 +35,23 @@ def contents(root: str, draft: Draft, runtime: str | None) -> dict[str, str | No
         ".ralph/prompt.md": _template("prompt.md"),
         ".ralph/RUNBOOK.md": _template("RUNBOOK.md").replace("{command}", command_for(runtime)),
     }
-    if not os.path.exists(
-        os.path.join(root, ".ralph/progress.txt")
-    ):  # learnings are never ours to drop
+    if not os.path.exists(os.path.join(root, ".ralph/progress.txt")):  # Learnings are always kept.
         planned[".ralph/progress.txt"] = learnings.HEADING
     if runtime:
         planned |= dict.fromkeys(f".ralph/ralph.{other}" for other in RUNTIMES)
         planned[f".ralph/ralph.{runtime}"] = _template(f"ralph.{runtime.replace('ts', 'js')}.txt")
     if draft.checks != checks_in(root):
-        settings = tomlkit.parse(
-            (files.read_exact(paths.project_config(root)) or "").removeprefix("\ufeff")
-        )
+        text = files.read_exact(paths.project_config(root)) or ""
+        settings = tomlkit.parse(text.removeprefix("\ufeff"))
         settings[next((key for key in settings if key.lower() == "check"), "check")] = draft.checks
         planned[".ralph-loop.toml"] = tomlkit.dumps(settings)
     ignores = files.read_exact(os.path.join(root, ".gitignore")) or ""
-    if missing := [
-        line for line in IGNORE_LINES if line not in ignores.replace("\ufeff", "").split()
-    ]:
+    present = ignores.replace("\ufeff", "").split()
+    if missing := [line for line in IGNORE_LINES if line not in present]:
         end = "\r\n" if "\r\n" in ignores else "\n"
-        planned[".gitignore"] = ignores + end * (ignores[-1:] not in "\n") + end.join(missing) + end
+        if ignores and not ignores.endswith("\n"):
+            ignores += end
+        planned[".gitignore"] = ignores + end.join(missing) + end
     return planned
 
 
@@ -67,18 +65,16 @@ def write_all(root: str, planned: dict[str, str | None]) -> None:
     try:
         for name, text in planned.items():
             path = Path(root, name).resolve()
-            before = path.read_bytes() if path.exists() else None
-            earlier[path] = before
+            earlier[path] = path.read_bytes() if path.exists() else None
             if text is None:
                 path.unlink(missing_ok=True)
             else:
                 path.parent.mkdir(exist_ok=True)
-                files.replace_text(
-                    str(path), text, mode=0o777 if ".ralph/ralph." in name else 0o666
-                )
+                mode = 0o777 if ".ralph/ralph." in name else 0o666
+                files.replace_text(str(path), text, mode=mode)
     except BaseException:
         for path, before in reversed(earlier.items()):
-            with suppress(OSError):
+            with suppress(OSError):  # The other files must still be put back.
                 path.unlink(missing_ok=True) if before is None else path.write_bytes(before)
             files.remove_empty_parents(str(path), root)
         raise
@@ -98,12 +94,12 @@ def amendable(task_file: TaskFile) -> Json:
 
 
 def append(task_file: TaskFile, old: Json, new: list[Json]) -> None:
-    """Every byte that was there stays."""
+    """Appends stories, and keeps every byte that was there."""
     original = task_file.text()
     text = original.removeprefix("\ufeff")
-    last = prd.stories(text)[1][-1]
+    last = prd.stories(text)[-1]
     space = json_spans.space_before(text, last.start)
-    added = "".join(f",{space}{_laid_out(story, space)}" for story in new)
+    added = "".join(f",{space}{_formatted(story, space)}" for story in new)
     at = last.end + len(original) - len(text)
     try:
         task_file.write(original[:at] + added + original[at:])
@@ -114,8 +110,8 @@ def append(task_file: TaskFile, old: Json, new: list[Json]) -> None:
         raise
 
 
-def _laid_out(story: Json, space: str) -> str:
-    """Like its neighbours, which have `space` before them and stand two levels deep."""
+def _formatted(story: Json, space: str) -> str:
+    """Formats a story like its neighbours, which follow `space` and are two levels deep."""
     margin = space.rpartition("\n")[2]
     text = json.dumps(story, indent=margin[: len(margin) // 2] or None, ensure_ascii=False)
     return text.replace("\n", space)

@@ -10,7 +10,7 @@ class Backlog(NamedTuple):
     tasks: list[Task]
     description: str = ""
     branch: str = ""
-    runner: tuple[str, ...] = ()  # a program and its arguments
+    runner: tuple[str, ...] = ()  # This is a program and its arguments.
 
 
 class TaskSource(Protocol):
@@ -19,29 +19,30 @@ class TaskSource(Protocol):
     def reads(self, path: str, text: str) -> bool: ...
 
     def read(self, text: str) -> Backlog:
-        """Raises Refusal, with the line or the task at fault."""
+        """Parses the text, or raises Refusal with the line or the task at fault."""
 
     def done_marks(self, text: str, task: Task) -> dict[str, str]:
-        """How this file would say that the task is done."""
+        """Returns the marks by which this file would say that the task is done."""
 
     def mark(self, text: str, marks: dict[int, dict[str, str]]) -> str:
-        """`text` with new marks for the tasks at those positions, and every other byte kept."""
+        """Returns `text` with new marks for the tasks at those positions, and no other change."""
 
 
-def identified(tasks: list[Task]) -> list[Task]:
-    """A task with no id gets its position as one, and is known by its title."""
+def with_ids(tasks: list[Task]) -> list[Task]:
+    """Numbers each task without an id by its position, and keys it by its title."""
     taken = {task.id for task in tasks}
     seen = Counter[str]()
     named = []
     for position, task in enumerate(tasks, 1):
-        seen[task.title] += not task.id
-        id = task.id or f"{'#' * (str(position) in taken)}{position}"
+        if not task.id:
+            seen[task.title] += 1
+        id = task.id or (f"#{position}" if str(position) in taken else str(position))
         named.append(task._replace(id=id, key=task.id or f"{task.title} ({seen[task.title]})"))
     return named
 
 
 def splice(text: str, edits: list[tuple[int, int, str]]) -> str:
-    """`text` with each (start, end) span replaced."""
+    """Returns `text` with each (start, end) span replaced."""
     pieces, position = [], 0
     for start, end, new in sorted(edits):
         pieces += [text[position:start], new]

@@ -10,19 +10,15 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 
-from ralph_loop.backlog.sources import Backlog, identified, splice
+from ralph_loop.backlog.sources import Backlog, splice, with_ids
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 
 _STATUSES = {
-    mark: status
-    for status, marks in {
-        TaskStatus.OPEN: ["", "/"],
-        TaskStatus.DONE: "xX✓✔✅",
-        TaskStatus.BLOCKED: "!",
-        TaskStatus.SKIPPED: "~-",
-    }.items()
-    for mark in marks
+    **dict.fromkeys(["", "/"], TaskStatus.OPEN),
+    **dict.fromkeys("xX✓✔✅", TaskStatus.DONE),
+    "!": TaskStatus.BLOCKED,
+    **dict.fromkeys("~-", TaskStatus.SKIPPED),
 }
 _BOX = r"\[([^\S\r\n]{0,3}(?:[xX]|[^\w\s\]\[]\ufe0f?)?[^\S\r\n]{0,3})\](?![(\[])"
 _TASK = re.compile(_BOX + r"(.*)", re.DOTALL)
@@ -36,7 +32,7 @@ _QUOTE_LINES = 20
 
 
 class _Item(NamedTuple):
-    box: tuple[int, int]  # where its mark is
+    box: tuple[int, int]  # This is the span of its mark.
     task: Task
 
 
@@ -56,7 +52,7 @@ class Checklist:
             t._replace(id="", title=f"{t.id} {t.title}") if t.id and uses[t.id] > 1 else t
             for t in tasks
         ]
-        return Backlog(identified(plain))
+        return Backlog(with_ids(plain))
 
     def done_marks(self, text: str, task: Task) -> dict[str, str]:
         return {"box": "X" if "[X]" in text and "[x]" not in text else "x"}
@@ -67,7 +63,7 @@ class Checklist:
 
 
 def _ends_quote(state: StateBlock, line: int, end: int, only_asking: bool) -> bool:
-    """Each quote looks ahead for lines that go on without a ">". Unbounded, that is quadratic."""
+    """Limits how far a quote looks ahead for lines without a ">", which would be quadratic."""
     return only_asking and line > state.line + _QUOTE_LINES
 
 
@@ -88,10 +84,9 @@ def _items(text: str) -> Iterator[_Item]:
             inside_until = token.map[1]
             start = starts[line] + lines[line].index("[") + 1
             _refuse_stray_boxes(lines, line + 1, first.map[1])
-            nested = textwrap.dedent(
-                "".join(f"{each.rstrip()}\n" for each in lines[first.map[1] : inside_until])
-            )
-            yield _Item((start, start + len(box[1])), _task(box, nested.strip(), heading, line + 1))
+            below = "".join(f"{each.rstrip()}\n" for each in lines[first.map[1] : inside_until])
+            nested = textwrap.dedent(below).strip()
+            yield _Item((start, start + len(box[1])), _task(box, nested, heading, line + 1))
         elif token.type == "heading_open":
             heading = tokens[at + 1].content
         elif token.type in ("inline", "code_block", "html_block") and "<!--" not in token.content:
@@ -121,7 +116,7 @@ def _task(box: re.Match[str], nested: str, heading: str, line: int) -> Task:
 
 
 def _refuse_stray_boxes(lines: list[str], start: int, end: int) -> None:
-    """A box that Markdown does not take for a list item would silently never be done."""
+    """Refuses a box that Markdown does not take for a list item, since it would never be done."""
     for number in range(start, end):
         if _STRAY_BOX.match(lines[number]):
             raise Refusal(

@@ -1,4 +1,4 @@
-"""Where the parts of a valid JSON text are, so that one can be changed and no other byte."""
+"""Locates the parts of a valid JSON text, so that one can be changed and no other byte."""
 
 import json
 import re
@@ -47,6 +47,6 @@ def members(text: str, container: Span) -> dict[str, Member]:
 
 
 def space_before(text: str, position: int) -> str:
-    """The line break and indentation, if any, that the writer put before this part."""
+    """Returns the line break and indentation, if any, before that position."""
     before = text[max(0, position - 200) : position]
     return before[len(before.rstrip()) :]

@@ -1,4 +1,4 @@
-"""`prd.json`, in the dialects that people have."""
+"""Reads and marks `prd.json`, in its common dialects."""
 
 import json
 import re
@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
-from ralph_loop.backlog.sources import Backlog, identified, json_spans, splice
+from ralph_loop.backlog.sources import Backlog, json_spans, splice, with_ids
+from ralph_loop.backlog.sources.json_spans import Span
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import headline, printable
@@ -35,7 +36,7 @@ _PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2,
 
 
 def _plain(name: object) -> str:
-    """Letter case and separators differ between dialects."""
+    """Drops letter case and separators, which differ between dialects."""
     return re.sub(r"[\W_]", "", str(name).lower())
 
 
@@ -48,7 +49,7 @@ def _texts(value: object) -> object:
         else str(item)
         for item in items
     )
-    return list(map(printable, texts))  # a NUL, say, could not go into a commit or a variable
+    return list(map(printable, texts))  # A NUL, say, could not go into a commit or a variable.
 
 
 def _priority(value: object) -> object:
@@ -86,21 +87,21 @@ class Prd:
             document = json.loads(text)
         except json.JSONDecodeError as error:
             problem = f"{error.msg.removesuffix(' at')} at line {error.lineno}"
-            raise Refusal(f"it is not valid JSON: {problem}. Mend that line.") from None
+            raise Refusal(f"it is not valid JSON: {problem}. Fix that line.") from None
         except ValueError:
             raise Refusal("it has a number too long to read. Put it in quotes.") from None
-        tasks = [_task(text, span, number) for number, span in enumerate(stories(text)[1], 1)]
+        tasks = [_task(text, span, number) for number, span in enumerate(stories(text), 1)]
         top = {_plain(key): document[key] for key in document} if isinstance(document, dict) else {}
         about, branch = top.get("description") or "", top.get("branchname") or ""
         runner = _runner(top.get("runner"))
-        return Backlog(identified(tasks), str(about), printable(str(branch)), runner)
+        return Backlog(with_ids(tasks), str(about), printable(str(branch)), runner)
 
     def done_marks(self, text: str, task: Task) -> dict[str, str]:
         tasks = self.read(text).tasks
         fields = task.marks or next((other.marks for other in tasks if other.marks), {})
         marks = dict(task.marks)
-        story = stories(text)[1][[each.key for each in tasks].index(task.key)]
-        no_marks = json_spans.members(text, story).keys() - marks  # such as "state": {...}
+        story = stories(text)[[each.key for each in tasks].index(task.key)]
+        no_marks = json_spans.members(text, story).keys() - marks  # One such is "state": {...}.
         for field in (field for field in fields if field not in no_marks):
             if _plain(field) in _DONE_FLAGS:
                 marks[field] = "true"
@@ -109,18 +110,15 @@ class Prd:
         return marks if _status(marks, task.id) is TaskStatus.DONE else marks | {"passes": "true"}
 
     def mark(self, text: str, marks: dict[int, dict[str, str]]) -> str:
-        spans = stories(text)[1]
-        return splice(
-            text, [edit for at, new in marks.items() for edit in _edits(text, spans[at], new)]
-        )
+        spans = stories(text)
+        edits = [edit for at, new in marks.items() for edit in _edits(text, spans[at], new)]
+        return splice(text, edits)
 
 
-def _edits(
-    text: str, story: json_spans.Span, marks: dict[str, str]
-) -> Iterator[tuple[int, int, str]]:
+def _edits(text: str, story: Span, marks: dict[str, str]) -> Iterator[tuple[int, int, str]]:
     """Sets the story's marks, drops any other, and adds those that it lacks in its own style."""
     members = json_spans.members(text, story)
-    kept_until = None  # the end of the latest member that stays
+    kept_until = None  # This is the end of the latest member that stays.
     for field, member in members.items():
         if field in marks:
             yield *member.value, marks[field]
@@ -131,22 +129,20 @@ def _edits(
         else:
             yield story.start + 1, text.index(",", member.value.end) + 1, ""
     last = max(members.values())
-    space, colon = (
-        json_spans.space_before(text, last.key.start),
-        text[last.key.end : last.value.start],
-    )
+    space = json_spans.space_before(text, last.key.start)
+    colon = text[last.key.end : last.value.start]
     for field in (field for field in marks if field not in members):
         yield last.value.end, last.value.end, f",{space}{json.dumps(field)}{colon}{marks[field]}"
 
 
-def stories(text: str) -> tuple[json_spans.Span, list[json_spans.Span]]:
-    """The list of tasks, and each task in it."""
+def stories(text: str) -> list[Span]:
+    """Finds the list of tasks, and returns the span of each task in it."""
     root = json_spans.root(text)
     members = json_spans.members(text, root) if text[root.start] == "{" else {}
     lists = {_plain(key): member.value for key, member in members.items()} or {"tasks": root}
     found = [lists[name] for name in _LISTS if name in lists and text[lists[name].start] == "["]
-    filled = [(span, items) for span in found if (items := json_spans.elements(text, span))]
-    of_objects = [(span, items) for span, items in filled if text[items[0].start] == "{"]
+    filled = [items for span in found if (items := json_spans.elements(text, span))]
+    of_objects = [items for items in filled if text[items[0].start] == "{"]
     if len(of_objects) > 1:
         raise Refusal("it has several lists of tasks. Keep them in one, such as userStories.")
     if not filled:
@@ -154,14 +150,13 @@ def stories(text: str) -> tuple[json_spans.Span, list[json_spans.Span]]:
     return (of_objects or filled)[0]
 
 
-def _task(text: str, span: json_spans.Span, number: int) -> Task:
+def _task(text: str, span: Span, number: int) -> Task:
     item = json.loads(text[span.start : span.end])
     if not isinstance(item, dict):
         raise Refusal(f'task {number} is not an object. Write it as {{"title": "..."}}.')
+    fields = {_plain(key): value for key, value in item.items() if value not in (None, "")}
     try:
-        story = _Story.model_validate(
-            {_plain(k): v for k, v in item.items() if v not in (None, "")}
-        )
+        story = _Story.model_validate(fields)
     except ValidationError:
         raise Refusal(f"task {number} needs a priority such as 1, P1 or high.") from None
     if not (title := story.title or story.description):
@@ -202,25 +197,22 @@ def _status(marks: dict[str, str], name: str) -> TaskStatus:
 
 
 def _done_word(field: str, tasks: list[Task], text: str) -> str:
-    """The file's own word; else the one that goes with its other words."""
-    done = Counter(
-        t.marks[field] for t in tasks if t.status is TaskStatus.DONE and field in t.marks
-    )
+    """Returns the file's own word for done, or else one that goes with its other words."""
+    done = [t.marks[field] for t in tasks if t.status is TaskStatus.DONE and field in t.marks]
     if done:
-        return done.most_common(1)[0][0]
+        return Counter(done).most_common(1)[0][0]
     words = "".join(task.marks.get(field, "") for task in tasks)
     word = "passed" if '"userStories"' in text and re.search("todo|in_progress", words) else "done"
-    return json.dumps(
-        word.upper() if words.isupper() else word.title() if words.istitle() else word
-    )
+    if words.isupper():
+        return json.dumps(word.upper())
+    return json.dumps(word.title() if words.istitle() else word)
 
 
 def _runner(runner: Any) -> tuple[str, ...]:
-    match runner:
-        case None:
-            return ()
-        case {"command": str(command)} if command.strip() and isinstance(
-            runner.get("args", []), list
-        ):
-            return (command, *map(str, runner.get("args", [])))
+    if runner is None:
+        return ()
+    if isinstance(runner, dict):
+        command, arguments = runner.get("command"), runner.get("args", [])
+        if isinstance(command, str) and command.strip() and isinstance(arguments, list):
+            return (command, *map(str, arguments))
     raise Refusal('its runner must look like {"command": "claude", "args": ["-p", "{PROMPT}"]}.')
