@@ -68,6 +68,12 @@ def test_no_earlier_message_stands_in_for_one_too_long_to_read():
         for text in (DONE, "x" * MAX_LINE_BYTES)
     ]
     assert read("codex", *messages, "").reply == ""
+    pieces = [
+        {"type": "message", "role": "assistant", "content": text}
+        for text in (DONE, "x" * MAX_LINE_BYTES)
+    ]
+    result = {"type": "result", "status": "success", "stats": {"total_tokens": 1}}
+    assert read("gemini", *pieces, result, "").reply == ""
 
 
 @pytest.mark.parametrize("agent", ["opencode", "claude", "codex", "gemini", "copilot"])

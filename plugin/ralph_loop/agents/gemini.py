@@ -77,6 +77,9 @@ class Reader(JsonReader):
                 self.usage = Usage(reported.count(event["stats"]["total_tokens"]))
                 self.context_tokens = self.usage.tokens // self._calls
 
+    def forget_reply(self) -> None:
+        self._text = Text()
+
     def close(self, status: int | None) -> None:
         super().close(status)
         # Its exit status is the HTTP status modulo 256, which its message may leave out.

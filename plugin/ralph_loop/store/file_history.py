@@ -130,7 +130,7 @@ def prune(project: str, before: float) -> None:
             os.utime(checkpoints.objects.path(checkpoints.head))  # No tree leads to this commit.
             trees = [history.start, checkpoints.base, watched.tree]
             needed.setdefault(algorithm, []).extend([*trees, *(s.tree for s in history.saved())])
-    if not needed:
+    if not loops:
         shutil.rmtree(store, ignore_errors=True)
     if any(loop.running for _, loop in loops):  # Its latest checkpoints may not be saved yet.
         before = min(before, time.time() - 86400)
