@@ -270,3 +270,27 @@ def test_the_guard_sees_into_a_submodule(sandbox, project):
         project.ralph("run", "Go", *agent.options, "--check=sh lib/tests/test.sh").returncode == 4
     )
     assert "only because of changes to lib/tests/test.sh" in agent.prompts[1]
+
+
+def changed(taken):
+    return [change.path for change in taken.objects.changes(taken.start, taken.take())]
+
+
+@pytest.mark.parametrize("folder", ["sub", "nested [1]"])
+def test_what_an_inner_repository_excludes_stays_out(sandbox, project, folder):
+    add_submodule(project)
+    os.rename(sandbox.project({"a": "nested\n"}).path, project / "nested [1]")
+    git_dir = ".git/modules/sub" if folder == "sub" else f"{folder}/.git"
+    project.write(f"{git_dir}/info/exclude", "# mine\n\n*.env\r\n!open.env\n/top\nkeys/\n")
+    secrets = [f"{folder}/{name}" for name in ("a.env", "dir/b.env", "top", "dir/keys/a")]
+    for name in secrets:
+        project.write(name, "mine")
+    taken = begin(project)
+    visible = ["a.env", f"{folder}/a", f"{folder}/dir/top", f"{folder}/open.env"]
+    for name in visible:
+        project.write(name, "new")
+
+    assert changed(taken) == visible
+    assert not any(taken.objects.find(taken.start, name) for name in secrets)
+    restore(taken, taken.start)
+    assert all((project / name).exists() for name in secrets)

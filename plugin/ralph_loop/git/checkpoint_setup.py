@@ -10,7 +10,7 @@ import os
 import shutil
 
 from ralph_loop.core.errors import Refusal
-from ralph_loop.git import checkpoints, runner
+from ralph_loop.git import checkpoints, nested_excludes, runner
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.git.objects import SUBMODULE, ObjectStore
 from ralph_loop.git.project import is_repository
@@ -64,6 +64,7 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     alone = made.git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES="")
     indexed = alone.text("write-tree", "--missing-ok")
     edits = made.read(indexed, unreliable, TRACKED_BYTES)[0]
+    nested_excludes.copy(git_dir, root, (path for path in edits if not edits[path]))
     made.move_base(tracked := made.objects.edit(indexed, edits), edits)
 
     if len(paths := made.differing()) > MAX_UNCOMMITTED_FILES:
@@ -72,6 +73,7 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
             "Commit them, or list what is generated in .gitignore."
         )
     edits = made.read(tracked, paths, checkpoints.TOTAL_BYTES)[0]
+    nested_excludes.copy(git_dir, root, (path for path in edits if not edits[path]))
     made.start = made.objects.edit(tracked, edits)
     made.move_base(made.start, edits)
     return made
