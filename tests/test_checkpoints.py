@@ -294,3 +294,18 @@ def test_what_an_inner_repository_excludes_stays_out(sandbox, project, folder):
     assert not any(taken.objects.find(taken.start, name) for name in secrets)
     restore(taken, taken.start)
     assert all((project / name).exists() for name in secrets)
+
+
+def test_tracked_files_that_are_ignored_can_go_and_come_back(sandbox):
+    project, names = sandbox.project({".gitignore": "dist\n"}), [f"dist/{n}" for n in range(30)]
+    for name in names:
+        project.write(name, "built")
+    project.git("add", "--force", "dist")
+    project.commit()
+    taken = begin(project)
+    shutil.rmtree(project / "dist")
+    assert changed(taken) == sorted(names)
+
+    project.git("checkout", "dist")
+    project.write("dist/7", "edited")
+    assert changed(taken) == ["dist/7"]

@@ -44,7 +44,8 @@ class Checkpoints:
         """Returns the checkpoint of the files as they are now. Ignored files are left out."""
         with files.locked(self._path("lock")):
             files.remove_if_exists(self._path("index.lock"))  # Only a killed git can have left it.
-            base, paths = self.base, self.differing()
+            base = self.base
+            paths = [*self.differing(), *self._returned(base)]
             if not paths:
                 return base
             edits, size = self.read(base, paths, TOTAL_BYTES)
@@ -137,6 +138,12 @@ class Checkpoints:
         if len(content) > info.st_size:
             return None
         return Entry(mode, self.objects.write("blob", content))
+
+    def _returned(self, base: str) -> Iterator[str]:
+        """Yields the start's files that `base` lacks but the disk has. git omits ignored ones."""
+        for path in self.objects.removed(self.start, base):
+            if os.path.isfile(whole := os.path.join(self.root, path)) or os.path.islink(whole):
+                yield path
 
     def _newly_ignored(self) -> Edits:
         ignored = self.git.entries("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")

@@ -94,6 +94,17 @@ class ObjectStore:
             else:
                 yield Change(path, was, now)
 
+    def removed(self, before: str, after: str, folder: str = "") -> Iterator[str]:
+        """Yields the files that only `before` has. Unlike `changes`, it reads no added folder."""
+        old, new = (self._tree(before), self._tree(after)) if before != after else ({}, {})
+        for name, record in old.items() - new.items():
+            path = folder + os.fsdecode(name)
+            was, now = self._entry(record), self._entry(new.get(name))
+            if was and was.mode == FOLDER:
+                yield from self.removed(was.id, now.id if now else "", path)
+            elif not now:
+                yield path
+
     def prune(self, keep: Iterable[str], before: float) -> None:
         """Removes the objects from before that time which none of the trees `keep` needs."""
         needed, trees = set(keep), list(keep)
