@@ -309,3 +309,17 @@ def test_tracked_files_that_are_ignored_can_go_and_come_back(sandbox):
     project.git("checkout", "dist")
     project.write("dist/7", "edited")
     assert changed(taken) == ["dist/7"]
+
+
+def test_a_new_loop_heals_the_objects_that_a_power_failure_emptied(sandbox):
+    project = sandbox.project({"dir/a": "one"})
+    first = begin(project)
+    for name in ("HEAD^{tree}", "HEAD:dir"):
+        os.remove(path := first.objects.path(project.git("rev-parse", name).strip()))
+        open(path, "x").close()
+    with pytest.raises(RalphError, match="start a new loop"):
+        first.objects.read(first.start)
+
+    taken = FileHistory(start(project, conversation="two").load()).checkpoints
+    project.write("dir/a", "two")
+    assert changed(taken) == ["dir/a"]

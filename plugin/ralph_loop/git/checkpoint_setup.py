@@ -52,6 +52,7 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     _create(git_dir, algorithm, settings)
     made = Checkpoints(git_dir, root, ObjectStore(os.path.join(store, algorithm), algorithm))
     made.objects.write("tree", b"")  # git takes this one for granted, and never writes it.
+    made.objects.remove_empty_files()
 
     unreliable = []
     if folders:

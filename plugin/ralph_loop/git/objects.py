@@ -8,6 +8,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,7 +64,10 @@ class ObjectStore:
             with open(self.path(id), "rb") as file:
                 return zlib.decompress(file.read()).partition(b"\0")[2]
         except (FileNotFoundError, zlib.error):
-            raise RalphError(f"A checkpoint is damaged: {self.path(id)} cannot be read.") from None
+            raise RalphError(
+                f"A checkpoint is damaged: {self.path(id)} cannot be read. "
+                "Delete that file if it is there, and start a new loop."
+            ) from None
 
     def starts_with(self, id: str, prefix: bytes) -> bool:
         """Says whether that object is stored here, with content that begins with `prefix`."""
@@ -118,6 +122,16 @@ class ObjectStore:
             for file in os.scandir(group):
                 if group.name + file.name not in needed and file.stat().st_mtime < before:
                     files.remove_if_exists(file.path)
+
+    def remove_empty_files(self) -> None:
+        """Removes what a power failure can leave, because git never writes an object twice."""
+        for group in os.scandir(self.folder):
+            for file in os.scandir(group):
+                # A temporary file has another name, and may be about to get its content.
+                if len(group.name + file.name) == 2 * self._id_bytes:
+                    with suppress(FileNotFoundError):  # Another process may be pruning.
+                        if not file.stat().st_size:
+                            os.remove(file)
 
     def _edit(self, tree: str, edits: Edits) -> str:
         records = dict(self._tree(tree))
