@@ -323,3 +323,14 @@ def test_a_new_loop_heals_the_objects_that_a_power_failure_emptied(sandbox):
     taken = FileHistory(start(project, conversation="two").load()).checkpoints
     project.write("dir/a", "two")
     assert changed(taken) == ["dir/a"]
+
+
+def test_a_restore_names_the_files_whose_names_git_refuses(project):
+    names = [".Git/y", ".git ", "GIT~1/x"]
+    for name in names:
+        project.write(name, "old")
+    taken = begin(project)
+    for name in [*names, "README.md"]:
+        project.write(name, "new")
+    assert restore(taken, taken.start).skipped == names
+    assert changed(taken) == names

@@ -3,7 +3,8 @@
 import os
 import stat
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ class Restored(NamedTuple):
 def restore(checkpoints: Checkpoints, target: str) -> Restored:
     """Makes the project's files those of `target`, and loses nothing on the way.
 
-    A path is skipped if either version was too large to store, or if an ignored file is in its way.
-    Ignored files are never removed.
+    A path is skipped if either version was too large to store, if an ignored file is in its way,
+    or if git refuses its name. Ignored files are never removed.
     """
     root, objects = checkpoints.root, checkpoints.objects
     now = checkpoints.take()
@@ -35,6 +36,8 @@ def restore(checkpoints: Checkpoints, target: str) -> Restored:
     ignored = _ignored_by(checkpoints, target, extra)
     remove = extra - ignored
     write = [c.path for c in stored if c.after and remove.issuperset(_in_the_way(root, c.path))]
+    with _index_of(checkpoints, target, write, root) as git:
+        write = git.entries("ls-files", "-z")  # git drops a name that could stand for `.git`.
     _require_content(checkpoints, target, write)
 
     permissions = {path: _permissions(os.path.join(root, path)) for path in write}
@@ -52,13 +55,23 @@ def restore(checkpoints: Checkpoints, target: str) -> Restored:
 
 def write_files(checkpoints: Checkpoints, tree: str, paths: Iterable[str], folder: str) -> None:
     """Writes those of `paths` that `tree` has into `folder`, over whatever is there."""
-    entries = ((checkpoints.objects.find(tree, path), path) for path in paths)
-    if lines := [f"{entry.mode} {entry.id}\t{path}" for entry, path in entries if entry]:
-        with tempfile.TemporaryDirectory(dir=checkpoints.git_dir) as scratch:
-            index = os.path.join(scratch, "index")
-            git = checkpoints.git.with_variables(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
-            git.update_index(lines, "--index-info")
+    if present := [path for path in paths if checkpoints.objects.find(tree, path)]:
+        with _index_of(checkpoints, tree, present, folder) as git:
             git.run("checkout-index", "--all", "--force")
+
+
+@contextmanager
+def _index_of(
+    checkpoints: Checkpoints, tree: str, paths: list[str], folder: str
+) -> Iterator[runner.Git]:
+    """Yields a git that works in `folder`, with a scratch index of those paths of `tree`."""
+    entries = ((checkpoints.objects.find(tree, path), path) for path in paths)
+    lines = [f"{entry.mode} {entry.id}\t{path}" for entry, path in entries if entry]
+    with tempfile.TemporaryDirectory(dir=checkpoints.git_dir) as scratch:
+        index = os.path.join(scratch, "index")
+        git = checkpoints.git.with_variables(GIT_WORK_TREE=folder, GIT_INDEX_FILE=index)
+        git.update_index(lines, "--index-info")
+        yield git
 
 
 def _ignored_by(checkpoints: Checkpoints, tree: str, paths: set[str]) -> set[str]:
