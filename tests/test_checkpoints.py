@@ -334,3 +334,11 @@ def test_a_restore_names_the_files_whose_names_git_refuses(project):
         project.write(name, "new")
     assert restore(taken, taken.start).skipped == names
     assert changed(taken) == names
+
+
+def test_a_loop_goes_on_after_a_power_failure_emptied_its_head(project):
+    taken = begin(project)
+    project.write(".gitignore", "*.log\n")
+    tree = taken.take()
+    os.truncate(os.path.join(taken.git_dir, "HEAD"), 0)
+    assert taken.take() == tree

@@ -44,6 +44,8 @@ class Checkpoints:
         """Returns the checkpoint of the files as they are now. Ignored files are left out."""
         with files.locked(self._path("lock")):
             files.remove_if_exists(self._path("index.lock"))  # Only a killed git can have left it.
+            if not self.head:  # A power failure can empty it, and any checkpoint will do as a base.
+                self.move_base(self.start, {})
             base = self.base
             paths = [*self.differing(), *self._returned(base)]
             if not paths:
@@ -73,7 +75,7 @@ class Checkpoints:
 
     @property
     def base(self) -> str:
-        return self.objects.read(self.head).split()[1].decode()
+        return self.objects.read(head).split()[1].decode() if (head := self.head) else self.start
 
     def differing(self) -> list[str]:
         """Lists the paths that may differ from the base."""
