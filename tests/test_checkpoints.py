@@ -342,3 +342,14 @@ def test_a_loop_goes_on_after_a_power_failure_emptied_its_head(project):
     tree = taken.take()
     os.truncate(os.path.join(taken.git_dir, "HEAD"), 0)
     assert taken.take() == tree
+
+
+def test_a_large_tracked_file_that_is_put_back_is_unchanged(sandbox, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FILE_BYTES", 100)
+    project = sandbox.project({"large": "x" * 200})
+    taken = begin(project)
+    project.write("large", "y" * 200)
+    assert changed(taken) == ["large"]
+    project.git("checkout", "large")
+    assert changed(taken) == []
+    assert taken.differing() == []

@@ -20,6 +20,8 @@ from ralph_loop.system import files
 FILE_BYTES = 8 << 20
 TOTAL_BYTES = 32 << 20
 PLACEHOLDER = "(not stored by ralph-loop: "
+# Up to this size, such a file is first compared with the start, which may have borrowed it.
+_COMPARED_BYTES = 256 << 20
 
 # Once more than this differs from the base, the base moves up, so that turns do not get slower.
 _REREAD_FILES, _REREAD_BYTES = 24, 1 << 20
@@ -55,7 +57,9 @@ class Checkpoints:
             tree = self.objects.edit(base, edits)
             new_rules = any(os.path.basename(path) == ".gitignore" for path in new)
             # Unless it is in the base, a file that was left out might be stored next time.
-            left_out = any(self.is_placeholder(edits[path]) for path in new)
+            # One that is no longer left out would be read at every turn.
+            versions = (each for p in new for each in (edits[p], self.objects.find(base, p)))
+            left_out = any(map(self.is_placeholder, versions))
             if new_rules or left_out or len(new) > _REREAD_FILES or size > _REREAD_BYTES:
                 self.move_base(tree, edits)
             if new_rules and (ignored := self._newly_ignored()):
@@ -106,6 +110,8 @@ class Checkpoints:
                 edits[path] = known
             elif info.st_size <= room and (entry := self._store(path, info)):
                 edits[path], size = entry, size + info.st_size
+            elif entry := self._as_at_start(path, info):
+                edits[path] = entry
             else:
                 edits[path] = Entry(FILE, self.objects.write("blob", placeholder))
         return edits, size
@@ -140,6 +146,16 @@ class Checkpoints:
         if len(content) > info.st_size:
             return None
         return Entry(mode, self.objects.write("blob", content))
+
+    def _as_at_start(self, path: str, info: os.stat_result) -> Entry | None:
+        """Returns the entry of a file that has the same content as at the start."""
+        entry = self.objects.find(self.start, path)
+        if not entry or self.is_placeholder(entry) or not stat.S_ISREG(info.st_mode):
+            return None
+        whole, size = os.path.join(self.root, path), info.st_size
+        if size > _COMPARED_BYTES or not self.objects.is_content_of(entry.id, whole, size):
+            return None
+        return Entry(EXECUTABLE if files.is_executable(info) else FILE, entry.id)
 
     def _returned(self, base: str) -> Iterator[str]:
         """Yields the start's files that `base` lacks but the disk has. git omits ignored ones."""

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ralph_loop.core.errors import RalphError
 from ralph_loop.system import files
@@ -50,7 +50,7 @@ class ObjectStore:
 
     def write(self, kind: str, content: bytes) -> str:
         whole = b"%s %d\0%s" % (kind.encode(), len(content), content)
-        path = self.path(id := _hash(self.algorithm, whole))
+        path = self.path(id := str(_hash(self.algorithm, whole).hexdigest()))
         # A power failure can leave an empty file. A new time keeps `prune` from taking it.
         if os.path.exists(path) and os.path.getsize(path):
             os.utime(path)
@@ -76,6 +76,17 @@ class ObjectStore:
         with open(path, "rb") as file:
             start = zlib.decompressobj().decompress(file.read(1000), 200)
         return start.partition(b"\0")[2].startswith(prefix)
+
+    def is_content_of(self, id: str, path: str, size: int) -> bool:
+        """Says whether the file at `path` is that blob, without holding it all in memory."""
+        digest = _hash(self.algorithm, b"blob %d\0" % size)
+        try:
+            with open(path, "rb") as file:
+                while file.tell() <= size and (chunk := file.read(1 << 20)):
+                    digest.update(chunk)
+        except OSError:
+            return False
+        return bool(digest.hexdigest() == id)
 
     def find(self, tree: str, path: str) -> Entry | None:
         """Returns the file at `path`."""
@@ -172,9 +183,9 @@ class ObjectStore:
         return os.path.join(self.folder, id[:2], id[2:])
 
 
-def _hash(algorithm: str, content: bytes) -> str:
+def _hash(algorithm: str, content: bytes) -> Any:
     try:  # Importing hashlib would load OpenSSL, and add a twentieth to a hook's time.
         module = __import__(f"_{algorithm}")
     except ImportError:
         module = __import__("hashlib")
-    return str(getattr(module, algorithm)(content).hexdigest())
+    return getattr(module, algorithm)(content)
