@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import tarfile
 
@@ -150,3 +151,17 @@ def test_saved_host_settings_are_restored_byte_for_byte(sandbox, project, old):
     assert HOOK_CODE in settings.read_text()
     assert project.ralph("uninstall").returncode == 0
     assert settings.read_bytes() == text.encode()
+
+
+def diff_after_upgrade(project, old, script):
+    """Runs one turn of the released version, and returns each file's changed lines in this one."""
+    agent = Puppet(project.sandbox, script)
+    assert project.ralph("run", "Go", *agent.options, "--max-iterations=1", env=old).returncode == 3
+    patches = project.ralph("diff").stdout.split("diff --git a/")[1:]
+    return {patch.split()[0]: re.findall(r"(?m)^[-+]\w+", patch) for patch in patches}
+
+
+def test_rules_that_the_agent_added_hide_nothing_from_the_upgrade(project, old):
+    project.write("notes.txt", "mine\n")
+    script = "put('.gitignore', 'notes.txt'); put('.git/info/exclude', 'new'); put('new', 'x')"
+    assert diff_after_upgrade(project, old, script) == {".gitignore": ["+notes"], "new": ["+x"]}

@@ -44,6 +44,8 @@ _FALSE = ("false", "no", "off", "0")
 def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     """Returns the checkpoints, with their `start`. `store` is the project's folder of objects."""
     project = runner.Git(root)
+    # A directory that is being upgraded keeps the exclude rules from its loop's start.
+    is_new = not os.path.exists(os.path.join(git_dir, "HEAD"))
     queries = ("--show-object-format", "--git-dir", "--git-common-dir")
     facts = is_repository(root) and project.ask("rev-parse", *queries)
     algorithm, *folders = facts.split("\n") if facts else ["sha1"]
@@ -56,7 +58,10 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
 
     unreliable = []
     if folders:
-        _borrow(git_dir, *(os.path.join(root, folder) for folder in folders))
+        own, common = (os.path.join(root, folder) for folder in folders)
+        _borrow(git_dir, own, common)
+        if is_new and os.path.isfile(exclude := os.path.join(common, "info", "exclude")):
+            shutil.copyfile(exclude, os.path.join(git_dir, "info", "exclude"))
         converts_all = settings.get("core.autocrlf", "false").lower() not in _FALSE
         unreliable = [*_unreliable_entries(made.git), *_converted_files(project, converts_all)]
     if unreliable:
@@ -100,8 +105,6 @@ def _borrow(git_dir: str, own: str, common: str) -> None:
     files.replace_text(alternates, os.path.join(common, "objects"), durable=False)
     for name in [*glob.glob("index", root_dir=own), *glob.glob("sharedindex.*", root_dir=own)]:
         shutil.copy2(os.path.join(own, name), git_dir)  # git relies on the index's time.
-    if os.path.isfile(exclude := os.path.join(common, "info", "exclude")):
-        shutil.copyfile(exclude, os.path.join(git_dir, "info", "exclude"))
 
 
 def _unreliable_entries(private: runner.Git) -> list[str]:
