@@ -165,3 +165,38 @@ def test_rules_that_the_agent_added_hide_nothing_from_the_upgrade(project, old):
     project.write("notes.txt", "mine\n")
     script = "put('.gitignore', 'notes.txt'); put('.git/info/exclude', 'new'); put('new', 'x')"
     assert diff_after_upgrade(project, old, script) == {".gitignore": ["+notes"], "new": ["+x"]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "end"),
+    [("text eol=crlf", "\r\n"), ("text eol=crlf", "\n"), ("text", "\r\n"), ("filter=rot", "\n")],
+)
+def test_converted_files_show_only_their_real_changes(sandbox, old, rule, end):
+    project = sandbox.project({".gitattributes": f"*.md {rule}\n"})
+    sandbox.allow("tr")
+    for name in ("clean", "smudge"):
+        project.git("config", f"filter.rot.{name}", "tr a-z n-za-m")
+    text = f"one{end}two{end}".encode()
+    for name in ("touched.md", "edited.md", "gone.md"):
+        project.write(name, text)
+    project.commit()
+    project.write("untracked.md", text)
+    script = (
+        "os.utime('touched.md'); os.utime('untracked.md'); os.remove('gone.md'); "
+        f"open('edited.md', 'ab').write({f'three{end}'.encode()!r})"
+    )
+    changes = diff_after_upgrade(project, old, script)
+    assert changes == {"edited.md": ["+three"], "gone.md": ["-one", "-two"]}
+
+
+@pytest.mark.parametrize("dirty", [False, True])
+def test_a_submodule_shows_only_its_real_changes(sandbox, project, old, dirty):
+    sandbox.allow_submodules()
+    library = sandbox.project(dict.fromkeys(["touched", "edited", "gone", "mine"], "one\n"))
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library.path, "sub")
+    project.commit()
+    if dirty:
+        project.write("sub/mine", "before the loop\n")
+    script = "os.utime('sub/touched'); os.remove('sub/gone'); put('sub/edited', 'two')"
+    changes = diff_after_upgrade(project, old, script)
+    assert changes == {"sub/edited": ["-one", "+two"], "sub/gone": ["-one"]}
