@@ -154,9 +154,10 @@ def test_saved_host_settings_are_restored_byte_for_byte(sandbox, project, old):
 
 
 def diff_after_upgrade(project, old, script):
-    """Runs one turn of the released version, and returns each file's changed lines in this one."""
-    agent = Puppet(project.sandbox, script)
+    """Runs a turn of the released version, resumes here, and returns each file's changed lines."""
+    agent = Puppet(project.sandbox, script, "say(DONE)")
     assert project.ralph("run", "Go", *agent.options, "--max-iterations=1", env=old).returncode == 3
+    assert project.ralph("resume", "--max-iterations=5").returncode == 0
     patches = project.ralph("diff").stdout.split("diff --git a/")[1:]
     return {patch.split()[0]: re.findall(r"(?m)^[-+]\w+", patch) for patch in patches}
 
