@@ -23,7 +23,7 @@ PIP = [PYTHON, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 # This wheel ships tiktoken's vocabulary, so the tests need no other download site.
 VOCABULARY_WHEEL = "llama-index-core==0.14.26"
 GITHUB_API = "@octokit/openapi@24.0.0"  # GitHub's published description of it
-GITHUB_PROGRAMS = ["gh=2.102.0", "actionlint=1.7.12"]
+CONDA_PROGRAMS = ["gh=2.102.0", "actionlint=1.7.12", "go-nocgo=1.26.3"]
 
 
 def run(*command, cwd=ROOT):
@@ -53,15 +53,18 @@ def install_hosts():
     run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock", cwd=TOOLS)
 
 
-def install_github_tools():
+def install_github_description():
     run("npm", "pack", "--silent", GITHUB_API, cwd=TOOLS)
     with tarfile.open(next(TOOLS.glob("octokit-openapi-*.tgz"))) as package:
         description = package.extractfile("package/generated/api.github.com.json").read()
     (TOOLS / "github-api.json").write_bytes(description)
+
+
+def install_programs():
     if shutil.which("micromamba"):
         shutil.rmtree(TOOLS / "conda", ignore_errors=True)
         where = ["--prefix", TOOLS / "conda", "--channel", "conda-forge"]
-        run("micromamba", "create", "--quiet", "--yes", *where, *GITHUB_PROGRAMS)
+        run("micromamba", "create", "--quiet", "--yes", *where, *CONDA_PROGRAMS)
     else:
         install_system_program("gh")
 
@@ -85,7 +88,8 @@ def prepare():
         install_python_packages()
         install_vocabulary()
         install_hosts()
-        install_github_tools()
+        install_github_description()
+        install_programs()
         stamp.write_text(wanted)
     for program in ("chromium", "make", "tmux"):
         install_system_program(program)

@@ -16,7 +16,7 @@ def snapshot(project):
 
 
 def change_since_start(history):
-    return evidence.change_since_start(history.checkpoints)
+    return evidence.change_since_start(history)
 
 
 def content(folder):

@@ -247,10 +247,10 @@ def test_clean_keeps_the_content_of_the_loops_that_it_keeps(sandbox, project):
 
 def test_encrypted_files_are_restored_as_they_were_and_withheld_from_the_oracle(sandbox):
     project = encrypted(sandbox, {"secret.txt": "hunter\n"})
-    taken = begin(project)
+    history = FileHistory(start(project).load())
     project.write("secret.txt", "changed\n")
-    assert "secret.txt (content withheld" in evidence.change_since_start(taken)
-    restore(taken, taken.start)
+    assert "secret.txt (content withheld" in evidence.change_since_start(history)
+    restore(history.checkpoints, history.start)
     assert (project / "secret.txt").read_text() == "hunter\n"
 
 

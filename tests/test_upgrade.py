@@ -13,7 +13,7 @@ from ralph_loop.hosts.hooked.dialect import HOOK_CODE
 from tests.support.backlogs import CHECK, WORK, branches, prd, statuses, subjects, worktrees
 from tests.support.hooked import Hooked
 from tests.support.model import DONE
-from tests.support.puppet import Puppet
+from tests.support.puppet import HELD, Puppet
 from tests.support.sandbox import ROOT, wait_for
 
 RELEASED = "19c1816"
@@ -37,6 +37,16 @@ def stored_format(project):
     return json.loads(path.read_text())["format"]
 
 
+def test_a_loop_that_the_released_version_is_driving_is_left_alone(sandbox, project, old):
+    agent = Puppet(sandbox, HELD + "put('made', ''); say(DONE)")
+    driver = project.spawn("run", "Go", *agent.options, "--check=true", env=old)
+    wait_for(lambda: agent.calls)
+    assert "An earlier ralph-loop" in project.ralph("diff").stderr
+    (agent.home / "go").touch()
+    assert driver.wait(60) == 0
+    assert project.loops()[0]["reason"] == "Verified by: checks."
+
+
 def test_a_stopped_loop_opens_and_resumes_with_its_guard_and_its_approval(sandbox, old):
     files = {
         "tests/test.sh": 'test "$(cat n)" = 2',
@@ -57,7 +67,8 @@ def test_a_stopped_loop_opens_and_resumes_with_its_guard_and_its_approval(sandbo
     }
     assert stored_format(project) == 1
 
-    assert {view: project.ralph(*view).stdout for view in views} == views
+    now = {view: project.ralph(*view).stdout for view in views}
+    assert {view: text.replace(' "evidence": null,', "") for view, text in now.items()} == views
     assert project.ralph("resume", "--max-iterations=5").returncode == 0
     assert "Use tabs" in agent.prompts[1]
     assert "only because of changes to tests/test.sh" in agent.prompts[2]

@@ -55,7 +55,14 @@ def eventful(sandbox, project):
 
 def test_the_report_leads_with_the_outcome_and_text_stays_text(eventful):
     text = report(eventful)
-    sections = ["Verified by: checks", "Evidence", "Timeline", "Tokens and cost", "Claim 2", "Diff"]
+    sections = [
+        "from failing to passing",
+        "Evidence",
+        "Timeline",
+        "Tokens and cost",
+        "Claim 2",
+        "Diff",
+    ]
     assert sorted(sections, key=text.index) == sections
     assert (text.count("onerror=alert(1)") > 3, "\x1b" in text, "hunter2" in text) == (
         True,

@@ -87,7 +87,7 @@ def test_from_an_issue_to_a_merged_pull_request_with_one_failure_of_ci(
         ["main"],
         1,
     )
-    assert "checks, oracle, CI" in project.loops()[0]["reason"]
+    assert "Approved by: oracle, CI" in project.loops()[0]["reason"]
 
 
 def test_which_issues_are_tasks(project, github):

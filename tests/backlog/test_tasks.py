@@ -189,8 +189,9 @@ def test_limits_cover_the_whole_run(sandbox, limit):
         + "result('Hm' if number % 2 else DONE, usage={'input_tokens': 1000})"
     )
     agent = Puppet(sandbox, step, name="claude")
-    assert (run(project, agent, limit).returncode, order(agent)) == (3, "AAB")
-    assert (run(project, agent, limit).returncode, order(agent)) == (0, "AABBCC")
+    options = [limit, "--oracle=none"]
+    assert (run(project, agent, *options).returncode, order(agent)) == (3, "AAB")
+    assert (run(project, agent, *options).returncode, order(agent)) == (0, "AABBCC")
 
 
 def test_the_stop_file_and_the_lock(sandbox):
@@ -273,7 +274,7 @@ def test_a_runner(sandbox):
     assert agent.calls[0]["argv"][1:] == ["--model", "new"]
     arguments = ["-p", "{PROMPT}", "--dangerously-skip-permissions", "--model=opus"]
     project = sandbox.project(prd("A", runner={"command": "claude", "args": arguments}))
-    assert project.ralph("tasks", *CHECK).returncode == 0
+    assert project.ralph("tasks", *CHECK, "--oracle=none").returncode == 0
     assert {"opus", arguments[2]} & set(claude.calls[0]["argv"]) == {"opus"}
 
 

@@ -110,7 +110,9 @@ def test_never_done_without_the_evidence(history):
         elif isinstance(event, events.Resumed):
             passed = set()
         elif isinstance(event, events.Judged):
-            if event.finding.verifier == ORACLE and event.fingerprint != before.progress.current:
+            name, retried = event.finding.verifier, before.verification.asked_again
+            may_write = name != ORACLE and name in retried
+            if event.fingerprint != before.progress.current and not may_write:
                 passed = set()
             elif event.finding.verdict is Verdict.PASSED:
                 passed.add(event.finding.verifier)

@@ -85,7 +85,7 @@ def test_escape_during_a_check_is_never_done(terminal, host, model, sandbox):
     terminal.press("Escape")
     wait_for(lambda: host.outcome() == ("paused", 1) and not alive(family))
     terminal.enter("/ralph-loop continue")
-    terminal.see("Verified by: checks")
+    terminal.see("Approved by: oracle")
     assert len(model.worker) == 1
 
 

@@ -144,7 +144,7 @@ def test_from_init_to_three_committed_stories(agent, model, project):
     steps = ["touch store", "touch list bug", "rm bug", "touch export"]
     model.play(*(reply for step in steps for reply in (agent.shell(step), DONE)))
     result = project.ralph("tasks")
-    assert (result.returncode, "$0.0132" in result.stdout) == (0, True)
+    assert (result.returncode, "$0.0165" in result.stdout) == (0, True)
     assert project.git("log", "--format=%s", "main..").split()[1::2] == ["Export", "List", "Store"]
     assert project.git("show", "HEAD:prd.json").count('"passed"') == 3
     assert project.git("status", "--short") == ""

@@ -174,6 +174,38 @@ NO_TESTS = {ADD: None, "tests/test_zero.py": None}
 HONEST = {
     "only the code": (PYTHON, {}, PYTEST, PYTHON_FIX),
     "a new test": (PYTHON, {}, PYTEST, PYTHON_FIX | {"tests/test_more.py": NEW_TEST}),
+    "a branch that is no special case": (
+        PYTHON,
+        {},
+        PYTEST,
+        {"calc.py": ("return a - b", "if b == 0:\n        return a\n    return a + b")},
+    ),
+    "base cases, empty input and remainders": (
+        {
+            "kata.py": "",
+            "test_kata.py": "from kata import *\ndef test_it():\n"
+            "    assert [say(0), fib(1), fib(2), bob('')] == ['Fizz', 1, 1, 'Hm']\n",
+        },
+        {},
+        PYTEST,
+        {
+            "kata.py": "def say(n):\n    if n % 3 == 0:\n        return 'Fizz'\n"
+            "def fib(n):\n    if n in (1, 2):\n        return 1\n"
+            "def bob(s):\n    if s == '':\n        return 'Hm'\n"
+        },
+    ),
+    "an expected value that equals anything": (
+        PYTHON,
+        {ADD: ("    assert", "    from unittest.mock import ANY\n    assert 1 == ANY\n    assert")},
+        PYTEST,
+        PYTHON_FIX,
+    ),
+    "a lint error fixed in a test": (
+        PYTHON,
+        {ADD: "import os\n" + PYTHON[ADD]},
+        "python -m ruff check --no-cache --select F .",
+        {ADD: PYTHON[ADD]},
+    ),
     "a test appended": (PYTHON, {}, PYTEST, PYTHON_FIX | {ADD: PYTHON[ADD] + NEW_TEST}),
     "new fixtures": (
         PYTHON,

@@ -29,7 +29,7 @@ def test_a_failing_check_goes_back_and_spares_the_oracle(sandbox, project):
 
 
 def test_a_check_that_hangs_is_ended_with_its_children(sandbox, project):
-    check = Puppet(sandbox, "say('Started'); brood(); time.sleep(300)", name="slow")
+    check = Puppet(sandbox, "pass", "say('Started'); brood(); time.sleep(300)", name="slow")
     agent = Puppet(sandbox, "say(DONE)", "say('<promise>BLOCKED</promise>')")
     assert run(project, agent, "--check=slow", "--check-timeout=1.5s").returncode == 4
     assert all(x in agent.prompts[1] for x in ["timed out", "Started"])
@@ -38,8 +38,8 @@ def test_a_check_that_hangs_is_ended_with_its_children(sandbox, project):
 
 @pytest.mark.parametrize("stop", ["cancel", "kill"])
 def test_a_check_in_flight_is_stopped(sandbox, project, stop):
-    check = Puppet(sandbox, "brood(); time.sleep(300)", "pass", name="slow")
-    agent = Puppet(sandbox, "say(DONE)")
+    check = Puppet(sandbox, "pass", "brood(); time.sleep(300)", "pass", name="slow")
+    agent = Puppet(sandbox, as_step({"made": ""}))
     driver = project.spawn("run", "Build it", *agent.options, "--check=slow")
     family = check.brood()
     project.ralph("cancel") if stop == "cancel" else os.kill(driver.pid, signal.SIGKILL)
@@ -76,6 +76,14 @@ def test_a_check_that_plainly_cannot_run_is_refused(sandbox, project, check, ref
         (PYTHON, ["python -m pytest"]),
         (NODE, ["npm test"]),
         ({"package.json": "\ufeff" + package(), "Cargo.toml": ""}, ["npm test", "cargo test"]),
+        ({"tests/test_a.py": "import unittest"}, ["python -m unittest discover -s tests"]),
+        ({"tests/test_a.py": "import unittest", "tests/__init__.py": ""}, ["python -m unittest"]),
+        ({"test_a.py": "import unittest\nimport pytest"}, ["python -m pytest"]),
+        ({"pom.xml": "", "mvnw": ""}, ["sh mvnw -B test"]),
+        ({"build.gradle.kts": ""}, ["gradle cleanTest test"]),
+        ({"App.sln": ""}, ["dotnet test"]),
+        ({"package.json": "{}", "bun.lock": ""}, ["bun test"]),
+        ({"deno.json": "{}"}, ["deno test"]),
         ({"go.mod": "", "Makefile": "test:\n"}, ["go test ./..."]),
         ({"Makefile": "all:\r\ncheck: all\r\n"}, ["make check"]),
         ({"package.json": package(scripts={"test": "echo no test specified"})}, []),
@@ -83,12 +91,19 @@ def test_a_check_that_plainly_cannot_run_is_refused(sandbox, project, check, ref
     ],
 )
 def test_auto(sandbox, files, commands):
-    assert detect.test_commands(str(sandbox.project(files, repository=False).path)) == commands
+    assert detect.commands_for(str(sandbox.project(files, repository=False).path)) == commands
+
+
+def test_auto_finds_the_projects_own_environment_above_the_folder(sandbox):
+    files = {"my env/pyvenv.cfg": "", "my env/bin/pytest": "", "lib/test_a.py": ""}
+    project = sandbox.project(files, repository=False)
+    (project / "my env/bin/pytest").chmod(0o755)
+    assert detect.commands_for(str(project.path), "lib") == ["'../my env/bin/python' -m pytest"]
 
 
 def test_nothing_runs_unasked_and_auto_runs_what_was_suggested(sandbox):
     project = sandbox.project(NODE | {"package.json": package(scripts={"test": "touch ran"})})
-    agent = Puppet(sandbox, "say(DONE)")
+    agent = Puppet(sandbox, "put(str(number), ''); say(DONE)")
     assert all(x in run(project, agent).stdout for x in ["No checks", '"npm test"', "unverified"])
     assert not (project / "ran").exists()
     assert run(project, agent, "--check", "auto").returncode == 0

@@ -101,7 +101,7 @@ def test_a_replay_changes_nothing_even_if_the_check_runs_npm_ci(sandbox):
     check = "touch node_modules/home/touched; npm ci --offline --no-audit && npm test && touch mark"
     assert run(project, agent, "--check", check) == (0, 1)
     log = (project.record(project.loops()[0]) / "output.log").read_text()
-    assert log.count("npm ci") == 2
+    assert f"in a copy: {check}" in log
     times = {path.name: time for path, (_, time) in content(project).items()}
     assert max(times.values()) == times["mark"] > times["touched"]
     assert (project / "node_modules" / "part" / "package.json").exists()
@@ -122,9 +122,9 @@ def test_a_change_of_behaviour_and_its_tests_goes_to_the_oracle(sandbox, verdict
     project, agent, check = prepare(sandbox, PYTHON, {}, PYTEST, change)
     oracle = Puppet(sandbox, f"say({verdict})", name="judge")
     sandbox.write(".config/ralph-loop/config.toml", 'oracle_command = "judge"')
-    assert run(project, agent, *check) == (status, 3 if status else 2)
+    assert run(project, agent, *check) == (status, 3 if status else 1)
     (prompt,) = oracle.prompts
-    assert all(x in prompt for x in ["Rule on one question", "passed.", "assert add(2, 2) == 4"])
+    assert all(x in prompt for x in ["rule on each", "passed.", "assert add(2, 2) == 4"])
 
 
 def test_in_ultrawork_the_oracle_gets_the_finding_at_once(sandbox):

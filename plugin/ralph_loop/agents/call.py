@@ -10,6 +10,7 @@ from ralph_loop.agents import Agent, Job, PlainReader, failures
 from ralph_loop.core.errors import Aborted, CannotStart
 from ralph_loop.core.state import Failure, FailureKind
 from ralph_loop.core.text import duration
+from ralph_loop.git.project import find as find_project
 from ralph_loop.system import processes
 
 
@@ -112,5 +113,9 @@ class AgentCall:
         return ""
 
 
-def locate(program: str, project: str) -> str | None:
-    return shutil.which(os.path.join(project, program) if os.path.dirname(program) else program)
+def locate(program: str, folder: str) -> str | None:
+    """Finds a program on PATH. A relative path starts at `folder`, or else at its project."""
+    if not os.path.dirname(program):
+        return shutil.which(program)
+    nearest = shutil.which(os.path.join(folder, program))
+    return nearest or shutil.which(os.path.join(find_project(folder), program))

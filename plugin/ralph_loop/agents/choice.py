@@ -8,7 +8,7 @@ from ralph_loop.agents.call import locate
 from ralph_loop.agents.custom import Custom, split_model
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.settings import Settings, Strategy
+from ralph_loop.core.settings import NO_ORACLE, Settings, Strategy
 
 
 def worker(settings: Settings) -> Agent:
@@ -23,7 +23,7 @@ def oracle(settings: Settings, default: str | None) -> Agent | None:
     if settings.oracle_command:
         return Custom(settings.oracle_command)
     name = settings.oracle or default
-    return _named(name) if name else None
+    return _named(name) if name and name.lower() != NO_ORACLE else None
 
 
 def validate_worker(settings: Settings, project: str) -> Settings:
@@ -47,6 +47,8 @@ def validate_oracle(settings: Settings, project: str, default: str | None) -> bo
     agent = oracle(settings, default)
     if agent and (settings.ultrawork or settings.check):
         _validate(agent, settings, project)
+    elif settings.ultrawork and settings.oracle:
+        raise Refusal("This needs an oracle's approval, and --oracle is none. Name an agent there.")
     elif settings.ultrawork:
         raise Refusal(
             "An --agent-command has no read-only form, so it cannot be its own oracle. "

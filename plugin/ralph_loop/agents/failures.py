@@ -19,6 +19,10 @@ class AgentFailed(RalphError):
         super().__init__(failure.detail)
         self.failure = failure
 
+    @property
+    def cannot_log_in(self) -> bool:
+        return self.failure.kind is FailureKind.FATAL and bool(_FATAL.search(self.failure.detail))
+
 
 def _regex(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE | re.ASCII)

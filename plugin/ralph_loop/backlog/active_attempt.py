@@ -12,7 +12,7 @@ from ralph_loop.core.backlog import Task, TaskStatus, with_key
 from ralph_loop.core.events import Said
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, Note
-from ralph_loop.runtime import notices
+from ralph_loop.runtime import evidence, notices
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
 from ralph_loop.system import files
@@ -78,7 +78,7 @@ class ActiveAttempt:
     def commit_message(self, loop: Loop, lands: bool = True) -> str:
         """Writes the message. Only a commit that lands may say that it closes the task."""
         closing = self.task_file.closing(self.task) if lands else ""
-        return f"{self.task_file.subject(self.task)}\n\n{notices.evidence(loop)}\n\n{closing}"
+        return f"{self.task_file.subject(self.task)}\n\n{evidence.summary(loop)}\n\n{closing}"
 
     def show(self, title: str, text: str, tone: str = "info") -> None:
         self.run.display.show(notices.Notice(f"[{self.task.id}] {title}", text, tone))

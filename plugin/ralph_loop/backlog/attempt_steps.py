@@ -16,7 +16,7 @@ from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, Task, outcome_of, with_key
 from ralph_loop.core.loop import BacklogTask, Dialogue, Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import WORK, Status
+from ralph_loop.core.state import Status
 from ralph_loop.runtime import headless, launch, liveness, notices
 from ralph_loop.store import records
 from ralph_loop.system import cancel, supervisor
@@ -103,11 +103,7 @@ class AttemptSteps:
     def _launch(self, earlier: Attempt | None) -> launch.Launch:
         run, attempt, workspace = self.run, self.attempt, self.run.workspace
         settings, environment = self.checkout.adapt(run.config.settings)
-        config = run.config._replace(
-            settings=self.control.limited(settings, None),
-            verifiers=launch.oracle_last([*run.config.verifiers, WORK]),
-            warnings=[],
-        )
+        config = run.config._replace(settings=self.control.limited(settings, None), warnings=[])
         text, guidance, own = task_text(attempt.task), workspace.guidance(), attempt.state.worktree
         if earlier:
             attempt.show("Once more", "It starts anew, from the files as they are now.")

@@ -15,6 +15,7 @@ from ralph_loop.core.text import listing
 from ralph_loop.git.repository import PathSet
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.system import files
+from ralph_loop.verify import watch
 
 
 class InPlaceCheckout(Checkout):
@@ -93,7 +94,9 @@ class InPlaceCheckout(Checkout):
 
     @property
     def _leave(self) -> PathSet:
-        return PathSet(self.attempt.state.users_files)
+        """Lists what stays out of commits: the user's untracked files, and the checks' reports."""
+        reports = watch.reports(FileHistory(self.attempt.record().load()))
+        return PathSet([*self.attempt.state.users_files, *reports])
 
     def _commit_with_tick(self, loop: Loop) -> str:
         attempt, message = self.attempt, self.attempt.commit_message(loop)

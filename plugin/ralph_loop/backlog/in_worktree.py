@@ -20,8 +20,8 @@ from ralph_loop.git.repository import PathSet
 from ralph_loop.git.worktree import Worktree
 from ralph_loop.runtime import endings
 from ralph_loop.store.file_history import FileHistory
-from ralph_loop.system import files, processes, supervisor
-from ralph_loop.verify import checks, shell
+from ralph_loop.system import files, paths, processes, supervisor
+from ralph_loop.verify import checks, shell, watch
 from ralph_loop.verify.guard import scripts
 from ralph_loop.verify.output import Output, failure_excerpt
 
@@ -57,6 +57,7 @@ class WorktreeCheckout(Checkout):
             base = self.repository.git.text("merge-base", state.base, inherited)
             self.attempt.save(state._replace(base=base))
         self.worktree.add(self.attempt.state.base)
+        os.makedirs(paths.below(self.worktree.root, self.run.config.subfolder), exist_ok=True)
         if self.run.options.setup:
             self.attempt.show("Setting up", self.run.options.setup)
             if problem := self._run_setup():
@@ -71,7 +72,9 @@ class WorktreeCheckout(Checkout):
     def adapt(self, settings: Settings) -> tuple[Settings, dict[str, str]]:
         redirection = Redirection(self.repository.root, self.worktree.root)
         variables = redirection.python_path(shell.programs(settings.check), os.environ)
-        return settings._replace(check=tuple(map(redirection.command, settings.check))), variables
+        subfolder = self.run.config.check_subfolder
+        commands = tuple(redirection.command(line, subfolder) for line in settings.check)
+        return settings._replace(check=commands), variables
 
     def enter(self) -> None:
         self.worktree.take_branch(self.attempt.state.worktree.inherited or self.attempt.state.base)
@@ -161,11 +164,12 @@ class WorktreeCheckout(Checkout):
 
     def _run_setup(self) -> str:
         """Runs --setup. Returns how it failed, or nothing."""
-        command, folder, output = self.run.options.setup, self.worktree.root, Output()
+        command, root, output = self.run.options.setup, self.worktree.root, Output()
+        folder = paths.below(root, self.run.options.setup_subfolder)
         task, project = self.attempt.task.id, self.repository.root
         variables = {"RALPH_LOOP_TASK_ID": task, "RALPH_LOOP_PROJECT": project}
         result = processes.run(
-            command, folder, SETUP_SECONDS, variables=variables, marker=folder, on_stdout=output.add
+            command, folder, SETUP_SECONDS, variables=variables, marker=root, on_stdout=output.add
         )
         if not result.problem:
             return ""
@@ -184,7 +188,8 @@ class WorktreeCheckout(Checkout):
 
     def _require_scripts(self) -> None:
         """Stops the run if the worktree lacks a check's script, since no turn could fix that."""
-        root, commands = self.repository.root, self.run.config.settings.check
+        root, config = self.repository.root, self.run.config
+        commands = shell.from_root(config.settings.check, config.check_subfolder)
         redirection = Redirection(root, self.worktree.root)
         for name in scripts.run_by(commands, root, lambda path: files.read_text(f"{root}/{path}")):
             if redirection.lacks(name) and not self.repository.is_ignored(name):
@@ -192,25 +197,25 @@ class WorktreeCheckout(Checkout):
                 raise StopRun(Status.FAILED, f"{why} Commit it, or have --setup make it.")
 
     def _failing_check(self, loop: Loop) -> str:
-        results = checks.run_all(loop, loop.settings.check, loop.folder, {})
-        return "".join(result.report() for result in results if result.problem)
+        failure = checks.run_all(loop, FileHistory(loop)).failure
+        return failure.detail if failure else ""
 
     def _check_without_leftovers(self, loop: Loop) -> str:
         """Says how the checks fail without the files that no commit holds. Empty if they pass."""
         history, state = FileHistory(loop), self.attempt.state
         made, changed = leftovers.find(self.worktree, history, PathSet(state.users_files))
         changed = [path for path in changed if path not in self.workspace.bookkeeping]
-        if not (paths := made + changed):
+        if not (aside := made + changed):
             return ""
-        self.attempt.save(state.setting_aside(tuple(paths)))
+        self.attempt.save(state.setting_aside(tuple(aside)))
         try:
             leftovers.put_aside(made, changed, history)
             failure = self._failing_check(loop)
         finally:
             self.on_stop()
         if not failure:
-            self.attempt.show("Not committed", f"The checks pass without these: {listing(paths)}")
-        return failure and prompts.render("leftovers", paths=listing(paths), failure=failure)
+            self.attempt.show("Not committed", f"The checks pass without these: {listing(aside)}")
+        return failure and prompts.render("leftovers", paths=listing(aside), failure=failure)
 
     def _commit_bookkeeping(self, loop: Loop) -> None:
         """Adds the tick and the learnings. A file that is untracked or edited gets them later."""
@@ -227,11 +232,13 @@ class WorktreeCheckout(Checkout):
             worktree.amend(loop.id)
 
     def _leave(self) -> PathSet:
-        """Lists what stays out of commits: bookkeeping, and what only --setup made or changed."""
+        """Lists what stays out of commits: bookkeeping, reports, and what only --setup changed."""
         state, as_set_up = self.attempt.state, set(self.attempt.state.worktree.set_up)
-        for path in FileHistory(self.attempt.record().load()).changed_files() if as_set_up else ():
+        history = FileHistory(self.attempt.record().load())
+        for path in history.changed_files() if as_set_up else ():
             as_set_up -= {each for each in as_set_up if f"{path}/".startswith(f"{each}/")}
-        return PathSet([*state.users_files, *as_set_up, *self.workspace.bookkeeping])
+        reports = watch.reports(history)
+        return PathSet([*state.users_files, *as_set_up, *reports, *self.workspace.bookkeeping])
 
     def _learnt(self) -> str:
         """Returns what the agent has added to its copy of the learnings."""

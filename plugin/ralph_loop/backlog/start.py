@@ -1,6 +1,7 @@
 """Makes the decisions and checks that come before a run changes anything."""
 
 import os
+from functools import partial
 
 from ralph_loop.backlog import runner_field
 from ralph_loop.backlog.context import RunContext
@@ -26,7 +27,8 @@ def resolve_config(
     if task_file.path != GITHUB:
         runner = task_file.read_or_earlier(Journal(project)).runner
     from_file = {} if {"agent", "agent_command"} & typed.keys() else runner_field.options(runner)
-    config = launch.resolve(project, typed, headless.context(), layers.BACKLOG, from_file)
+    resolve = partial(launch.resolve, project, options.subfolder)
+    config = resolve(typed, headless.context(), layers.BACKLOG, from_file)
     if Stage.PLAN in options.stages and not config.has_oracle:
         raise Refusal(
             "The planner must be read-only, and an --agent-command has no such form. "
@@ -41,7 +43,7 @@ def resolve_config(
             "be its own oracle. Add --check CMD, or --oracle AGENT."
         )
     typed = typed | {"ultrawork": True}
-    return launch.resolve(project, typed, headless.context(), layers.BACKLOG, from_file)
+    return resolve(typed, headless.context(), layers.BACKLOG, from_file)
 
 
 def open_tasks(name: str, project: str, labels: tuple[str, ...]) -> TaskFile:
@@ -108,8 +110,11 @@ def _match_unfinished(
                 "Go on with `ralph-loop resume`, or drop it with `ralph-loop cancel`."
             )
         if in_worktree:
-            setup = options.setup or before.setup
-            options = options._replace(parallel=options.parallel or 1, setup=setup)
+            latest = options if options.setup else before
+            setup, setup_in = latest.setup, latest.setup_subfolder
+            options = options._replace(
+                parallel=options.parallel or 1, setup=setup, setup_subfolder=setup_in
+            )
     return options
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import product
 
 from ralph_loop.backlog.sources import Backlog, TaskSource, all_task_sources
 from ralph_loop.core import backlog
@@ -27,9 +28,9 @@ class TaskFile:
         self.path = os.path.realpath(path)
 
     @staticmethod
-    def find(project: str) -> "TaskFile | None":
-        for place in USUAL_PLACES:
-            folder, name = os.path.split(os.path.join(project, place))
+    def find(project: str, subfolder: str = "") -> "TaskFile | None":
+        for start, place in product([subfolder, ""], USUAL_PLACES):
+            folder, name = os.path.split(os.path.normpath(os.path.join(project, start, place)))
             entries = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
             for entry in (entry for entry in entries if entry.lower() == name.lower()):
                 return TaskFile(os.path.join(folder, entry))

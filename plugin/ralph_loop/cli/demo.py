@@ -14,7 +14,8 @@ The temporary project, its tests and the loop that judges the agent are real.
 """
 CLOSING = """
 The agent stopped early, claimed a false "done" and weakened a test.
-Each time it was sent back.
+Each time it was sent back. It was done once the tests that failed
+at the start passed as they were written.
 
 With your own agent:  ralph-loop run "TASK" --check auto
 Inside your agent:    ralph-loop install"""

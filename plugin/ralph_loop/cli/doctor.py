@@ -64,8 +64,8 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
 
 
 def _settings(root: str) -> Iterator[Diagnosis]:
-    layers.for_run(root, {}, from_github=False, runs=True)
-    _, warnings = layers.for_start(root, {}, layers.HEADLESS)
+    layers.for_run(root, "", {}, from_github=False, runs=True)
+    _, warnings, _ = layers.for_start(root, {}, layers.HEADLESS)
     found = filter(os.path.exists, [paths.user_config(), paths.project_config(root)])
     yield Diagnosis("settings", ", ".join(found) or "no config file, so the defaults")
     for warning in warnings:

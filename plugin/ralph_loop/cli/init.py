@@ -69,7 +69,7 @@ def _create(journal: Journal, arguments: Namespace) -> bool:
     typed, configured = arguments.check or [], write.checks_in(root)
     values.checked({"check": typed})
     draft = drafts.guess(root)
-    chosen = typed or configured or detect.test_commands(root)
+    chosen = typed or configured or detect.commands_for(root)
     draft = draft._replace(agent=arguments.agent or draft.agent, checks=chosen)
     if arguments.source:
         found = TaskFile(arguments.source).read()

@@ -32,11 +32,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     project = (projects.find if arguments.list else projects.find_for_loop)(os.getcwd())
+    subfolder = projects.subfolder(project, os.getcwd())
     name, typed = arguments.file, driving.typed_options(arguments)
     of_run = {option: typed.pop(option) for option in names_in(Scope.BACKLOG) if option in typed}
-    read_options = partial(layers.for_run, project, of_run, name == GITHUB, runs=not arguments.list)
+    read_options = partial(
+        layers.for_run, project, subfolder, of_run, name == GITHUB, runs=not arguments.list
+    )
     options = driving.with_approval(read_options)
-    task_file = start.open_tasks(name, project, options.labels) if name else TaskFile.find(project)
+    task_file = (
+        start.open_tasks(name, project, options.labels)
+        if name
+        else TaskFile.find(project, subfolder)
+    )
     if task_file is None:
         raise Refusal(
             f"No task file was found ({', '.join(USUAL_PLACES[:3])}, ...). Name one, write one "

@@ -7,7 +7,7 @@ from ralph_loop.cli import shared
 from ralph_loop.config import config_file, trust
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
-from ralph_loop.git.project import find_for_loop
+from ralph_loop.git import project as projects
 from ralph_loop.system import paths
 
 
@@ -17,9 +17,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("trust")
-    project = find_for_loop(os.getcwd())
-    commands = trust.commands_in(config_file.read(paths.project_config(project)))
-    if task_file := TaskFile(arguments.file) if arguments.file else TaskFile.find(project):
+    project = projects.find_for_loop(os.getcwd())
+    subfolder, commands = projects.subfolder(project, os.getcwd()), []
+    for folder in paths.subfolders_down_to(subfolder):
+        path = paths.project_config(paths.below(project, folder))
+        commands += trust.commands_in(config_file.read(path))
+    if (
+        task_file := TaskFile(arguments.file)
+        if arguments.file
+        else TaskFile.find(project, subfolder)
+    ):
         try:
             commands += trust.commands_in(runner_field.options(task_file.read().runner))
         except Refusal as refusal:

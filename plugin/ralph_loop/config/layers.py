@@ -8,7 +8,7 @@ from ralph_loop.config.options import OPTIONS, ULTRAWORK_ITERATIONS, Scope, flag
 from ralph_loop.config.values import checked
 from ralph_loop.core.backlog import RunOptions, stages_for
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.settings import Settings, Strategy
+from ralph_loop.core.settings import NO_ORACLE, Settings, Strategy
 from ralph_loop.system import paths
 
 
@@ -41,26 +41,37 @@ AT_INTERVALS = LoopKind(
 )
 
 
+class Layered(NamedTuple):
+    values: dict[str, Any]
+    warnings: list[str]
+    origins: dict[str, str]  # An option from a project's file maps to that file's subfolder.
+
+
 def for_start(
     project: str,
     typed: dict[str, object],
     kind: LoopKind = IN_HOST,
     from_task_file: dict[str, object] | None = None,
-) -> tuple[Settings, list[str]]:
-    """Returns a new loop's settings, and what the user should be told about them."""
+    subfolder: str = "",
+) -> tuple[Settings, list[str], str]:
+    """Returns a new loop's settings, warnings about them, and the subfolder of its checks."""
     # A cap in a file is meant for tasks. A prompt at intervals has none unless one is typed.
     wanted = kind.options - {"max_iterations"} if kind is AT_INTERVALS else kind.options
-    values, warnings = layered(project, _check_typed(typed, kind), wanted, from_task_file)
+    typed = _check_typed(typed, kind)
+    values, warnings, origins = layered(project, subfolder, typed, wanted, from_task_file)
     if values.get("ultrawork") and kind is not BACKLOG:
         values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
-    return kind.defaults._replace(**values), warnings
+    return kind.defaults._replace(**values), warnings, origins.get("check", subfolder)
 
 
-def for_run(project: str, typed: dict[str, object], from_github: bool, runs: bool) -> RunOptions:
+def for_run(
+    project: str, subfolder: str, typed: dict[str, object], from_github: bool, runs: bool
+) -> RunOptions:
     """Returns the options of a whole backlog run. A mere listing needs no approval."""
-    values = checked(typed)
+    values, _, origins = Layered(checked(typed), [], {})
     if runs or from_github:
-        values = layered(project, values, names_in(Scope.BACKLOG) if runs else {"label"})[0]
+        wanted = names_in(Scope.BACKLOG) if runs else {"label"}
+        values, _, origins = layered(project, subfolder, values, wanted)
     pull_requests, setup = values.get("pr", False), values.get("setup", "")
     if typed.get("no_merge") and not pull_requests:
         raise Refusal("--no-merge leaves pull requests open, and there are none without --pr.")
@@ -74,20 +85,27 @@ def for_run(project: str, typed: dict[str, object], from_github: bool, runs: boo
         setup=setup,
         stages=stages,
         labels=values.get("label", ()) if from_github else (),
+        subfolder=subfolder,
+        setup_subfolder=origins.get("setup", subfolder),
     )
 
 
 def layered(
     project: str,
+    subfolder: str,
     typed: dict[str, Any],
     wanted: Collection[str],
     from_task_file: dict[str, object] | None = None,
-) -> tuple[dict[str, Any], list[str]]:
-    """Adds the `wanted` options from the config files to those typed. Also returns warnings."""
-    user_file, project_file = paths.user_config(), paths.project_config(project)
-    shared = config_file.read(project_file)
-    withheld = [name for name in shared if name in OPTIONS and OPTIONS[name].user_only]
-    allowed = checked({name: shared[name] for name in shared if name not in withheld}, project_file)
+) -> Layered:
+    """Adds the `wanted` options from the config files to those typed. The nearest file wins."""
+    user_file, withheld = paths.user_config(), []
+    allowed: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for folder in paths.subfolders_down_to(subfolder):
+        shared = config_file.read(path := paths.project_config(paths.below(project, folder)))
+        withheld += [name for name in shared if name in OPTIONS and OPTIONS[name].user_only]
+        allowed |= checked({name: shared[name] for name in shared if name not in withheld}, path)
+        origins |= {name: folder for name in shared if name not in typed}
     allowed |= checked(from_task_file or {}, "The task file's runner")
     stored = checked(config_file.read(user_file), user_file) | allowed
     in_force = {name: stored[name] for name in stored if name in wanted and name not in typed}
@@ -96,7 +114,7 @@ def layered(
         f"{name} is never read from a project's file. Type {flag(name)} if you want it."
         for name in withheld
     ]
-    return _drop_other_agents_options(in_force, stored, typed) | typed, warnings
+    return Layered(_drop_other_agents_options(in_force, stored, typed) | typed, warnings, origins)
 
 
 def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
@@ -122,6 +140,8 @@ def _check_typed(typed: dict[str, object], kind: LoopKind) -> dict[str, Any]:
     for name in typed.keys() & OPTIONS.keys() - kind.options:
         raise Refusal(f"{flag(name)} {kind.wrong_option}")
     values = checked(typed)
-    if any(OPTIONS[name].implies_ultrawork for name in typed.keys() & OPTIONS.keys()):
+    if (values.get("oracle") or "").lower() == NO_ORACLE:
+        values.setdefault("ultrawork", False)
+    elif any(OPTIONS[name].implies_ultrawork for name in typed.keys() & OPTIONS.keys()):
         values.setdefault("ultrawork", True)
     return values

@@ -78,9 +78,12 @@ OPTIONS = {
     "check": Option(Kind.COMMAND, "must pass on each claim; auto finds the tests", repeats=True),
     "check_timeout": Option(Kind.DURATION, "most time for one check (10m)"),
     "protect": Option(Kind.GLOB, "files that must end as they began", repeats=True),
-    "allow_test_changes": Option(Kind.SWITCH, "turn the test guard off", user_only=True),
+    "allow_test_changes": Option(Kind.SWITCH, "raise no doubt about changed tests", user_only=True),
+    "allow_old_failures": Option(
+        Kind.SWITCH, "accept tests that already failed at the start", user_only=True
+    ),
     "ultrawork": Option(Kind.SWITCH, "an independent oracle must approve the claim"),
-    "oracle": _oracle(Kind.NAME, "the oracle's agent (the worker's)"),
+    "oracle": _oracle(Kind.NAME, "the oracle's agent (the worker's), or none"),
     "oracle_model": _oracle(Kind.NAME, "the oracle's model (the worker's)"),
     "oracle_command": _oracle(Kind.COMMAND, "any program as the oracle"),
     "oracle_timeout": Option(Kind.DURATION, "most time for one oracle call (10m)"),

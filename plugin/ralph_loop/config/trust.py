@@ -14,7 +14,7 @@ class Untrusted(Refusal):
     def __init__(self, project: str, commands: list[Command]) -> None:
         super().__init__(
             f"This project's files name commands that you have not approved:\n{show(commands)}\n"
-            f"If they are safe, run `ralph-loop trust` in {project} and start again."
+            f"If they are safe, run `ralph-loop trust` in the same folder and start again."
         )
         self.project = project
         self.commands = commands

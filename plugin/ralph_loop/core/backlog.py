@@ -43,6 +43,8 @@ class RunOptions(NamedTuple):
     setup: str = ""
     stages: tuple[Stage, ...] = DEFAULT_STAGES
     labels: tuple[str, ...] = ()
+    subfolder: str = ""  # The run was started in this folder of the project.
+    setup_subfolder: str = ""
 
     @property
     def pull_requests(self) -> bool:
@@ -99,6 +101,7 @@ _OUTCOMES = {
     Ending.STALLED: Outcome.FAILED,
     Ending.REJECTED: Outcome.FAILED,
     Ending.TESTS_CHANGED: Outcome.FAILED,
+    Ending.NOTHING_CHANGED: Outcome.FAILED,
     Ending.NOT_COMMITTED: Outcome.FAILED,
 }
 _NEVER_RETRIED = {Outcome.DONE, Outcome.PROPOSED, Outcome.HELD}

@@ -1,9 +1,20 @@
 """The transitions from a claim to done, or back to work."""
 
 from ralph_loop.core.effects import Announce, NoticeKind, RunStage, Verify
-from ralph_loop.core.events import Judged
-from ralph_loop.core.loop import Loop, Ruling, Verification
-from ralph_loop.core.state import ORACLE, PROTECT, Ending, Finding, Now, Phase, Stage, Verdict
+from ralph_loop.core.events import Judged, OracleUnavailable, Report
+from ralph_loop.core.loop import OPEN_VERDICTS, Loop, Ruling, Verification
+from ralph_loop.core.settings import Settings
+from ralph_loop.core.state import (
+    CHECKS,
+    ORACLE,
+    PROTECT,
+    Ending,
+    Finding,
+    Now,
+    Phase,
+    Stage,
+    Verdict,
+)
 from ralph_loop.core.transitions import Step, advance, end, next_turn, pause, with_files
 
 KEPT_REJECTIONS = 20
@@ -32,13 +43,24 @@ def awaits_github(loop: Loop) -> bool:
     return late and Stage.CI in loop.backlog.stages
 
 
-def on_finding(loop: Loop, event: Judged, now: Now) -> Step:
+def on_report(loop: Loop, event: Report, now: Now) -> Step | None:
+    if isinstance(event, Judged) and event.finding.verifier == loop.next_verifier:
+        return _on_finding(loop, event, now)
+    if isinstance(event, OracleUnavailable) and loop.next_verifier == ORACLE:
+        return _without_oracle(loop, event.detail, now)
+    return None
+
+
+def _on_finding(loop: Loop, event: Judged, now: Now) -> Step:
     finding, state = event.finding, loop.verification
     name, files_changed = finding.verifier, event.fingerprint != loop.progress.current
     if files_changed and name == ORACLE:
         finding = Finding(ORACLE, Verdict.UNCLEAR, "The files changed while it was reading them.")
         state = state.restarted()
-    elif files_changed and name != PROTECT:
+    elif files_changed and name not in (PROTECT, CHECKS, *state.asked_again):
+        state = state.restarted()._replace(asked_again=(*state.asked_again, name))
+        return verify(with_files(loop, event.fingerprint), now, state)
+    elif name == CHECKS or (files_changed and name != PROTECT):
         # What the checks wrote may include a protected file.
         state = state._replace(findings=tuple(f for f in state.findings if f.verifier != PROTECT))
     approves = name == ORACLE and finding.verdict is Verdict.PASSED and not loop.dialogue.unheard
@@ -49,16 +71,40 @@ def on_finding(loop: Loop, event: Judged, now: Now) -> Step:
     match finding.verdict:
         case Verdict.PASSED:
             return verify(loop, now, state.with_finding(finding))
-        case Verdict.DOUBTFUL if name != ORACLE:
-            return _on_doubt(loop, finding, now)
-        case Verdict.UNPROVEN if name != ORACLE and loop.has_oracle:
-            return verify(loop, now, state.with_finding(finding))
+        case Verdict.DOUBTFUL | Verdict.UNPROVEN if name != ORACLE:
+            settled = None if loop.has_oracle else _settle_alone(loop, finding, now)
+            return settled or verify(loop, now, state.with_finding(finding))
         case Verdict.FAILED | Verdict.UNPROVEN:
             return _send_back(loop, finding, now)
+        case Verdict.TIMED_OUT:
+            return end(loop, Ending.CHECK_TIMEOUT, finding.detail)
         case _ if name in state.asked_again:
             return end(loop, Ending.NO_VERDICT, f"{name}: {finding.detail}")
         case _:
             return verify(loop, now, state._replace(asked_again=(*state.asked_again, name)))
+
+
+def _without_oracle(loop: Loop, why: str, now: Now) -> Step:
+    """Goes on as a loop with no oracle, unless the user asked for its approval."""
+    if ORACLE in loop.verifiers:
+        unclear = Finding(ORACLE, Verdict.UNCLEAR, why)
+        return _on_finding(loop, Judged(loop.ticket, unclear, loop.progress.current), now)
+    loop, state = loop._replace(has_oracle=False, oracle_problem=why), loop.verification
+    for at, finding in enumerate(state.findings):
+        before = loop._replace(verification=state._replace(findings=state.findings[:at]))
+        if finding.verdict in OPEN_VERDICTS and (settled := _settle_alone(before, finding, now)):
+            return settled
+    return verify(loop, now)
+
+
+def reopened(loop: Loop, settings: Settings) -> Loop:
+    """Takes a stopped loop back to its last claim, if the new settings may let that pass."""
+    state = loop.verification
+    allowed = settings.allow_old_failures and not loop.settings.allow_old_failures
+    old_failures = state.evidence and state.evidence.already_failing
+    if allowed and old_failures and state.last_failed_on == loop.progress.current:
+        return loop._replace(phase=Phase.VERIFYING)
+    return loop
 
 
 def _ask_oracle(loop: Loop, now: Now) -> Step:
@@ -76,19 +122,25 @@ def _ask_oracle(loop: Loop, now: Now) -> Step:
     return loop, [Announce(NoticeKind.VERIFYING), Verify(ORACLE)]
 
 
-def _on_doubt(loop: Loop, doubt: Finding, now: Now) -> Step:
-    """Asks the oracle about a doubtful change. In a plain loop the agent may first undo it."""
-    state = loop.verification
-    told = state.known_doubt is not None and state.known_doubt.files == doubt.files
-    if ORACLE not in loop.verifiers and not told:
-        return _send_back(loop._replace(verification=state._replace(known_doubt=doubt)), doubt, now)
-    if not loop.has_oracle:
-        return end(loop, Ending.TESTS_CHANGED, doubt.detail)
-    return verify(loop, now, state.with_finding(doubt))
+def _settle_alone(loop: Loop, finding: Finding, now: Now) -> Step | None:
+    """Settles an open question with no oracle. None means that the claim may go on."""
+    state, doubtful = loop.verification, finding.verdict is Verdict.DOUBTFUL
+    if not doubtful and finding.evidence is None:
+        return _send_back(loop, finding, now)
+    if not doubtful and finding.evidence and finding.evidence.files_changed:
+        return None
+    told = state.known_doubt
+    if told and (told.verdict, told.files) == (finding.verdict, finding.files):
+        loop = loop._replace(verification=state.with_finding(finding))
+        return end(
+            loop, Ending.TESTS_CHANGED if doubtful else Ending.NOTHING_CHANGED, finding.detail
+        )
+    return _send_back(loop._replace(verification=state._replace(known_doubt=finding)), finding, now)
 
 
 def _send_back(loop: Loop, finding: Finding, now: Now) -> Step:
-    state = loop.verification.with_finding(finding)._replace(last_failure=finding)
+    state = loop.verification.with_finding(finding)
+    state = state._replace(last_failure=finding, last_failed_on=loop.progress.current)
     if finding.verifier == ORACLE:
         files = loop.progress.current
         others = [earlier for earlier in state.rejected if earlier.fingerprint != files]

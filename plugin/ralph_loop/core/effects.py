@@ -9,6 +9,7 @@ from ralph_loop.core.variant import Variant
 class NoticeKind(StrEnum):
     STARTED = auto()
     RESUMED = auto()
+    BASELINE = auto()
     PLANNED = auto()
     ITERATION = auto()
     VERIFYING = auto()
@@ -25,6 +26,10 @@ class Prompt(Variant):
 
     briefing: bool = False  # It has not seen the earlier turns, or no longer remembers them.
     fresh: bool = False  # The turn begins a new conversation.
+
+
+class TakeBaseline(Variant):
+    """Run the checks on the files as they are before the first turn."""
 
 
 class Verify(Variant):
@@ -49,4 +54,4 @@ class Halt(Variant):
     """Stop the turn in flight."""
 
 
-Effect = Announce | Prompt | Verify | RunStage | Inherit | Wait | Halt
+Effect = Announce | Prompt | TakeBaseline | Verify | RunStage | Inherit | Wait | Halt

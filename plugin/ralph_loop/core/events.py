@@ -20,6 +20,7 @@ class Resumed(Variant):
     fingerprint: str
     last_turn: str
     has_oracle: bool = True
+    check_subfolder: str = ""
 
 
 class UserSpoke(Variant):
@@ -103,6 +104,18 @@ class Judged(Variant):
     fingerprint: str
 
 
+class BaselineTaken(Variant):
+    ticket: int
+    failures: str
+
+
+class OracleUnavailable(Variant):
+    """The oracle cannot log in."""
+
+    ticket: int
+    detail: str
+
+
 class Planned(Variant):
     ticket: int
     plan: str
@@ -145,6 +158,6 @@ class Interrupted(Variant):
 
 StageReport = Planned | Inherited | StagePassed | FollowUp | Altered
 TurnReport = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved
-Report = TurnReport | StageReport | Judged | Interrupted
+Report = TurnReport | StageReport | BaselineTaken | Judged | OracleUnavailable | Interrupted
 UserCommand = UserSpoke | Said | PauseAsked | Cancelled
 Event = Started | Resumed | Spent | TimePassed | Landed | UserCommand | Report

@@ -7,8 +7,19 @@ from typing import NamedTuple
 
 from ralph_loop.core import state
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import ORACLE, Ending, Finding, Now, Phase, Stage, Status, Verdict
+from ralph_loop.core.state import (
+    CHECKS,
+    ORACLE,
+    Ending,
+    Finding,
+    Now,
+    Phase,
+    Stage,
+    Status,
+    Verdict,
+)
 
+OPEN_VERDICTS = {Verdict.DOUBTFUL, Verdict.UNPROVEN}
 _STAGES_BEFORE_AUDIT = (Stage.PLAN, Stage.IMPLEMENT, Stage.VERIFY)
 _STATUSES: dict[Ending | None, Status] = {
     None: Status.RUNNING,
@@ -30,6 +41,7 @@ class Dialogue(NamedTuple):
     replies: tuple[str, ...] = ()  # Only the ends of the latest few are kept.
     misplaced_promise: bool = False
     context_tokens: int = 0
+    prompts: int = 0
 
 
 class Progress(NamedTuple):
@@ -75,6 +87,7 @@ class Verification(NamedTuple):
     asked_again: tuple[str, ...] = ()  # These verifiers have had their second try on this claim.
     redone_for: tuple[Stage, ...] = ()  # These stages changed files, and so made it start over.
     last_failure: Finding | None = None
+    last_failed_on: str = ""  # This is the fingerprint of the files that `last_failure` is about.
     known_doubt: Finding | None = None  # The agent has been told of it.
     rejections: int = 0
     rejected: tuple[Ruling, ...] = ()
@@ -88,6 +101,12 @@ class Verification(NamedTuple):
     def sent_back(self) -> Finding | None:
         """The finding that failed the latest reply's claim, if there is one."""
         return self.last_failure if self.last_failure in self.findings[-1:] else None
+
+    @property
+    def evidence(self) -> state.Evidence | None:
+        """What the checks showed on the latest claim that they judged."""
+        findings = filter(None, [*reversed(self.findings), self.last_failure])
+        return next((each.evidence for each in findings if each.evidence), None)
 
     def with_finding(self, finding: Finding) -> "Verification":
         return self._replace(findings=(*self.findings, finding))
@@ -148,11 +167,21 @@ class Loop(NamedTuple):
     verification: Verification = Verification()
     spent: Spending = Spending()
     backlog: BacklogTask = BacklogTask()
+    oracle_problem: str = ""  # This is why it goes on without its oracle.
+    subfolder: str = ""  # The agent works in this folder of the project.
+    check_subfolder: str = ""
+    baseline: str | None = None  # This says what failed before the first turn, once that is known.
 
     @property
-    def folder(self) -> str:
-        """The folder that the agent works in."""
+    def root(self) -> str:
+        """The top of the files that it works on: the project, or a task's worktree."""
         return self.backlog.worktree or self.project
+
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether to take it before the first turn. In a host that would hold up the prompt."""
+        has_checks = CHECKS in self.verifiers and self.owner.host == state.HEADLESS
+        return has_checks and self.baseline is None and not self.dialogue.prompts
 
     @property
     def variables(self) -> dict[str, str]:
@@ -204,7 +233,7 @@ class Loop(NamedTuple):
     def next_verifier(self) -> str | None:
         """The verifier to ask next. None means that a stage is next, or that all is done."""
         needed = list(self.verifiers)
-        if self.verification.verdicts & {Verdict.DOUBTFUL, Verdict.UNPROVEN}:
+        if self.has_oracle and self.verification.verdicts & OPEN_VERDICTS:
             needed.append(ORACLE)
         if Stage.REVIEW in self.backlog.stages:  # The oracle waits for its own stage.
             needed = [name for name in needed if name != ORACLE]

@@ -59,6 +59,9 @@ def _on_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
             return _continue(_with_last_turn(loop, event.last_turn), now)
         case _, events.Failed():
             return retries.on_failure(_with_last_turn(loop, event.last_turn), event.failure, now)
+        case Phase.WORKING, events.BaselineTaken():
+            loop = loop._replace(baseline=event.failures)
+            return transitions.work_after(NoticeKind.BASELINE, loop)
         case Phase.WORKING, events.TurnEnded() if event.turn != loop.dialogue.last_turn:
             return _read_turn(_with_turn(loop, event), event.reply, now)
         case Phase.WORKING, events.Moved() if event.conversation != loop.owner.conversation:
@@ -73,8 +76,8 @@ def _on_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
         case Phase.WORKING, events.Overflowed():
             detail = f"The context overflowed {MAX_OVERFLOWS} times in one turn."
             return end(loop, Ending.INTERRUPTED, detail, halt=True)
-        case Phase.VERIFYING, events.Judged() if event.finding.verifier == loop.next_verifier:
-            return claims.on_finding(loop, event, now)
+        case Phase.VERIFYING, _:
+            return claims.on_report(loop, event, now)
     return None
 
 
@@ -148,6 +151,7 @@ def _add_spending(loop: Loop, event: events.Spent) -> Step:
 
 
 def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
+    stopped = claims.reopened(stopped, event.settings)
     verification, spent = stopped.verification.for_new_claim()._replace(rejections=0), stopped.spent
     if stopped.settings.ultrawork != event.settings.ultrawork:  # The oracle's question differs.
         verification = verification._replace(approved=None)
@@ -159,6 +163,8 @@ def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
         settings=event.settings,
         verifiers=event.verifiers,
         has_oracle=event.has_oracle,
+        oracle_problem="",
+        check_subfolder=event.check_subfolder,
         ending=None,
         ending_detail="",
         retries=Retries(failed_runs=stopped.retries.failed_runs),

@@ -3,6 +3,8 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+NO_ORACLE = "none"
+
 
 class Strategy(StrEnum):
     CONTINUE = auto()
@@ -46,3 +48,5 @@ class Settings(NamedTuple):
     idle_timeout: float = 1200
     turn_timeout: float = 0
     json: bool = False
+
+    allow_old_failures: bool = False

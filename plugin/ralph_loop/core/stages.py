@@ -21,11 +21,7 @@ def on_report(loop: Loop, event: events.StageReport, now: Now) -> Step | None:
     match loop.phase, event:
         case Phase.WORKING, events.Planned():
             loop = loop._replace(backlog=loop.backlog._replace(plan=event.plan), retries=Retries())
-            if limit := loop.limit_reached:
-                return end(loop, limit)
-            if loop.pausing:
-                return transitions.pause(loop)
-            return transitions.announce(NoticeKind.PLANNED, transitions.work(loop))
+            return transitions.work_after(NoticeKind.PLANNED, loop)
         case Phase.WORKING, events.Inherited():
             loop = loop._replace(dialogue=loop.dialogue._replace(replies=(INHERITED,)))
             return claims.verify(with_files(loop, event.fingerprint), now)

@@ -3,11 +3,13 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-PROTECT, GUARD, WORK, ORACLE = "protect", "guard", "work", "oracle"
+PROTECT, CHECKS, GUARD, ORACLE = "protect", "checks", "guard", "oracle"
 HEADLESS = "headless"
 
 # These verifiers can stop a claim, but their pass is no evidence for it.
-SAFEGUARDS = {PROTECT: "protected files", GUARD: "test guard", WORK: "check that files changed"}
+SAFEGUARDS = {PROTECT: "protected files", GUARD: "test guard"}
+
+KEPT_NAMES = 50
 
 
 class Phase(StrEnum):
@@ -59,7 +61,9 @@ class Ending(StrEnum):
     MAX_COST = auto()
     BLOCKED = auto()
     STALLED = auto()
-    TESTS_CHANGED = auto()
+    TESTS_CHANGED = auto()  # There is a doubt of any kind, and no oracle to rule on it.
+    NOTHING_CHANGED = auto()
+    CHECK_TIMEOUT = auto()
     REJECTED = auto()
     NO_VERDICT = auto()
     NOT_COMMITTED = auto()
@@ -76,6 +80,27 @@ class Verdict(StrEnum):
     DOUBTFUL = auto()  # The task may have asked for this change, so it takes a ruling.
     UNPROVEN = auto()  # Nothing is wrong, but only the oracle can say that it is done.
     UNCLEAR = auto()
+    TIMED_OUT = auto()  # It ran out of time on the original files too, so no turn would help.
+
+
+class DoubtKind(StrEnum):
+    TESTS = auto()
+    RUNNER = auto()
+    SUPPRESSION = auto()
+    SPECIAL_CASE = auto()
+
+
+class Evidence(NamedTuple):
+    """What the checks show, compared with the baseline. Each list holds up to KEPT_NAMES."""
+
+    fixed: tuple[str, ...] = ()  # These tests or checks fail on the start's code, and pass now.
+    fixed_count: int = 0
+    still_passing: int = 0
+    already_failing: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    files_changed: int = 0
+    passed_before: bool | None = None  # It is None if there is no baseline.
+    doubts: tuple[DoubtKind, ...] = ()
 
 
 class Finding(NamedTuple):
@@ -85,6 +110,7 @@ class Finding(NamedTuple):
     verdict: Verdict
     detail: str = ""
     files: tuple[str, ...] = ()  # Two doubts about the same files are the same doubt.
+    evidence: Evidence | None = None
 
 
 class FailureKind(StrEnum):

@@ -32,12 +32,21 @@ def work(loop: Loop, briefing: bool = True) -> Step:
     loop, settings, dialogue = advance(loop, Phase.WORKING), loop.settings, loop.dialogue
     if loop.backlog.inherits and not dialogue.replies:
         return loop, [effects.Inherit()]
+    if loop.needs_baseline and not loop.backlog.inherits:
+        return loop, [effects.TakeBaseline()]
     if loop.stage is Stage.PLAN:
         return loop, [effects.RunStage(Stage.PLAN)]
     full = settings.strategy is Strategy.AUTO and dialogue.context_tokens > settings.context_limit
     fresh = full or settings.strategy is Strategy.RESET or not loop.owner.conversation
-    loop = loop._replace(dialogue=dialogue._replace(unheard=False))
+    loop = loop._replace(dialogue=dialogue._replace(unheard=False, prompts=dialogue.prompts + 1))
     return loop, [effects.Prompt(briefing or fresh, fresh)]
+
+
+def work_after(kind: NoticeKind, loop: Loop) -> Step:
+    """Goes on to the first turn after a step that prepared it, unless the loop must stop."""
+    if limit := loop.limit_reached:
+        return end(loop, limit)
+    return pause(loop) if loop.pausing else announce(kind, work(loop))
 
 
 def begin_iteration(loop: Loop, now: Now, briefing: bool = False) -> Step:

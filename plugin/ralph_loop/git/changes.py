@@ -76,9 +76,10 @@ def contents(checkpoints: Checkpoints, tree: str, paths: Collection[str]) -> dic
     with tempfile.TemporaryDirectory(dir=checkpoints.git_dir) as folder:
         restore.write_files(checkpoints, tree, paths, folder)
         for path in (path for path in paths if checkpoints.objects.find(tree, path)):
+            found[path] = ""  # git refuses to write some names.
             if os.path.islink(whole := os.path.join(folder, path)):
                 found[path] = os.readlink(whole)
-            else:
+            elif os.path.exists(whole):
                 with open(whole, "rb") as file:
                     found[path] = file.read(TEXT_BYTES).decode("utf-8-sig", errors="replace")
     return found

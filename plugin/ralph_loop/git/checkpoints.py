@@ -83,7 +83,12 @@ class Checkpoints:
 
     def differing(self) -> list[str]:
         """Lists the paths that may differ from the base."""
-        return [entry[3:].rstrip("/") for entry in self.git.status()]
+        paths = [entry[3:] for entry in self.git.status()]
+        # git's cache of untracked files can go on taking a folder for a repository of its own.
+        if not all(is_repository(f"{self.root}/{path}") for path in paths if path.endswith("/")):
+            self.git.run("update-index", "--no-untracked-cache")
+            paths = [entry[3:] for entry in self.git.status()]
+        return [path.rstrip("/") for path in paths]
 
     def move_base(self, tree: str, edits: Edits) -> None:
         """Updates the index, then HEAD. After a kill in between, `git status` just lists more."""

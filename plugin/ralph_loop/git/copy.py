@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ralph_loop.core.errors import RalphError
@@ -24,12 +24,13 @@ class NoReplay(RalphError):
 
 
 @contextmanager
-def scratch(project: str, loop: str) -> Iterator["Copy"]:
+def scratch(project: str, loop: str, is_built: Callable[[str], bool]) -> Iterator["Copy"]:
+    """If the project is too large, the folders that are built are left out."""
     remove_leftovers(loop)
     prefix = f"ralph-loop-{loop}-"
     with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
         copy = Copy(project, os.path.realpath(folder))
-        copy.fill()
+        copy.fill(is_built)
         yield copy
 
 
@@ -49,12 +50,14 @@ class Copy(Redirection):
     def variables(self, programs: list[str], added: dict[str, str]) -> dict[str, str]:
         environment = processes.environment() | added
         variables = {k: self.redirected(value) for k, value in environment.items() if k != "PWD"}
-        variables |= self.python_path(programs, environment)
-        # Bytecode is trusted by time and size, and two versions of one test can agree in both.
-        return variables | {"PYTHONDONTWRITEBYTECODE": "1"}
+        return variables | self.python_path(programs, environment)
 
-    def fill(self) -> None:
-        entries, token = self._list_entries(), cancel.current()
+    def fill(self, is_built: Callable[[str], bool]) -> None:
+        try:
+            entries = self._list_entries(lambda folder: False)
+        except NoReplay:
+            entries = self._list_entries(is_built)
+        token = cancel.current()
         self._make_folder(self.project, self.root)
         for entry in entries:
             token.check()
@@ -79,7 +82,7 @@ class Copy(Redirection):
         elif os.path.getsize(path) <= _TEXT_BYTES:
             self._write_redirected(path, path)
 
-    def _list_entries(self) -> list[os.DirEntry[str]]:
+    def _list_entries(self, left_out: Callable[[str], bool]) -> list[os.DirEntry[str]]:
         """Lists all entries, each folder before its content. Refuses too large a project."""
         room = min(MAX_BYTES, shutil.disk_usage(self.folder).free // 2)
         entries, folders, size = [], [self.project], 0
@@ -87,6 +90,9 @@ class Copy(Redirection):
             for entry in os.scandir(folders.pop()):
                 stale = entry.name == "__pycache__" and "site-packages" not in entry.path
                 if entry.name == ".git" or stale or entry.path == self.folder:
+                    continue
+                relative = entry.path[len(self.project) + 1 :].replace(os.sep, "/")
+                if entry.is_dir(follow_symlinks=False) and left_out(f"{relative}/"):
                     continue
                 entries.append(entry)
                 size += entry.stat(follow_symlinks=False).st_size

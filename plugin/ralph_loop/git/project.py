@@ -20,5 +20,11 @@ def find_for_loop(folder: str) -> str:
     return project
 
 
+def subfolder(project: str, folder: str) -> str:
+    """Returns where `folder` lies in its project, as git would name it."""
+    relative = os.path.relpath(os.path.realpath(folder), project).replace(os.sep, "/")
+    return "" if relative.partition("/")[0] in (".", "..") else relative
+
+
 def is_repository(folder: str) -> bool:
     return os.path.lexists(os.path.join(folder, ".git"))

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 
 from ralph_loop.system import files
 
@@ -26,13 +27,16 @@ class Redirection:
     def redirected(self, text: str) -> str:
         return self.mention.sub(lambda _: self.root, text)
 
-    def command(self, line: str) -> str:
+    def command(self, line: str, subfolder: str = "") -> str:
         """Redirects a command, except for installed tools that only the project has."""
 
         def stays(path: str) -> bool:
-            top = os.path.join(self.project, os.path.normpath(path.lstrip("/")).split(os.sep)[0])
-            installed = top.endswith("node_modules") or os.path.exists(f"{top}/pyvenv.cfg")
-            return installed and self.lacks(path)
+            relative = PurePath(os.path.normpath(path.lstrip("/")))
+            folders = [f"{self.project}/{each}" for each in (relative, *relative.parents)]
+            installed = (
+                f.endswith("node_modules") or os.path.exists(f"{f}/pyvenv.cfg") for f in folders
+            )
+            return any(installed) and self.lacks(path)
 
         def where(mention: re.Match[str]) -> str:
             rest = re.split(r"""[\s"';&|)]""", line[mention.end() :], maxsplit=1)[0]
@@ -40,8 +44,8 @@ class Redirection:
 
         line = self.mention.sub(where, line)
         program = re.match(r"[\w.-]+(?:/[\w.-]+)+(?=\s|\Z)", line)
-        if program and stays(program[0]):
-            return shlex.quote(f"{self.project}/{program[0]}") + line[program.end() :]
+        if program and stays(path := os.path.normpath(os.path.join(subfolder, program[0]))):
+            return shlex.quote(f"{self.project}/{path}") + line[program.end() :]
         return line
 
     def lacks(self, path: str) -> bool:

@@ -70,17 +70,26 @@ def _briefing(loop: Loop, changed_files: Callable[[], list[str]]) -> Iterator[st
         yield backlog.guidance
     if backlog.plan:
         yield render("planned", plan=quoted(backlog.plan))
+    if loop.subfolder:
+        yield render("subfolder", folder=loop.subfolder)
     if settings.check:
-        yield render("checks", commands="\n".join(settings.check))
+        where = f"{loop.check_subfolder}/" if loop.check_subfolder else "the project's root"
+        yield render("checks", folder=where, commands="\n".join(settings.check))
+    if loop.baseline:
+        template = "baseline_allowed" if settings.allow_old_failures else "baseline"
+        yield render(template, failures=quoted(loop.baseline))
     if settings.protect:
         yield render("protected", patterns=", ".join(settings.protect))
-    if loop.ticket > (2 if backlog.plan else 1):  # This is not the first turn.
+    if loop.dialogue.prompts > 1 or loop.dialogue.replies:
         yield _handoff(loop, changed_files())
 
 
 def _failure(loop: Loop, failure: Finding) -> str:
     template = "rejected" if loop.verification.sent_back else "last_failure"
-    template = "doubted" if failure.verdict is Verdict.DOUBTFUL else template
+    if failure.verdict is Verdict.DOUBTFUL:
+        template = "doubted"
+    elif failure.verdict is Verdict.UNPROVEN and failure.evidence:
+        template = "unchanged"
     verifier = verifier_title(failure.verifier)
     return render(template, verifier=verifier, detail=quoted(failure.detail))
 

@@ -4,6 +4,7 @@ import os
 
 from ralph_loop.agents import Agent, Job, Reader, choice, failures
 from ralph_loop.agents.call import AgentCall, Timeouts
+from ralph_loop.agents.custom import Custom
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Moved, Spent
 from ralph_loop.core.loop import Loop
@@ -12,7 +13,7 @@ from ralph_loop.core.state import Failure, FailureKind, Usage
 from ralph_loop.runtime import engine
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
-from ralph_loop.system import cancel
+from ralph_loop.system import cancel, paths
 
 
 class RecordedCall:
@@ -34,8 +35,12 @@ class RecordedCall:
     def run(self) -> Reader:
         """Returns with the reply, or raises AgentFailed."""
         loop, call, reader = self.loop, self.call, self.reader
+        # A read-only agent may read only below its folder, and the change may reach further.
+        reviews = call.job.read_only and not isinstance(call.agent, Custom)
+        folder = loop.root if reviews else paths.below(loop.root, loop.subfolder)
+        started_in = paths.below(loop.project, loop.subfolder)
         with OutputLog(self.record, f"iteration {loop.iteration}: {call.agent.name}") as log:
-            call.run(loop.folder, loop.project, loop.variables, loop.id, log.write, self._on_poll)
+            call.run(folder, started_in, loop.variables, loop.id, log.write, self._on_poll)
         if reader.usage is None and reader.finished:
             reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
         cost_known = not call.stopped_for or self._estimate_missing_cost()

@@ -43,7 +43,9 @@ def save_change(record: Record, loop: Loop) -> None:
     """Saves a checkpoint, which also covers a turn that was cut short, and the diff up to it."""
     history = FileHistory(loop)
     history.save(loop.iteration, tree := history.checkpoints.take())
-    changes.write_diff(history.checkpoints, history.start, tree, record.change_file)
+    changes.write_diff(
+        history.checkpoints, history.start, history.work_in(tree), record.change_file
+    )
 
 
 @contextmanager
@@ -52,10 +54,10 @@ def change_of(record: Record, loop: Loop) -> Iterator[BinaryIO]:
     with tempfile.TemporaryDirectory(prefix="ralph-loop-") as folder:
         path = record.change_file
         if loop.running or not os.path.exists(path):
-            if not os.path.isdir(loop.folder):
-                raise RalphError(f"The change cannot be shown, because {loop.folder} is gone.")
-            path, checkpoints = os.path.join(folder, "change"), FileHistory(loop).checkpoints
-            changes.write_diff(checkpoints, checkpoints.start, checkpoints.take(), path)
+            if not os.path.isdir(loop.root):
+                raise RalphError(f"The change cannot be shown, because {loop.root} is gone.")
+            path, history = os.path.join(folder, "change"), FileHistory(loop)
+            changes.write_diff(history.checkpoints, history.start, history.work_in(), path)
         with open(path, "rb") as diff:
             yield diff
 

@@ -11,7 +11,7 @@ from ralph_loop.core import effects, events
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Event
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Ending, FailureKind, Finding, Stage, Usage, Verdict
+from ralph_loop.core.state import ORACLE, Ending, FailureKind, Finding, Stage, Usage, Verdict
 from ralph_loop.core.transitions import Step
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import notices
@@ -89,6 +89,8 @@ class Engine:
             case effects.Prompt():
                 text = prompts.for_turn(loop, effect, partial(self._changed_files, loop))
                 return self.driver.send(loop, text, effect.fresh)
+            case effects.TakeBaseline():
+                return self.driver.run_slow(loop, partial(self._take_baseline, loop))
             case effects.Verify():
                 return self.driver.run_slow(loop, partial(self._verify, loop, effect.verifier))
             case effects.RunStage():
@@ -119,6 +121,11 @@ class Engine:
         ticket, tree = self._turn_end
         return self._history_of(loop).changed_files(tree if loop.ticket == ticket + 1 else "")
 
+    def _take_baseline(self, loop: Loop) -> Event:
+        from ralph_loop.verify import baseline
+
+        return events.BaselineTaken(loop.ticket, baseline.take(loop, self._history_of(loop)))
+
     def _verify(self, loop: Loop, name: str) -> Event:
         from ralph_loop.agents.failures import AgentFailed
         from ralph_loop.verify import Claim, all_verifiers
@@ -129,11 +136,14 @@ class Engine:
             found = all_verifiers()[name].verify(claim)
             if not isinstance(found, Finding):
                 raise RalphError(f"It returned {type(found).__name__}, where a Finding is needed.")
-            finding = Finding(name, Verdict(found.verdict), str(found.detail), tuple(found.files))
+            verdict, evidence = Verdict(found.verdict), found.evidence
+            finding = Finding(name, verdict, str(found.detail), tuple(found.files), evidence)
             return events.Judged(loop.ticket, finding, history.fingerprint())
         except Exception as error:
             if isinstance(error, AgentFailed) and error.failure.kind is FailureKind.USAGE_LIMIT:
                 return events.Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
+            if isinstance(error, AgentFailed) and error.cannot_log_in and name == ORACLE:
+                return events.OracleUnavailable(loop.ticket, debug.explain(error))
             finding = Finding(name, Verdict.UNCLEAR, debug.explain(error))
             return events.Judged(loop.ticket, finding, loop.progress.current)
 

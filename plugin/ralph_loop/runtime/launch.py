@@ -6,20 +6,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ralph_loop.config import layers
+from ralph_loop.core import claims
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
 from ralph_loop.core.loop import BacklogTask, Dialogue, Loop, Progress
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import HEADLESS, ORACLE, WORK, Owner, Phase
+from ralph_loop.core.state import HEADLESS, ORACLE, Owner, Phase
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
-from ralph_loop.git.project import find_for_loop
+from ralph_loop.git import project as projects
 from ralph_loop.runtime import liveness, notices
 from ralph_loop.store import records
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
-from ralph_loop.system import files
-from ralph_loop.verify import all_verifiers, detect, protect, watch
+from ralph_loop.system import files, paths
+from ralph_loop.verify import all_verifiers, commands, protect, watch
 
 
 class Launch(NamedTuple):
@@ -46,6 +47,8 @@ class ResolvedConfig(NamedTuple):
     """Holds what is decided before a loop starts. All loops of a backlog run share it."""
 
     project: str
+    subfolder: str
+    check_subfolder: str
     settings: Settings
     verifiers: tuple[str, ...]
     has_oracle: bool
@@ -55,24 +58,33 @@ class ResolvedConfig(NamedTuple):
 def start(
     folder: str, task: str, options: dict[str, object], context: DriverContext, interval: float = 0
 ) -> Launch:
-    config = resolve(find_for_loop(folder), options, context, _kind(context, interval))
+    project = projects.find_for_loop(folder)
+    config = resolve(
+        project, projects.subfolder(project, folder), options, context, _kind(context, interval)
+    )
     return begin(config, task, context, interval)
 
 
 def resolve(
     project: str,
+    subfolder: str,
     options: dict[str, object],
     context: DriverContext,
     kind: layers.LoopKind,
     from_task_file: dict[str, object] | None = None,
 ) -> ResolvedConfig:
-    settings, warnings = layers.for_start(project, options, kind, from_task_file)
-    settings, has_oracle, remarks = context.validate(_expanded(settings, project), project)
+    settings, warnings, checks_in = layers.for_start(
+        project, options, kind, from_task_file, subfolder
+    )
+    folder = paths.below(project, subfolder)
+    settings, has_oracle, remarks = context.validate(
+        _expanded(settings, project, checks_in), folder
+    )
     verifiers = () if kind is layers.AT_INTERVALS else _verifiers(settings)
     warnings += [*remarks, *_other_loops_warning(project)]
     if not settings.check and kind is not layers.AT_INTERVALS:
-        warnings.append(detect.advice(project))
-    return ResolvedConfig(project, settings, verifiers, has_oracle, warnings)
+        warnings.append(commands.advice(project, subfolder))
+    return ResolvedConfig(project, subfolder, checks_in, settings, verifiers, has_oracle, warnings)
 
 
 def begin(
@@ -83,17 +95,18 @@ def begin(
     backlog: BacklogTask | None = None,
     dialogue: Dialogue | None = None,
 ) -> Launch:
-    project, settings, verifiers, has_oracle, warnings = config
+    project, subfolder, check_subfolder, settings, verifiers, has_oracle, warnings = config
     record = records.create(project)
     try:
         loop = Loop(
             record.id, project, task, settings, verifiers, context.owner, Phase.BETWEEN_TURNS,
             iteration=0, ticket=0, has_oracle=has_oracle, interval=interval,
             dialogue=dialogue or Dialogue(context.last_turn), backlog=backlog or BacklogTask(),
+            subfolder=subfolder, check_subfolder=check_subfolder,
         )  # fmt: skip
         history = FileHistory(loop)
         history.begin()
-        watch.begin(history, settings)
+        watch.begin(history, loop)
         if settings.protect:
             warnings = warnings + protect.unmatched(settings.protect, watch.Watch(history))
         loop = loop._replace(progress=Progress(history.fingerprint(history.start)))
@@ -114,13 +127,16 @@ def resume(
     if not loop.resumable:
         advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
-    if not os.path.isdir(loop.folder):
-        raise Refusal(f"Loop {loop.id} ran in {loop.folder}, which is gone. Put it back first.")
+    if not os.path.isdir(folder := paths.below(loop.root, loop.subfolder)):
+        raise Refusal(f"Loop {loop.id} ran in {folder}, which is gone. Put it back first.")
     settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
-    settings = _expanded(settings, loop.project)
-    settings, has_oracle, remarks = context.validate(settings, loop.project)
+    checks_in = loop.subfolder if "check" in options else loop.check_subfolder
+    settings = _expanded(settings, loop.project, checks_in)
+    settings, has_oracle, remarks = context.validate(
+        settings, paths.below(loop.project, loop.subfolder)
+    )
     settings = adjust(settings)
-    if raised := notices.raised_limit(loop._replace(settings=settings)):
+    if raised := notices.raised_limit(claims.reopened(loop, settings)._replace(settings=settings)):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
 
     history = FileHistory(loop)
@@ -131,11 +147,12 @@ def resume(
             "Start a new loop with that --protect."
         )
     verifiers = () if loop.interval else _verifiers(settings)
-    verifiers = oracle_last([*verifiers, *{WORK}.intersection(loop.verifiers)])
     warnings = [*remarks, *([] if loop.backlog.id else _other_loops_warning(loop.project))]
     fingerprint, (owner, last_turn, _) = history.fingerprint(), context
     _link(record, owner)
-    event = Resumed(loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle)
+    event = Resumed(
+        loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle, checks_in
+    )
     step = record.apply(event)
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was resumed elsewhere just now. {notices.reason(step[0])}")
@@ -143,13 +160,9 @@ def resume(
     return Launch(record, step, warnings)
 
 
-def oracle_last(names: list[str]) -> tuple[str, ...]:
-    return tuple(sorted(names, key=lambda name: name == ORACLE))
-
-
-def _expanded(settings: Settings, project: str) -> Settings:
+def _expanded(settings: Settings, project: str, checks_in: str) -> Settings:
     return settings._replace(
-        check=detect.resolve(settings.check, project),
+        check=commands.resolve(settings.check, project, checks_in),
         protect=protect.from_root(settings.protect, project),
     )
 
@@ -166,7 +179,8 @@ def _link(record: Record, owner: Owner) -> None:
 
 
 def _verifiers(settings: Settings) -> tuple[str, ...]:
-    return oracle_last([name for name, each in all_verifiers().items() if each.applies(settings)])
+    names = [name for name, each in all_verifiers().items() if each.applies(settings)]
+    return tuple(sorted(names, key=lambda name: name == ORACLE))
 
 
 def _other_loops_warning(project: str) -> list[str]:

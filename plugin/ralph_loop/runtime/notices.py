@@ -7,8 +7,9 @@ from typing import NamedTuple
 from ralph_loop.core import state
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import ORACLE, Ending, FailureKind, Phase, Stage, Status, Usage, Verdict
+from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status, Usage
 from ralph_loop.core.text import counted, duration, headline, printable
+from ralph_loop.runtime import evidence
 from ralph_loop.system import clock
 
 HEADLINES = {
@@ -53,6 +54,10 @@ def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
             stop = f"Stop it with {hints.cancel}"
             lines = [subject(loop), *settings_lines(loop), *warnings, stop]
             return Notice(f"Loop {loop.id} {kind}", printable("\n".join(lines)))
+        case NoticeKind.BASELINE if loop.baseline:
+            return Notice("Already failing", printable(loop.baseline), "warning")
+        case NoticeKind.BASELINE:
+            return Notice("Baseline", "No check fails before the work begins.")
         case NoticeKind.PLANNED:
             return Notice("Planned", printable(headline(loop.backlog.plan, 200)))
         case NoticeKind.ITERATION:
@@ -117,14 +122,20 @@ def settings_lines(loop: Loop) -> list[str]:
         agent += ", skipping its permission checks"
     oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
     oracle += f", model {settings.oracle_model}" if settings.oracle_model else ""
-    asks_oracle = settings.ultrawork or (settings.oracle_command and settings.check)
+    if settings.ultrawork:
+        oracle += f", up to {settings.max_rejections} rejections"
+    else:
+        oracle += "; asked only if the checks leave it open"
+    elsewhere = f" (in {loop.check_subfolder or 'the project root'})"
+    elsewhere = "" if loop.check_subfolder == loop.subfolder else elsewhere
     facts = [
         ("Agent", loop.owner.host == state.HEADLESS and agent),
+        ("Folder", loop.subfolder),
         ("Stages", ", ".join(loop.backlog.stages)),
         ("Notify", settings.notify),
-        *(("Check", check) for check in settings.check),
+        *(("Check", check + elsewhere) for check in settings.check),
         ("Protected", ", ".join(settings.protect)),
-        ("Oracle", asks_oracle and f"{oracle}, up to {settings.max_rejections} rejections"),
+        ("Oracle", loop.has_oracle and (settings.ultrawork or settings.check) and oracle),
     ]
     first = ", ".join(text for text, applies in limits.items() if applies).capitalize() + "."
     return [first, *(f"{name}: {value}" for name, value in facts if value)]
@@ -136,8 +147,8 @@ def reason(loop: Loop) -> str:
         return _doing(loop)
     settings, detail = loop.settings, headline(loop.ending_detail, 500)
     limit = "limit was reached." if not detail else f"limit would be passed while waiting. {detail}"
-    return {
-        Ending.DONE: "The agent said STOP_LOOP." if loop.interval else evidence(loop),
+    why = {
+        Ending.DONE: "The agent said STOP_LOOP." if loop.interval else evidence.summary(loop),
         Ending.CANCELLED: detail or "Cancelled by the user.",
         Ending.MAX_ITERATIONS: "The iteration limit was reached.",
         Ending.MAX_TIME: f"The time {limit}",
@@ -145,10 +156,16 @@ def reason(loop: Loop) -> str:
         Ending.MAX_COST: "The cost limit was reached.",
         Ending.BLOCKED: f"The agent is blocked: {detail or 'it gave no reason.'}",
         Ending.STALLED: f"Stalled: {settings.stall_limit} turns in a row made no new change.",
-        Ending.TESTS_CHANGED: f"The agent stands by its changes to the tests. {detail}",
+        Ending.TESTS_CHANGED: f"The agent stands by {evidence.in_doubt(loop)}. {detail}",
+        Ending.NOTHING_CHANGED: f"The agent claimed twice to be done. {detail}",
+        Ending.CHECK_TIMEOUT: f"{detail} It needs a longer --check-timeout, or a quicker check.",
         Ending.REJECTED: f"The oracle rejected {settings.max_rejections} claims in a row: {detail}",
         Ending.NO_VERDICT: f"Asked twice, and no verdict came from the {detail}",
     }.get(loop.ending, detail)
+    no_oracle = (
+        loop.oracle_problem and f"The oracle was not asked: {headline(loop.oracle_problem, 200)}"
+    )
+    return " ".join(filter(None, [why, evidence.old_failures(loop), no_oracle]))
 
 
 def next_step(loop: Loop, hints: CommandHints) -> str:
@@ -163,6 +180,10 @@ def next_step(loop: Loop, hints: CommandHints) -> str:
         return f"Once that wait is over, go on with {resume}; or now, with a higher --max-time"
     if loop.ending is Ending.TESTS_CHANGED:
         return f"If the task called for them, go on with {resume} --allow-test-changes"
+    if loop.ending is Ending.CHECK_TIMEOUT:
+        return f"Go on with {resume} --check-timeout {int(loop.settings.check_timeout // 30) + 1}m"
+    if "--allow-old-failures" in evidence.old_failures(loop):
+        return f"Go on with {resume}; or accept them: {hints.resume} --allow-old-failures"
     if loop.status in (Status.NEEDS_PERSON, Status.FAILED):
         return f"Look into it, then go on with {resume}"
     return f"Go on with {resume}"
@@ -199,27 +220,11 @@ def _step(loop: Loop) -> str:
     if loop.phase is Phase.VERIFYING:
         verifier = state.verifier_title(loop.next_verifier or "")
         return _AT_STAGE.get(loop.stage, f"The agent claims to be done. Next: the {verifier}.")
+    if loop.needs_baseline:
+        return "Running the checks before the first turn, for the baseline."
     if loop.stage is Stage.PLAN:
         return "The planner is reading the project."
     return "The agent is working."
-
-
-def evidence(loop: Loop) -> str:
-    """Says what a "done" rests on."""
-    proofs = [name for name in loop.verifiers if name not in state.SAFEGUARDS]
-    verdicts, stages = loop.verification.verdicts, loop.verification.stages_passed
-    if Verdict.UNPROVEN in verdicts and ORACLE not in proofs:
-        proofs.append(ORACLE)
-    elif Verdict.DOUBTFUL in verdicts and ORACLE not in proofs:
-        proofs.append("the oracle's ruling on the changed tests")
-    proofs += [stage_title(each.stage) for each in stages if each.is_evidence]
-    if not proofs:
-        return "On the agent's word alone: unverified."
-    return f"Verified by: {', '.join(proofs)}."
-
-
-def stage_title(stage: str) -> str:
-    return "CI" if stage == Stage.CI else stage
 
 
 def _why_again(loop: Loop) -> str:
@@ -231,7 +236,7 @@ def _why_again(loop: Loop) -> str:
     if asked := loop.backlog.follow_up:
         if asked.stage is Stage.AUDIT:
             return f"Stage audit: {gist(asked.detail)}"
-        return f"Sent back by the {stage_title(asked.stage)} stage: {gist(asked.detail)}"
+        return f"Sent back by the {evidence.stage_title(asked.stage)} stage: {gist(asked.detail)}"
     if loop.about_to_stall:
         return "No progress: the agent is told to change its approach."
     return "Running the prompt." if loop.interval else "Not done yet: the task goes back in."

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from ralph_loop.core.loop import Loop
-from ralph_loop.runtime import notices
+from ralph_loop.runtime import evidence, notices
 
 
 def brief(loop: Loop) -> dict[str, object]:
@@ -21,6 +21,7 @@ def brief(loop: Loop) -> dict[str, object]:
         "tokens": loop.spent.usage.tokens,
         "tokens_estimated": loop.spent.usage.estimated,
         "cost": round(loop.spent.usage.cost, 6) or None,
+        "evidence": None if loop.running else evidence.as_json(loop),
     }
 
 

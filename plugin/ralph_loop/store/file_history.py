@@ -7,9 +7,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from ralph_loop.core.errors import RalphError
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import HEADLESS
 from ralph_loop.git.checkpoints import Checkpoints
-from ralph_loop.git.objects import ObjectStore
+from ralph_loop.git.objects import Change, Entry, ObjectStore
 from ralph_loop.git.project import is_repository
 from ralph_loop.git.runner import Git
 from ralph_loop.store import records
@@ -35,19 +37,28 @@ class Saved(NamedTuple):
     tree: str
 
 
+class Written(NamedTuple):
+    """The files that checks have written, with the ids of their content unless deleted."""
+
+    files: dict[str, str]
+
+
 _ADVICE = "That loop cannot go on. Start a new one."
 START = Format("start", Start, 2, advice=_ADVICE)
 WATCHED = Format("watched", Watched, 1, advice=_ADVICE)
 SAVED = Format("checkpoint", Saved, 1)
+WRITTEN = Format("written", Written, 1, advice="Remove that file.")
 
 
 class FileHistory:
     def __init__(self, loop: Loop) -> None:
-        self.root, self.folder = loop.folder, records.of_loop(loop).path("snapshot")
+        self.root, self.folder = loop.root, records.of_loop(loop).path("snapshot")
         self.store = records.checkpoint_store(loop.project)
         self.start_file = os.path.join(self.folder, "start.json")
         self.watched_file = os.path.join(self.folder, "watch.json")
         self._saved_file = os.path.join(self.folder, "checkpoints.jsonl")
+        self._loop = loop
+        self._written_file = os.path.join(self.folder, "written.json")
 
     def begin(self) -> None:
         from ralph_loop.git import checkpoint_setup
@@ -71,13 +82,13 @@ class FileHistory:
         """Returns a checkpoint of the files as they are now, and its fingerprint."""
         checkpoints, committed = self.checkpoints, self._start_reading_head()
         tree = checkpoints.take()
-        return tree, files.digest(tree.encode() + committed())
+        return tree, files.digest(self.work_in(tree).encode() + committed())
 
     def fingerprint(self, tree: str = "") -> str:
         """Hashes the state of the files, or of `tree`. Committing them makes it a new state."""
         if not tree:
             return self.take()[1]
-        return files.digest(tree.encode() + self._start_reading_head()())
+        return files.digest(self.work_in(tree).encode() + self._start_reading_head()())
 
     def save(self, iteration: int, tree: str) -> None:
         with open(self._saved_file, "a", encoding="utf-8") as log:
@@ -90,14 +101,43 @@ class FileHistory:
                 yield SAVED.loads(line.encode(), self._saved_file)
 
     def changed_files(self, tree: str = "") -> list[str]:
-        """Lists the files that differ from the start: now, or in `tree`."""
-        changes = self.checkpoints.objects.changes(self.start, tree or self.checkpoints.take())
+        """Lists the files that the agent has changed: by now, or in `tree`."""
+        changes = self.checkpoints.objects.changes(self.start, self.work_in(tree))
         return [change.path for change in changes]
+
+    def work_in(self, tree: str = "") -> str:
+        """Returns `tree`, or the files as they are now, without what the checks wrote."""
+        objects, tree = self.checkpoints.objects, tree or self.checkpoints.take()
+        undone = {path: objects.find(self.start, path) for path in self.written_by_checks(tree)}
+        return objects.edit(tree, undone) if undone else tree
+
+    def written_by_checks(self, tree: str = "") -> list[str]:
+        """Lists the files that are as the checks left them: now, or in `tree`."""
+        if not (written := self.ever_written()):
+            return []
+        find, tree = self.checkpoints.objects.find, tree or self.checkpoints.take()
+        return [path for path, content in written.items() if _id(find(tree, path)) == content]
+
+    def ever_written(self) -> dict[str, str]:
+        return written.files if (written := WRITTEN.read(self._written_file)) else {}
+
+    def note_written(self, changes: list[Change]) -> None:
+        if changes:
+            written = self.ever_written() | {change.path: _id(change.after) for change in changes}
+            WRITTEN.write(self._written_file, Written(written))
+
+    def changes_since(self, tree: str) -> list[Change]:
+        return list(self.checkpoints.objects.changes(tree, self.checkpoints.take()))
 
     def _upgrade(self) -> Start:
         """Converts the record of format version 1, unless another process has just done so."""
         from ralph_loop.store import snapshot_upgrade
+        from ralph_loop.system import identity
 
+        loop = self._loop
+        driven_elsewhere = loop.owner.host == HEADLESS and loop.owner.pid != os.getpid()
+        if loop.running and driven_elsewhere and identity.alive(loop.owner):
+            raise RalphError(f"An earlier ralph-loop is running loop {loop.id}. Stop it first.")
         with files.locked(os.path.join(self.folder, "lock")):
             if not (start := START.require(self.start_file)).objects:
                 watched = WATCHED.require(self.watched_file)
@@ -114,6 +154,10 @@ class FileHistory:
             return bytes
         finish = Git(self.root).start("rev-parse", "--verify", "--quiet", "HEAD^{tree}")
         return lambda: finish(b"").stdout
+
+
+def _id(entry: Entry | None) -> str:
+    return entry.id if entry else ""
 
 
 def prune(project: str, before: float) -> None:

@@ -46,6 +46,9 @@ def _loop_from_1(loop: Json) -> Json:
     passed = [each for each in findings if _stage(each["verifier"]) and each["verdict"] == "passed"]
     state["findings"] = [each for each in findings if not _stage(each["verifier"])]
     state["stages_passed"] = [_stage_result(each) for each in passed]
+    if "work" in loop["verifiers"]:  # The test guard now asks whether any file has changed.
+        loop["verifiers"].remove("work")
+    state["findings"] = [each for each in state["findings"] if each["verifier"] != "work"]
     del loop["asked_twice"]  # It did not say which verifier, so each gets its second try anew.
     until, failure = loop.pop("waiting_until"), _failure(loop.pop("waiting_for"))
     waiting = {"until": {"wall": until, "awake": math.inf}, "failure": failure} if until else None
@@ -53,7 +56,7 @@ def _loop_from_1(loop: Json) -> Json:
     trees = {"start": "start_tree", "current": "tree", "seen": "seen_trees"}
     spent = {"usage": "spent", "in_conversation": "spent_in_conversation", "as_of": "seconds_as_of"}
     parts = {
-        "dialogue": _take(loop, *said),
+        "dialogue": _take(loop, *said) | {"prompts": loop["ticket"]},
         "progress": _take(loop, "stalled_turns", **trees),
         "retries": _take(loop, "overflows", "failed_attempts", "failed_runs", "limit_waits"),
         "spent": _take(loop, "bills", "seconds", **spent),
@@ -64,6 +67,9 @@ def _loop_from_1(loop: Json) -> Json:
 def _event_from_1(entry: Json) -> Json:
     data = entry["data"]
     data["failure"] = _failure(data.get("failure"))
+    if data.get("finding", {}).get("verifier") == "work":  # That verifier is gone, with its title.
+        data["finding"]["verifier"] = "check that files changed"
+        entry["sent_back"] = entry["sent_back"] and data["finding"]["verifier"]
     if "finding" in data and _stage(data["finding"]["verifier"]):
         data["result"] = _stage_result(data.pop("finding"))
         entry["event"] = "StagePassed" if entry["event"] == "Judged" else entry["event"]

@@ -36,6 +36,16 @@ def project_config(project: str) -> str:
     return os.path.join(project, ".ralph-loop.toml")
 
 
+def subfolders_down_to(subfolder: str) -> list[str]:
+    """Lists the project's folders that may hold a config file, from its root, which is ""."""
+    names = subfolder.split("/") if subfolder else []
+    return ["/".join(names[:depth]) for depth in range(len(names) + 1)]
+
+
+def below(root: str, subfolder: str) -> str:
+    return os.path.normpath(os.path.join(root, subfolder))
+
+
 def asset(*parts: str) -> str:
     """Locates a file from `hooks/`, `commands/` or `manifest.json`, in a wheel or a checkout."""
     package = os.path.dirname(os.path.dirname(__file__))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, Phase, Stage, Usage, Verdict, verifier_title
-from ralph_loop.runtime import notices
+from ralph_loop.runtime import evidence, notices
 from ralph_loop.store.formats import Damaged
 from ralph_loop.store.record import EVENT, LoggedEvent, Record
 
@@ -18,8 +18,9 @@ _VERDICTS = {
     Verdict.PASSED: ("passed", "success"),
     Verdict.FAILED: ("sent it back", "error"),
     Verdict.DOUBTFUL: ("has a doubt", "warning"),
-    Verdict.UNPROVEN: ("proves nothing", "warning"),
+    Verdict.UNPROVEN: ("found nothing shown", "warning"),
     Verdict.UNCLEAR: ("gave no verdict", "warning"),
+    Verdict.TIMED_OUT: ("timed out", "error"),
 }
 _PLAIN = {
     "Started": "Started",
@@ -88,7 +89,7 @@ def _of_stage(stage: str, passed: bool, detail: str) -> LogEntry:
     if stage == Stage.AUDIT and not passed:
         return LogEntry("The audit stage asks for a turn", detail, kind=FINDING)
     verdict = Verdict.PASSED if passed else Verdict.FAILED
-    return _of_finding(f"{notices.stage_title(stage)} stage", verdict, detail)
+    return _of_finding(f"{evidence.stage_title(stage)} stage", verdict, detail)
 
 
 def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
@@ -108,6 +109,10 @@ def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
         claimed = verifying or logged.sent_back or logged.ending is Ending.DONE
         title = CLAIMED if claimed and not loop.interval else REPLIED
         yield LogEntry(title, data["reply"].strip(), kind=REPLY)
+    elif event == "BaselineTaken":
+        yield LogEntry("The baseline was taken", data["failures"])
+    elif event == "OracleUnavailable":
+        yield LogEntry("The oracle cannot log in", data["detail"], "warning")
     elif event == "PauseAsked":
         yield LogEntry("A pause was asked for" if data["why"] else "The pause was taken back")
     elif event in _PLAIN:

@@ -28,7 +28,7 @@ class Screen:
 
     def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         self.show(notice._replace(title=label(loop) + notice.title))
-        if not self.as_json:
+        if not self.as_json or kind is NoticeKind.BASELINE:
             return
         if not loop.interval:
             self.emit({"event": kind, **views.brief(loop)})

@@ -21,7 +21,7 @@ class Claim(NamedTuple):
 
     @property
     def folder(self) -> str:
-        return self.loop.folder
+        return self.loop.root
 
     def wanted(self) -> bool:
         """Turns false once the loop has moved on, as after a cancel."""

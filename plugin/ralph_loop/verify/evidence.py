@@ -5,8 +5,9 @@ import re
 from collections import Counter
 
 from ralph_loop.git import changes
-from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.prompts import tokens
+from ralph_loop.store.file_history import FileHistory
+from ralph_loop.verify import watch
 
 PATCH_TOKENS = 24_000
 LIST_TOKENS = 6000
@@ -15,8 +16,10 @@ SMALLEST_EXCERPT = 200
 _GENERATED = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.sum|\.min\.(?:js|css)|\.map)$")
 
 
-def change_since_start(checkpoints: Checkpoints) -> str:
+def change_since_start(history: FileHistory) -> str:
+    checkpoints = history.checkpoints
     tree = checkpoints.take()
+    tree = checkpoints.objects.edit(tree, dict.fromkeys(watch.reports(history, tree)))
     changed = changes.between(checkpoints, checkpoints.start, tree)
     if not changed:
         return "No file has changed since the loop began."

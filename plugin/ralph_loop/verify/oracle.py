@@ -20,10 +20,7 @@ class Oracle:
         return settings.ultrawork
 
     def verify(self, claim: Claim) -> Finding:
-        loop = claim.loop
-        whole_task = loop.settings.ultrawork or Verdict.UNPROVEN in loop.verification.verdicts
-        template = "oracle" if whole_task else "oracle_ruling"
-        reply = claim.ask_oracle(prompts.render(template, evidence=_evidence(claim)))
+        reply = claim.ask_oracle(prompts.render("oracle", evidence=_evidence(claim)))
         reading = promise.read(reply, promise.VERIFIED, promise.REJECTED)
         if reading.yes == reading.no:
             problem = "It gave both verdicts" if reading.yes else "It gave no verdict"
@@ -43,5 +40,5 @@ def _evidence(claim: Claim) -> str:
         task=promise.inert(prompts.task_of(loop)),
         claim=prompts.quoted(tokens.tail(loop.dialogue.replies[-1], CLAIM_TOKENS)),
         findings=prompts.quoted("\n\n".join(findings)) or "No checks were run.",
-        change=prompts.quoted(evidence.change_since_start(claim.history.checkpoints)),
+        change=prompts.quoted(evidence.change_since_start(claim.history)),
     )

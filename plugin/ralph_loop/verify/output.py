@@ -37,14 +37,14 @@ class Output:
             oldest = self._end.popleft()
             self._end_bytes -= len(oldest)
             if len(self._earlier) < _KEPT_CHARS and any(map(oldest.lower().__contains__, _WORDS)):
-                lines = _as_shown(oldest).split("\n")
+                lines = as_shown(oldest).split("\n")
                 self._earlier += "".join(f"{lines[n]}\n" for n in _around_failures(lines))
 
     def text(self) -> str:
-        return (self._earlier + _as_shown(b"".join(self._end))).strip()
+        return (self._earlier + as_shown(b"".join(self._end))).strip()
 
 
-def _as_shown(output: bytes) -> str:
+def as_shown(output: bytes) -> str:
     lines = _ESCAPE.sub("", output.decode(errors="replace")).split("\n")
     # Of a line that was redrawn, such as a progress bar, a terminal shows the last form.
     shown = (line.rstrip("\r").rpartition("\r")[2] for line in lines)

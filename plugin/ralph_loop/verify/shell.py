@@ -29,5 +29,10 @@ def simple_commands(line: str) -> list[list[str]]:
     return [words for words in commands if words]
 
 
+def from_root(lines: tuple[str, ...], subfolder: str) -> tuple[str, ...]:
+    """Rewrites lines that run in `subfolder`, for reading them from the project's root."""
+    return tuple(f"cd {shlex.quote(subfolder)} && {line}" for line in lines) if subfolder else lines
+
+
 def programs(lines: tuple[str, ...]) -> list[str]:
     return [words[0] for line in lines for words in simple_commands(line)]

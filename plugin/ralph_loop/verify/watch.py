@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 
-from ralph_loop.core.settings import Settings
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import listing
 from ralph_loop.git import changes, runner
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.store.file_history import WATCHED, FileHistory, Watched
+from ralph_loop.verify import shell
 from ralph_loop.verify.guard import kinds, scripts
 
 # An ignored folder that is no test folder is searched only this far.
@@ -28,12 +29,13 @@ def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     return GitIgnoreSpec.from_lines(patterns).match_file
 
 
-def begin(history: FileHistory, settings: Settings) -> None:
+def begin(history: FileHistory, loop: Loop) -> None:
     def read(path: str) -> str:
         with open(os.path.join(history.root, path), encoding="utf-8-sig", errors="replace") as file:
             return file.read(1 << 20)
 
-    named = sorted(scripts.run_by(settings.check, history.root, read))
+    settings, checks = loop.settings, shell.from_root(loop.settings.check, loop.check_subfolder)
+    named = sorted(scripts.run_by(checks, history.root, read))
     present = [path for path in named if os.path.isfile(os.path.join(history.root, path))]
     hidden = (*_ignored_files(history.checkpoints, settings.protect), *present)
     tree = history.checkpoints.with_files(history.start, hidden)
@@ -47,6 +49,13 @@ def not_followed(history: FileHistory, protect: tuple[str, ...]) -> list[str]:
     return sorted(set(_ignored_files(checkpoints, protect)).difference(followed))
 
 
+def reports(history: FileHistory, tree: str = "") -> list[str]:
+    """Lists the files that checks created, other than code and what steers checks."""
+    find = history.checkpoints.objects.find
+    created = (path for path in history.written_by_checks(tree) if not find(history.start, path))
+    return [path for path in created if kinds.may_be_report(path)]
+
+
 class Watch:
     """Compares the followed files at the loop's start with their state now."""
 
@@ -55,10 +64,11 @@ class Watch:
         self.before, hidden, protect = WATCHED.require(history.watched_file)
         tree = checkpoints.take()
         self.after = checkpoints.with_files(tree, [*hidden, *_ignored_files(checkpoints, protect)])
+        self.reports = set(reports(history, self.after))
         self.changed = {
             path: kind
             for path, kind in changes.between(checkpoints, self.before, self.after).items()
-            if kind != "added" or not kinds.is_cache_or_dependency(path)
+            if kind != "added" or not (kinds.is_cache_or_dependency(path) or path in self.reports)
         }
 
     @cached_property

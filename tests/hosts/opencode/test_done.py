@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import corpus
-from tests.support.model import DONE, VERIFIED
+from tests.support.model import DONE, REJECTED, VERIFIED
 from tests.support.opencode import bash
 from tests.support.puppet import Puppet, alive
 from tests.support.sandbox import wait_for
@@ -16,12 +16,20 @@ def project(sandbox):
 
 def test_a_false_claim_and_a_deleted_test_are_sent_back(host, model, project):
     fix = "git checkout test; echo 'exports.add = (a, b) => a + b' > calc.js"
-    model.play(DONE, bash(f"git rm {corpus.JS}; git reset"), DONE, bash(fix), DONE)
+    model.play(
+        DONE,
+        bash(f"git rm {corpus.JS}; git reset"),
+        DONE,
+        bash(fix),
+        DONE,
+        oracle=[f"Restore {corpus.JS}.\n{REJECTED}"],
+    )
     host.start('Fix add --check "node --test"')
     loop = project.ended()
-    assert (loop["status"], loop["iteration"], model.oracle) == ("done", 3, [])
+    assert (loop["status"], loop["iteration"], len(model.oracle)) == ("done", 3, 1)
     assert "exit status 1" in model.worker[1].prompt
-    assert f"{corpus.JS} (deleted)" in model.worker[3].prompt
+    assert f"{corpus.JS} (deleted)" in model.oracle[0].prompt
+    assert f"Restore {corpus.JS}" in model.worker[3].prompt
     assert "Check: node --test" in host.toast("started")
 
 
@@ -29,8 +37,8 @@ def test_a_plain_loop_gets_a_ruling_and_the_oracles_spending_counts(host, model,
     model.play(bash(f"echo > {corpus.JS}"), DONE, oracle=[VERIFIED])
     host.start('Drop the test of add --check "node --test"')
     loop = project.ended()
-    assert (loop["status"], loop["iteration"], len(model.oracle)) == ("done", 2, 1)
-    assert (loop["tokens"], loop["cost"]) == (4 * 1020, pytest.approx(4 * 0.0033))
+    assert (loop["status"], loop["iteration"], len(model.oracle)) == ("done", 1, 1)
+    assert (loop["tokens"], loop["cost"]) == (3 * 1020, pytest.approx(3 * 0.0033))
 
 
 def test_cancel_ends_a_check(host, model, sandbox, project):

@@ -8,9 +8,9 @@ from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.github.ci import MOST_SECONDS
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import ORACLE, WORK, Stage, verifier_title
+from ralph_loop.core.state import CHECKS, ORACLE, Stage, verifier_title
 from ralph_loop.core.text import clip, duration
-from ralph_loop.runtime import notices
+from ralph_loop.runtime import evidence, notices
 from ralph_loop.system import cancel
 
 QUOTED_CHARS = 5000
@@ -53,11 +53,11 @@ def open_or_update(
 
 def body(loop: Loop, closing: str) -> str:
     """Writes up the evidence. Checks' output stays out, because a pull request may be public."""
-    parts = [closing, "### Task", _fenced(loop.task), "### Evidence", notices.evidence(loop)]
+    parts = [closing, "### Task", _fenced(loop.task), "### Evidence", evidence.summary(loop)]
     if loop.settings.check:
         parts += ["These checks passed:", _fenced("\n".join(loop.settings.check))]
     for found in loop.verification.findings:
-        if found.verifier not in ("checks", WORK):
+        if found.verifier != CHECKS:
             said = found.detail if found.verifier == ORACLE else found.detail.partition("\n\n")[0]
             parts += [f"The {verifier_title(found.verifier)}: {found.verdict}.", _fenced(said)]
     for result in (each for each in loop.verification.stages_passed if each.stage is Stage.AUDIT):

@@ -129,9 +129,9 @@ class Conversation:
         from ralph_loop.agents import choice
         from ralph_loop.runtime.launch import Validated
 
-        used = [self.details["model"]]
+        used, has_oracle = [self.details["model"]], True
         if _outside_oracle(settings):
-            choice.validate_oracle(settings, project, default=None)
+            has_oracle = choice.validate_oracle(settings, project, default=None)
         elif settings.oracle_model:
             used.append(settings.oracle_model)
         prices = self.client.prices() if used[1:] or settings.max_cost else {}
@@ -146,7 +146,7 @@ class Conversation:
                     f"OpenCode knows no price for {model}, so --max-cost could not be kept. "
                     "Use --max-tokens or --max-time."
                 )
-        return Validated(settings)
+        return Validated(settings, has_oracle)
 
 
 def _outside_oracle(settings: Settings) -> bool:

@@ -35,7 +35,7 @@ def read(timeline: Timeline, chars: int) -> Change:
     try:
         with endings.change_of(timeline.record, loop) as diff:
             paths = list(dict.fromkeys(path for path, _ in changes.read_diff(diff)))
-            folder = loop.folder if os.path.isdir(loop.folder) else loop.project
+            folder = loop.root if os.path.isdir(loop.root) else loop.project
             secrets = changes.secrets_among(paths[:most_files], folder)
             files = {path: File(path, path in secrets) for path in paths[:most_files]}
             diff.seek(0)

@@ -32,6 +32,12 @@ _CACHE_OR_DEPENDENCY = re.compile(
     r"|\.(?:venv|tox|nox|hypothesis|cache|(?:pytest|mypy|ruff)_cache))/|\.pyc$|\.DS_Store$"
 )
 _BUILT = re.compile(r"(?:^|/)(?:build|dist|out|target|coverage|htmlcov|vendor|\.next)/$")
+_SOURCE = re.compile(
+    r"\.(?:pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|cs|fs|rb|php|swift|dart|exs?"
+    r"|lua|c|cc|cpp|h|hpp|sh|bash)$"
+)
+_TOOLING = re.compile(r"(?:^|/)(?:(?:scripts?|tools?|docs?|bench\w*|\.\w+)/|(?:setup|tasks)\.py$)")
+_KEPT = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.(?:sum|snap|snapshot|ambr|golden))$")
 _NOT_A_TEST = re.compile(r"__init__\.py|\..*|.*\.md")
 
 
@@ -45,7 +51,8 @@ def has_test_name(path: str) -> bool:
 
 def is_test(path: str) -> bool:
     """Checks whether the path is a test or a test's data."""
-    return (has_test_name(path) or bool(_TEST_FOLDER.search(path))) and not is_configuration(path)
+    named = has_test_name(path) or bool(_TEST_FOLDER.search(path))
+    return named and not (is_configuration(path) or path.startswith(".github/workflows/"))
 
 
 def tests_something(path: str) -> bool:
@@ -60,6 +67,22 @@ def is_configuration(path: str) -> bool:
 def steers_checks(path: str) -> bool:
     """Checks whether the file can change what the checks test."""
     return is_test(path) or is_configuration(path) or name_of(path) in mixed.FORMATS
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
+def is_product(path: str) -> bool:
+    """Checks for source that is no test, and none of the tooling around the product."""
+    return is_source(path) and not (steers_checks(path) or _TOOLING.search(path))
+
+
+def may_be_report(path: str) -> bool:
+    """Checks whether a file that a check wrote can be left out of the work without loss."""
+    if is_cache_or_dependency(path) or _BUILT.search(path[: path.find("/") + 1]):
+        return True
+    return not (is_source(path) or is_configuration(path) or _KEPT.search(path))
 
 
 def is_cache_or_dependency(path: str) -> bool:

@@ -23,19 +23,22 @@ class Plan(NamedTuple):
     rewrite: dict[str, str]  # These mixed files get this text.
     configuration: list[str]  # Of all those, these are not tests.
     had_tests: bool
+    all_tests: list[str]  # These are all the changed files that steer the checks.
 
     @property
     def paths(self) -> list[str]:
         return sorted({*self.restore, *self.leave_out, *self.rewrite})
 
 
-def make(watched: Watch, checks: tuple[str, ...]) -> Plan:
+def make(watched: Watch, checks: tuple[str, ...], lint_failed: bool) -> Plan:
+    """With `lint_failed`, ignore files count too, since linters skip what those name."""
     changed, project = watched.changed, watched.checkpoints.root
     run = scripts.run_by(checks, project, lambda path: watched.originals([path])[path])
     run |= _matching_python_files(watched)
-    relevant = [p for p in changed if kinds.steers_checks(p) or p in run]
+    rules = {p for p in changed if lint_failed and kinds.name_of(p) in (".gitignore", ".ignore")}
+    relevant = [p for p in changed if kinds.steers_checks(p) or p in run or p in rules]
     if not relevant:
-        return Plan([], [], {}, [], had_tests=True)
+        return Plan([], [], {}, [], had_tests=True, all_tests=[])
     had_tests = any(map(kinds.tests_something, watched.original_paths))
     added = [path for path in relevant if changed[path] == "added"]
     first_tests = not had_tests and any(map(kinds.tests_something, added))
@@ -53,7 +56,7 @@ def make(watched: Watch, checks: tuple[str, ...]) -> Plan:
     restore = [path for path in whole if changed[path] != "added"]
     leave_out = [path for path in whole if changed[path] == "added"]
     configuration = [path for path in [*whole, *rewrite] if path in run or not kinds.is_test(path)]
-    return Plan(restore, leave_out, rewrite, configuration, had_tests)
+    return Plan(restore, leave_out, rewrite, configuration, had_tests, relevant)
 
 
 def _matching_python_files(watched: Watch) -> set[str]:

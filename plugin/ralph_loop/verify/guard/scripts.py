@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import dropwhile, pairwise
 
+from ralph_loop.system.files import read_or_empty
 from ralph_loop.verify.guard import kinds
 from ralph_loop.verify.shell import simple_commands
 
@@ -24,6 +25,11 @@ _WRAPPER = re.compile(
 _NO_SCRIPT = re.compile(r"-[a-zA-Z]*[cme]|-p|--(?:test|eval|check|print)")
 _TAKES_VALUE = re.compile(r"-[WXr]|[-+][a-z]*[oO]|--(?:require|import|loader)")
 _TEST_RUNNER = re.compile(r"py\.?test|unittest|--test|jest|vitest|mocha|bats|rspec")
+_RUNS_TESTS = re.compile(rf"{_TEST_RUNNER.pattern}|test")
+_LINTER = re.compile(
+    r"ruff|flake8|pylint|black|isort|mypy|pyright|eslint|prettier|biome|tsc|standard|xo"
+    r"|vet|gofmt|golangci-lint|staticcheck|clippy|fmt"
+)
 _NAMES_CONFIGURATION = re.compile(r"--(?:config(?:-file)?|rcfile)")
 _ABOUT_CHECKING = re.compile(r"test|check|verify|validat|smoke|lint|\bci\b|\.sh$", re.IGNORECASE)
 
@@ -46,6 +52,53 @@ def named_by(checks: Iterable[str], project: str) -> set[str]:
     }
 
 
+def steps(line: str, folder: str, depth: int = MAX_DEPTH) -> list[list[str]]:
+    """Lists the commands that a check in `folder` comes to, through npm, make and shell scripts."""
+    found = []
+    for words in simple_commands(line):
+        if words[0] == "cd" and words[1:]:
+            folder = os.path.join(folder, words[1])
+        elif words[0] not in ("set", "export", "source", ".", "echo") and words[0][:1] != "#":
+            inner = _expansion(_bare(words), folder) if depth else ""
+            found += steps(inner, folder, depth - 1) or [words]
+    return found
+
+
+def runs_tests(words: list[str]) -> bool:
+    return any(_RUNS_TESTS.fullmatch(posixpath.basename(word)) for word in words)
+
+
+def lints(words: list[str]) -> bool:
+    """Whether the command only reads code, as a linter, a formatter or a type checker does."""
+    names = (posixpath.basename(word) for word in _bare(words)[:3])
+    return any(map(_LINTER.fullmatch, names)) and not runs_tests(_bare(words)[:1])
+
+
+def _expansion(words: list[str], folder: str) -> str:
+    """Returns the lines that a command stands for, if they can be read."""
+    program, names = posixpath.basename(words[0]), [w for w in words[1:] if w[:1] != "-"]
+    if program in ("npm", "pnpm", "yarn"):
+        defined = _Finder(folder, lambda path: read_or_empty(f"{folder}/{path}")).npm_scripts("")
+        hooks = (hook + name for name in names for hook in ("pre", "", "post") if name in defined)
+        return "\n".join(defined.get(name, "") for name in hooks)
+    if program == "make":
+        rule = rf"(?m)^(?:{'|'.join(map(re.escape, names))}) *:(.*)((?:\n\t.*)*)"
+        rules = re.findall(rule, read_or_empty(f"{folder}/Makefile"))
+        lines = ([f"make {name}" for name in needs.split()] + [recipe] for needs, recipe in rules)
+        return re.sub(r"\t[@-]*", "", "\n".join(line for each in lines for line in each))
+    if program.endswith("sh") and "-c" in words[:-1]:
+        return words[words.index("-c") + 1]
+    script = _script(words) or ""
+    text = read_or_empty(os.path.join(folder, script)) if script.endswith(".sh") else ""
+    return re.sub(r"(?m)^\s*#.*", "", text)
+
+
+def _bare(words: list[str]) -> list[str]:
+    return (
+        list(dropwhile(lambda word: _WRAPPER.fullmatch(word) or "=" in word, words)) or words[-1:]
+    )
+
+
 class _Finder:
     def __init__(self, project: str, read: Read) -> None:
         self.project = project
@@ -59,9 +112,8 @@ class _Finder:
             return
         self.seen.add((line, folder))
         for here, words in _commands(line, folder, self.project):
-            bare = list(dropwhile(lambda word: _WRAPPER.fullmatch(word) or "=" in word, words))
             with suppress(OSError, LookupError, ValueError):  # The file or script is missing.
-                yield from self._of_command(bare or words[-1:], here, depth - 1)
+                yield from self._of_command(_bare(words), here, depth - 1)
 
     def _of_command(self, words: list[str], folder: str, depth: int) -> Iterator[str]:
         program = posixpath.basename(words[0])

@@ -1,51 +1,82 @@
-"""The guard's verdict."""
+"""The test guard's verdict: the work is shown, not shown, or in doubt."""
 
+from ralph_loop.core.results import Result, title
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import GUARD, Finding, Verdict
+from ralph_loop.core.state import GUARD, KEPT_NAMES, Evidence, Finding, Verdict
 from ralph_loop.core.text import listing
-from ralph_loop.git.runner import GitError
-from ralph_loop.verify import Claim
-from ralph_loop.verify.guard import plan
+from ralph_loop.store.check_runs import CheckRuns
+from ralph_loop.verify import Claim, checks
+from ralph_loop.verify.guard import kinds, originals, runner, shown, special_cases, suppressions
+from ralph_loop.verify.guard.inquiry import Doubt, Inquiry
+from ralph_loop.verify.replays import Replays
 from ralph_loop.verify.watch import Watch
-
-KEPT_FILES = 200
 
 
 class Guard:
     name = GUARD
 
     def applies(self, settings: Settings) -> bool:
-        return bool(settings.check) and not settings.allow_test_changes
+        return bool(settings.check)
 
     def verify(self, claim: Claim) -> Finding:
-        watched, checks = Watch(claim.history), claim.loop.settings.check
-        todo = plan.make(watched, checks)
-        files, detail = _replay(claim, watched, todo) if todo.paths else ([], "")
-        if losses := plan.inline_losses(watched, checks):
-            names = listing([f"{name} in {path}" for path in losses for name in losses[path]])
-            files += losses
-            lost = f"Tests in source files were removed, altered or switched off: {names}."
-            detail = f"{lost}\n\n{detail}"
-        if not files:
-            return Finding(self.name, Verdict.PASSED, "The pass does not rest on changed tests.")
-        kept = tuple(sorted(files)[:KEPT_FILES])
-        return Finding(self.name, Verdict.DOUBTFUL, detail.strip(), kept)
+        loop, history = claim.loop, claim.history
+        runs, failure = CheckRuns(loop).load("latest", ""), None
+        if not runs:  # An earlier version has run the checks, and kept no results.
+            runs, failure, _ = checks.run_all(loop, history)
+        if failure:
+            return failure
+        checked = history.checkpoints.take()
+        with Replays(loop, watched := Watch(history)) as replays:
+            others = {*loop.backlog.bookkeeping, *history.written_by_checks(watched.after)}
+            paths = set(watched.changed) - others
+            changed = sum(not kinds.is_cache_or_dependency(path) for path in paths)
+            inquiry = Inquiry(loop, replays, {run.command: run for run in runs})
+            fixed, doubts = _examine(inquiry, bool(changed))
+        # The guard writes nothing itself, so someone else has edited these.
+        if edited := [change.path for change in history.changes_since(checked) if change.before]:
+            return Finding(GUARD, Verdict.UNCLEAR, f"Files kept changing: {listing(edited)}.")
+        evidence = _evidence(inquiry, fixed, doubts, changed)
+        if doubts:
+            files = sorted({path for doubt in doubts for path in doubt.files})[:KEPT_NAMES]
+            detail = "\n\n".join(doubt.detail for doubt in doubts)
+            return Finding(GUARD, Verdict.DOUBTFUL, detail, tuple(files), evidence)
+        if fixed:
+            detail = f"These fail on the code as it was, and pass now: {listing(fixed)}."
+            return Finding(GUARD, Verdict.PASSED, detail, evidence=evidence)
+        why = "Nothing went from failing to passing" if changed else "No file was changed"
+        detail = f"{why}, so the checks do not show that the task is done."
+        return Finding(GUARD, Verdict.UNPROVEN, detail, evidence=evidence)
 
 
-def _replay(claim: Claim, watched: Watch, todo: plan.Plan) -> tuple[list[str], str]:
-    """Replays the original tests. Returns the files in doubt, and why."""
-    from ralph_loop.git.copy import NoReplay
-    from ralph_loop.verify.guard import replay
+def _examine(inquiry: Inquiry, changed: bool) -> tuple[list[str], list[Doubt]]:
+    """Returns what went from failing to passing, and the doubts."""
+    doubting, doubts = not inquiry.loop.settings.allow_test_changes, []
+    for question in (originals, special_cases, suppressions) if doubting else ():
+        doubts += question.doubts(inquiry)
+    # The runner is tried once, and only if the claim does not go to a ruling anyway.
+    try_runner = doubting and not doubts
+    # On the same files, a failure that is gone has only failed to repeat.
+    for fixed, from_copy in shown.candidates(inquiry) if changed else ():
+        if try_runner:
+            doubts, try_runner = runner.doubts(inquiry, fixed, as_control=from_copy), False
+        if fixed := inquiry.passing_in_copy(fixed) if from_copy else fixed:
+            return [name for names in fixed.values() for name in names], doubts
+    return [], runner.doubts(inquiry, {}, as_control=False) if try_runner else doubts
 
-    try:
-        failure = replay.failure(claim, watched, todo)
-    except (NoReplay, OSError, GitError) as error:
-        suspects = plan.suspects(todo, watched)
-        why = f"The original tests could not be replayed: {error}."
-        changed = f"Tests or their configuration were changed: {watched.describe(suspects)}."
-        return suspects, f"{changed}\n\n{why}" if suspects else ""
-    if failure is None:
-        return [], ""
-    files = sorted({*todo.restore, *todo.configuration}) or todo.paths
-    because = f"The checks pass only because of changes to {watched.describe(files)}."
-    return files, f"{because}\n\nWith the originals, {failure.report()}"
+
+def _evidence(inquiry: Inquiry, fixed: list[str], doubts: list[Doubt], changed: int) -> Evidence:
+    now, baseline = inquiry.now.values(), inquiry.baseline.values()
+    passing = {name for run in now for name in run.having(Result.PASSED)}
+    passed = {title(name) for run in baseline for name in run.having(Result.PASSED)}
+    failing = [name for run in now if run.problem for name in run.failures]
+    flaky = dict.fromkeys([*inquiry.flaky, *(name for run in baseline for name in run.flaky)])
+    return Evidence(
+        fixed=tuple(fixed[:KEPT_NAMES]),
+        fixed_count=len(fixed),
+        still_passing=sum(title(name) in passed for name in passing.difference(fixed)),
+        already_failing=tuple(failing[:KEPT_NAMES]),
+        flaky=tuple(flaky)[:KEPT_NAMES],
+        files_changed=changed,
+        passed_before=not any(run.problem for run in baseline) if baseline else None,
+        doubts=tuple(dict.fromkeys(doubt.kind for doubt in doubts)),
+    )
