@@ -25,7 +25,11 @@ def measure(project, edited):
     assert result.returncode == 0, result.stdout
     record = project.record(project.loops()[0])
     events = [json.loads(line) for line in (record / "events.jsonl").read_text().splitlines()]
-    disk = sum(path.stat().st_size for path in record.rglob("*"))
+    stored = [
+        *record.rglob("*"),
+        *project.sandbox.records.glob(f"checkpoints/{record.parent.name}/**/*"),
+    ]
+    disk = sum(path.stat().st_size for path in stored)
     return events[0]["time"] - began, events[-1]["time"] - (project / edited).stat().st_mtime, disk
 
 
