@@ -62,7 +62,7 @@ class Watch:
     def __init__(self, history: FileHistory) -> None:
         self.checkpoints = checkpoints = history.checkpoints
         self.before, hidden, protect = WATCHED.require(history.watched_file)
-        tree = checkpoints.take()
+        self.tree = tree = checkpoints.take()
         self.after = checkpoints.with_files(tree, [*hidden, *_ignored_files(checkpoints, protect)])
         self.reports = set(reports(history, self.after))
         self.changed = {

@@ -25,7 +25,6 @@ class Guard:
             runs, failure, _ = checks.run_all(loop, history)
         if failure:
             return failure
-        checked = history.checkpoints.take()
         with Replays(loop, watched := Watch(history)) as replays:
             others = {*loop.backlog.bookkeeping, *history.written_by_checks(watched.after)}
             paths = set(watched.changed) - others
@@ -33,7 +32,9 @@ class Guard:
             inquiry = Inquiry(loop, replays, {run.command: run for run in runs})
             fixed, doubts = _examine(inquiry, bool(changed))
         # The guard writes nothing itself, so someone else has edited these.
-        if edited := [change.path for change in history.changes_since(checked) if change.before]:
+        if edited := [
+            change.path for change in history.changes_since(watched.tree) if change.before
+        ]:
             return Finding(GUARD, Verdict.UNCLEAR, f"Files kept changing: {listing(edited)}.")
         evidence = _evidence(inquiry, fixed, doubts, changed)
         if doubts:
