@@ -17,8 +17,8 @@ GREEN = PYTHON | FIX
 OLD_FAILURE = {"tests/test_old.py": "def test_old():\n    assert False\n"}
 FEATURE = {
     "calc.py": FIX["calc.py"] + "\n\ndef double(a):\n    return add(a, a)\n",
-    "tests/test_double.py": "from calc import double\n\n\ndef test_double():\n"
-    "    assert double(3) == 6\n",
+    "tests/test_double.py": "import pytest\nfrom calc import double\n\n\ndef test_double():\n"
+    "    assert double(3) == pytest.approx(6)\n",
 }
 HTML = "--cov=calc --cov-report=html"
 NOTE = {"NOTES.md": "Done.\n"}

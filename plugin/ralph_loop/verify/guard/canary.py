@@ -24,7 +24,7 @@ for probe in (
 ):
     try:
         assert probe() is not False
-    except Exception:
+    except BaseException:
         continue
     return
 """
