@@ -58,7 +58,7 @@ class Ours(Plugin):
 
     def command(self, turns, check):
         typed = f"/ralph-loop {TASK} --max-iterations {turns}"
-        return typed + (f" --check {shlex.quote(check)}" if check else "")
+        return typed + (f" --oracle none --check {shlex.quote(check)}" if check else "")
 
 
 class Official(Plugin):

@@ -46,7 +46,9 @@ class Ours(Plugin):
 
     def arguments(self, turns, check, strategy):
         options = " ".join(our_options(turns, None, strategy))
-        return f"{TASK} {options}" + (f" --check {shlex.quote(check)}" if check else "")
+        return f"{TASK} {options}" + (
+            f" --oracle none --check {shlex.quote(check)}" if check else ""
+        )
 
 
 class OhMyAsShipped(Plugin):

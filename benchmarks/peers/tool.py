@@ -87,9 +87,8 @@ class Tool:
 
 def our_options(turns, check, strategy):
     options = [f"--max-iterations={turns}"]
-    return (
-        options + [f"--check={check}"] * bool(check) + [f"--strategy={strategy}"] * bool(strategy)
-    )
+    options += ["--oracle=none", f"--check={check}"] * bool(check)
+    return options + [f"--strategy={strategy}"] * bool(strategy)
 
 
 def end_family(process):
