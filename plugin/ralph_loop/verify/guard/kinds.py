@@ -4,6 +4,8 @@ import re
 
 from ralph_loop.verify.guard import mixed
 
+PYTEST_SETTINGS = ["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"]
+
 _TEST_FOLDER = re.compile(
     r"(?:^|/)(?:(?:[^/]*[._-])?tests?|testing|specs?|e2e|cypress|test[_-]?(?:data|cases|files|utils)"
     r"|fixtures|snapshots|golden|__(?:tests?|snapshots|mocks|fixtures)__)/",

@@ -12,7 +12,6 @@ _SWITCHED_OFF = re.compile(
     r"|\bSkip|\b_?exit\b|__test__|\breturn;?\s*$)",
     re.MULTILINE,
 )
-_PYTEST_SETTINGS = ["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"]
 _PYTHON_FILES = re.compile(r"^python_files *=(.*(?:\n[ \t].*)*)", re.MULTILINE)
 _DEFINITION = re.compile(r"^[ \t]*(?:async )?(?:def|class|function) (\w+)", re.MULTILINE)
 
@@ -62,7 +61,7 @@ def make(watched: Watch, checks: tuple[str, ...], lint_failed: bool) -> Plan:
 def _matching_python_files(watched: Watch) -> set[str]:
     """Finds the changed files that only pytest's `python_files` makes tests."""
     unknown = [p for p in watched.changed if p.endswith(".py") and not kinds.is_test(p)]
-    settings = "\n".join(watched.originals(_PYTEST_SETTINGS).values()) if unknown else ""
+    settings = "\n".join(watched.originals(kinds.PYTEST_SETTINGS).values()) if unknown else ""
     patterns = set(re.findall(r"[\w*?.-]+\.py", " ".join(_PYTHON_FILES.findall(settings))))
     patterns.discard("*.py")  # It would match the product's code too.
     return {p for p in unknown if any(fnmatch(kinds.name_of(p), each) for each in patterns)}
@@ -112,7 +111,7 @@ def inline_losses(watched: Watch, checks: tuple[str, ...]) -> dict[str, list[str
     before = {path: text for path, text in before.items() if path.endswith(".rs") or ">>> " in text}
     if any(path.endswith(".py") for path in before):
         # Examples in docstrings are tests only where something runs them.
-        settings = watched.originals(_PYTEST_SETTINGS)
+        settings = watched.originals(kinds.PYTEST_SETTINGS)
         text = "".join([*checks, *settings.values(), *before.values()])
         if "doctest" not in text.replace("doctest:", ""):
             before = {path: text for path, text in before.items() if path.endswith(".rs")}

@@ -10,13 +10,12 @@ from contextlib import suppress
 from xml.etree.ElementTree import ParseError
 
 from ralph_loop.system import files, processes
+from ralph_loop.verify.guard import kinds
 from ralph_loop.verify.results import reports
 from ralph_loop.verify.results.printed import Printed
 from ralph_loop.verify.results.reports import Gathered
 
 MOST_SELECTED = 100  # For more tests than this, all are run.
-
-_PYTEST_SETTINGS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 
 
 class Collector:
@@ -36,7 +35,7 @@ class Collector:
         preload = json.dumps(os.path.join(self.scratch, "preload.cjs"), ensure_ascii=False)
         # This one stays in force only if the check sets PYTHONPATH itself, and so loses our hook.
         junit = shlex.quote(f"--junitxml={os.path.join(self.scratch, 'pytest.xml')}")
-        settings = (os.path.join(self.folder, name) for name in _PYTEST_SETTINGS)
+        settings = (os.path.join(self.folder, name) for name in kinds.PYTEST_SETTINGS)
         if re.search("junit-?xml", command + "".join(map(files.read_or_empty, settings))):
             junit = ""  # The user's own report must stay where it is.
         added = {
