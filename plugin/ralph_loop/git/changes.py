@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from typing import BinaryIO
 
+from ralph_loop.core.secrets import is_secret_name
 from ralph_loop.git import restore, runner
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.git.runner import Git
@@ -18,11 +19,6 @@ TEXT_BYTES = 2 << 20
 CUT_SHORT = "\n[cut short]\n"
 
 _HEADER = b"diff --git "
-_SECRET = re.compile(
-    r"(?:^|/)(?:[^/]*\.env(?:\.(?!example$|sample$|template$)[^/]+)?|\.netrc|\.npmrc|\.pypirc"
-    r"|credentials(?:\.json)?|id_(?:rsa|ecdsa|ed25519)|[^/]+\.(?:pem|key|p12|pfx))$",
-    re.IGNORECASE,
-)
 _ENCRYPTING_FILTER = re.compile(r"crypt|sops|secret|vault|gpg|(?<![a-z])age", re.IGNORECASE)
 
 
@@ -90,4 +86,4 @@ def secrets_among(paths: Collection[str], project: str) -> set[str]:
     answer = Git(project).ask("check-attr", "-z", "--stdin", "filter", stdin=runner.join([*paths]))
     fields = runner.split(answer or "")
     filters = dict(zip(fields[::3], fields[2::3], strict=True))
-    return {p for p in paths if _SECRET.search(p) or _ENCRYPTING_FILTER.search(filters.get(p, ""))}
+    return {p for p in paths if is_secret_name(p) or _ENCRYPTING_FILTER.search(filters.get(p, ""))}
