@@ -5,10 +5,12 @@ import pytest
 from ralph_loop.core.effects import Announce, Halt, NoticeKind, Prompt, Verify, Wait
 from ralph_loop.core.events import (
     Cancelled,
+    Denied,
     Failed,
     Interrupted,
     Judged,
     PauseAsked,
+    PermissionAsked,
     StepLost,
     TimePassed,
     TurnEnded,
@@ -166,3 +168,27 @@ def test_setting_the_clock_back_during_a_run_does_not_delay_the_next():
     play = Play()
     play.loop, play.now = play.loop._replace(interval=60), Now(1000 - 3600, 10)
     assert play.turn().waiting.left(play.now) <= 60
+
+
+def test_a_permission_dialog_is_announced_once_and_ends_with_its_turn():
+    play = Play()
+    assert play.report(PermissionAsked, "bash make").waiting_for == "permission"
+    assert play.effects == [Announce(NoticeKind.PERMISSION)]
+    play.report(PermissionAsked, "bash make")
+    assert play.effects == []
+    assert play.report(PermissionAsked, "").waiting_for is None
+    play.report(PermissionAsked, "bash make")
+    assert play.turn().waiting_for is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(FailureKind.USAGE_LIMIT, "usage_limit"), (FailureKind.TRANSIENT, "retry")]
+)
+def test_a_wait_says_what_it_is_for(kind, name):
+    assert Play().report(Failed, Failure(kind, "No."), "").waiting_for == name
+
+
+def test_each_denied_tool_call_is_kept_once():
+    play = Play()
+    play.feed(Denied(("bash make", "bash make")))
+    assert play.feed(Denied(("bash make", "fetch"))).denied == ("bash make", "fetch")

@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
@@ -12,11 +13,25 @@ from ralph_loop.core.text import fence_after
 
 MAX_LINE_BYTES = 4 << 20
 REPLY_CHARS = 256 << 10
+MAX_DENIALS = 20
 
 # Reading an event in an unexpected format raises one of these.
 FORMAT_ERRORS = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 Json = dict[str, Any]
+
+
+class Start(Protocol):
+    """The project as it was when the loop began. Only this may configure a read-only call."""
+
+    root: str
+    folders: list[str]  # These lead from the root, which is "", down to the worker's folder.
+
+    def read(self, path: str) -> str | None:
+        """Returns the text that a file had, or None if there was no such file."""
+
+    def require_unchanged(self, commands: Iterable[str]) -> None:
+        """Raises if one of these commands names a project file that has changed since."""
 
 
 class Job(NamedTuple):
@@ -32,6 +47,7 @@ class Job(NamedTuple):
     conversation: str = ""  # If set, this conversation is resumed.
     counted: Usage = Usage()  # That conversation has spent this much already.
     cost_left: float | None = None
+    start: Start | None = None  # A loop sets this for its read-only calls.
 
     def option(self, flag: str, value: object) -> list[str]:
         return [flag, str(value)] if value else []
@@ -47,6 +63,7 @@ class Invocation(NamedTuple):
     command: list[str]
     stdin: str
     variables: dict[str, str] | None = None
+    folder: str = ""  # If set, the program starts here instead of in the project.
 
 
 class Text:
@@ -86,7 +103,7 @@ class Reader(ABC):
         self.more_to_come = False  # Its last model call asked for a tool.
         self.context_tokens = 0
         self.activity = ""
-        self.denied = ""  # This is the first tool call that its permissions refused.
+        self.denials: list[str] = []  # Its permissions refused these tool calls.
 
     @abstractmethod
     def feed(self, chunk: bytes) -> None: ...
@@ -100,7 +117,12 @@ class Reader(ABC):
         self.activity, self.reply = _describe(tool, arguments), ""
 
     def deny(self, tool: str, arguments: object = None) -> None:
-        self.denied = self.denied or _describe(tool, arguments)
+        if len(self.denials) < MAX_DENIALS:
+            self.denials.append(_describe(tool, arguments))
+
+    @property
+    def denied(self) -> str:
+        return self.denials[0] if self.denials else ""
 
 
 def _describe(tool: str, arguments: object) -> str:

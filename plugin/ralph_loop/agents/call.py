@@ -42,7 +42,7 @@ class AgentCall:
         on_poll: Callable[[], None] = lambda: None,
     ) -> None:
         """Runs the program in `folder` to its end. A relative program is found from `project`."""
-        command, stdin, own_variables = self.agent.invoke(self.job)
+        command, stdin, own_variables, own_folder = self.agent.invoke(self.job)
 
         def on_stdout(chunk: bytes) -> None:
             on_output(chunk)
@@ -66,7 +66,7 @@ class AgentCall:
         try:
             result = processes.run(
                 [locate(command[0], project) or command[0], *command[1:]],
-                folder,
+                own_folder or folder,
                 seconds=0,
                 variables={**variables, **(own_variables or {})},
                 stdin=stdin.encode(errors="replace"),

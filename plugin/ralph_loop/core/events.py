@@ -60,6 +60,19 @@ class TimePassed(Variant):
     pass
 
 
+class PermissionAsked(Variant):
+    """A host's dialog asks the user whether the agent may use a tool."""
+
+    ticket: int
+    tool: str  # It is empty once no dialog is open any more.
+
+
+class Denied(Variant):
+    """The agent's permissions refused these tool calls."""
+
+    tools: tuple[str, ...]
+
+
 class TurnEnded(Variant):
     ticket: int
     turn: str
@@ -157,7 +170,7 @@ class Interrupted(Variant):
 
 
 StageReport = Planned | Inherited | StagePassed | FollowUp | Altered
-TurnReport = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved
+TurnReport = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved | PermissionAsked
 Report = TurnReport | StageReport | BaselineTaken | Judged | OracleUnavailable | Interrupted
 UserCommand = UserSpoke | Said | PauseAsked | Cancelled
-Event = Started | Resumed | Spent | TimePassed | Landed | UserCommand | Report
+Event = Started | Resumed | Spent | Denied | TimePassed | Landed | UserCommand | Report

@@ -171,6 +171,8 @@ class Loop(NamedTuple):
     subfolder: str = ""  # The agent works in this folder of the project.
     check_subfolder: str = ""
     baseline: str | None = None  # This says what failed before the first turn, once that is known.
+    asking: str = ""  # A host's dialog waits for the user to allow this tool call.
+    denied: tuple[str, ...] = ()  # These are the first tool calls that were refused.
 
     @property
     def root(self) -> str:
@@ -198,6 +200,14 @@ class Loop(NamedTuple):
     @property
     def running(self) -> bool:
         return self.ending is None
+
+    @property
+    def waiting_for(self) -> str | None:
+        if self.asking:
+            return "permission"
+        if not (failure := self.waiting and self.waiting.failure):
+            return None
+        return "usage_limit" if failure.kind is state.FailureKind.USAGE_LIMIT else "retry"
 
     @property
     def final(self) -> bool:

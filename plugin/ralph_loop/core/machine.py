@@ -4,7 +4,7 @@ from ralph_loop.core import claims, events, promise, retries, stages, transition
 from ralph_loop.core.effects import NoticeKind, Prompt
 from ralph_loop.core.loop import Loop, Retries
 from ralph_loop.core.state import Ending, Now, Phase, Usage
-from ralph_loop.core.text import clip
+from ralph_loop.core.text import clip, headline
 from ralph_loop.core.transitions import Step, end
 
 MAX_OVERFLOWS = 3
@@ -12,6 +12,8 @@ MAX_OVERFLOWS = 3
 # These keep the state, and so each turn's cost, the same size however long the loop runs.
 KEPT_BILLS = 16
 KEPT_REPLIES = 3
+KEPT_DENIALS = 20
+TOOL_CHARS = 200
 REPLY_CHARS = 6000
 
 
@@ -40,6 +42,9 @@ def _on_event(loop: Loop, event: events.Event, now: Now) -> Step | None:
             return _resume(loop, event, now)
         case events.Spent() if event.bill not in loop.spent.bills:
             return _add_spending(loop, event)
+        case events.Denied() if event.tools:
+            tools = [*loop.denied, *(headline(tool, TOOL_CHARS) for tool in event.tools)]
+            return loop._replace(denied=tuple(dict.fromkeys(tools))[:KEPT_DENIALS]), []
         case events.TimePassed() if loop.running and out_of_time:
             return end(loop, Ending.MAX_TIME, halt=True)
         case _ if isinstance(event, events.Report) and loop.running and event.ticket == loop.ticket:
@@ -59,25 +64,34 @@ def _on_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
             return _continue(_with_last_turn(loop, event.last_turn), now)
         case _, events.Failed():
             return retries.on_failure(_with_last_turn(loop, event.last_turn), event.failure, now)
-        case Phase.WORKING, events.BaselineTaken():
+        case Phase.VERIFYING, _:
+            return claims.on_report(loop, event, now)
+        case Phase.WORKING, _:
+            return _on_turn_report(loop, event, now)
+    return None
+
+
+def _on_turn_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
+    match event:
+        case events.PermissionAsked():
+            return _on_dialog(loop, headline(event.tool, TOOL_CHARS))
+        case events.BaselineTaken():
             loop = loop._replace(baseline=event.failures)
             return transitions.work_after(NoticeKind.BASELINE, loop)
-        case Phase.WORKING, events.TurnEnded() if event.turn != loop.dialogue.last_turn:
+        case events.TurnEnded() if event.turn != loop.dialogue.last_turn:
             return _read_turn(_with_turn(loop, event), event.reply, now)
-        case Phase.WORKING, events.Moved() if event.conversation != loop.owner.conversation:
+        case events.Moved() if event.conversation != loop.owner.conversation:
             return loop._replace(
                 owner=loop.owner._replace(conversation=event.conversation),
                 dialogue=loop.dialogue._replace(context_tokens=0),
                 spent=loop.spent._replace(in_conversation=Usage()),
             ), []
-        case Phase.WORKING, events.Overflowed() if loop.retries.overflows + 1 < MAX_OVERFLOWS:
+        case events.Overflowed() if loop.retries.overflows + 1 < MAX_OVERFLOWS:
             counts = loop.retries._replace(overflows=loop.retries.overflows + 1)
             return transitions.advance(loop, Phase.WORKING)._replace(retries=counts), []
-        case Phase.WORKING, events.Overflowed():
+        case events.Overflowed():
             detail = f"The context overflowed {MAX_OVERFLOWS} times in one turn."
             return end(loop, Ending.INTERRUPTED, detail, halt=True)
-        case Phase.VERIFYING, _:
-            return claims.on_report(loop, event, now)
     return None
 
 
@@ -100,6 +114,13 @@ def _continue(loop: Loop, now: Now) -> Step:
     return transitions.begin_iteration(loop, now, briefing=True)
 
 
+def _on_dialog(loop: Loop, tool: str) -> Step | None:
+    if tool == loop.asking:
+        return None
+    changed: Step = loop._replace(asking=tool), []
+    return transitions.announce(NoticeKind.PERMISSION, changed) if tool else changed
+
+
 def _with_last_turn(loop: Loop, turn: str) -> Loop:
     return loop._replace(dialogue=loop.dialogue._replace(last_turn=turn))
 
@@ -110,6 +131,7 @@ def _with_turn(loop: Loop, turn: events.TurnEnded) -> Loop:
     replies = (*dialogue.replies, turn.reply[-REPLY_CHARS:])[-KEPT_REPLIES:]
     loop = loop._replace(
         phase=Phase.BETWEEN_TURNS,
+        asking="",
         dialogue=dialogue._replace(
             last_turn=turn.turn, replies=replies, context_tokens=turn.context_tokens
         ),

@@ -13,7 +13,7 @@ Step = tuple[Loop, list[effects.Effect]]
 
 def advance(loop: Loop, phase: Phase) -> Loop:
     """Begins a new step, so that the result of the last one no longer counts."""
-    return loop._replace(phase=phase, ticket=loop.ticket + 1, waiting=None)
+    return loop._replace(phase=phase, ticket=loop.ticket + 1, waiting=None, asking="")
 
 
 def with_files(loop: Loop, fingerprint: str) -> Loop:

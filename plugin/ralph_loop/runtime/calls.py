@@ -6,13 +6,14 @@ from ralph_loop.agents import Agent, Job, Reader, choice, failures
 from ralph_loop.agents.call import AgentCall, Timeouts
 from ralph_loop.agents.custom import Custom
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.events import Moved, Spent
+from ralph_loop.core.events import Denied, Moved, Spent
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Strategy
 from ralph_loop.core.state import Failure, FailureKind, Usage
 from ralph_loop.runtime import engine
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
+from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system import cancel, paths
 
 
@@ -45,6 +46,8 @@ class RecordedCall:
             reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
         cost_known = not call.stopped_for or self._estimate_missing_cost()
         self._record_conversation()
+        if reader.denials and not call.job.read_only:
+            self.record.apply(Denied(tuple(reader.denials)))
         self._bill()
         if (failure := call.failure()) is None:
             return reader
@@ -106,5 +109,5 @@ def ask_oracle(loop: Loop, prompt: str, worker: str | None, model: str | None) -
         raise RalphError("There is no oracle to ask. Name one with --oracle AGENT.")
     same_agent = not settings.oracle_command and agent.name == worker
     model = settings.oracle_model or (model if same_agent else None)
-    job = job_for(loop, prompt)._replace(model=model, read_only=True)
+    job = job_for(loop, prompt)._replace(model=model, read_only=True, start=StartFiles(loop))
     return RecordedCall(loop, agent, job).run().reply

@@ -15,9 +15,10 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.git import changes, copy
 from ralph_loop.plugins import parts
 from ralph_loop.runtime import views
-from ralph_loop.runtime.observers import Observer
+from ralph_loop.runtime.observers import Notifier, Observer
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
+from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system.debug import explain
 
 
@@ -29,6 +30,8 @@ def conclude(record: Record, loop: Loop) -> list[str]:
         if not os.path.exists(record.change_file):
             save_change(record, loop)
     remove_scratch(record)
+    if loop.final:
+        StartFiles(loop).discard()
     return tell_once(record, loop)
 
 
@@ -75,6 +78,15 @@ def tell_once(record: Record, loop: Loop) -> list[str]:
     except OSError:  # With a full disk, a repeated notification is better than none.
         pass
     return tell({"event": "ended", **views.full(loop)}, loop.settings)
+
+
+def tell_waiting(loop: Loop) -> list[str]:
+    """Runs --notify for a loop that waits for the user. Other observers hear only of endings."""
+    try:
+        Notifier().ended({"event": "waiting", **views.full(loop)}, loop.settings)
+    except RalphError as error:
+        return [f"{Notifier.name} failed: {error}"]
+    return []
 
 
 def tell(event: dict[str, object], settings: Settings) -> list[str]:

@@ -110,6 +110,10 @@ class Engine:
             from ralph_loop.runtime import endings
 
             warnings = endings.conclude(self.record, loop)
+        elif kind is effects.NoticeKind.PERMISSION:
+            from ralph_loop.runtime import endings
+
+            warnings = endings.tell_waiting(loop)
         notice = notices.announce(kind, loop, self.driver.hints(loop), warnings)
         self.driver.announce(kind, notice, loop)
 

@@ -19,6 +19,7 @@ from ralph_loop.runtime import liveness, notices
 from ralph_loop.store import records
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
+from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system import files, paths
 from ralph_loop.verify import all_verifiers, commands, protect, watch
 
@@ -107,6 +108,7 @@ def begin(
         history = FileHistory(loop)
         history.begin()
         watch.begin(history, loop)
+        StartFiles(loop).keep()
         if settings.protect:
             warnings = warnings + protect.unmatched(settings.protect, watch.Watch(history))
         loop = loop._replace(progress=Progress(history.fingerprint(history.start)))

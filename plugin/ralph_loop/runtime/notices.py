@@ -8,7 +8,7 @@ from ralph_loop.core import state
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status, Usage
-from ralph_loop.core.text import counted, duration, headline, printable
+from ralph_loop.core.text import counted, duration, headline, listing, printable
 from ralph_loop.runtime import evidence
 from ralph_loop.system import clock
 
@@ -70,6 +70,8 @@ def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
         case NoticeKind.WAITING:
             failed = loop.waiting and loop.waiting.failure
             return Notice("Waiting", printable(reason(loop)), "warning" if failed else "info")
+        case NoticeKind.PERMISSION:
+            return Notice("Waiting", printable("\n".join([reason(loop), *warnings])), "warning")
         case NoticeKind.ENDED:
             return summary(loop, hints, warnings)
 
@@ -77,6 +79,8 @@ def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
 def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> Notice:
     title = f"Loop {loop.id} {HEADLINES[loop.status]}"
     said = [f"You said: {headline(note.text, 200)}" for note in loop.dialogue.notes if note.said]
+    if loop.denied:
+        said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
     text = "\n".join([*lines, next_step(loop, hints)])
     return Notice(title, printable(text.rstrip()), tone(loop.status))
@@ -220,6 +224,8 @@ def _step(loop: Loop) -> str:
     if loop.phase is Phase.VERIFYING:
         verifier = state.verifier_title(loop.next_verifier or "")
         return _AT_STAGE.get(loop.stage, f"The agent claims to be done. Next: the {verifier}.")
+    if loop.asking:
+        return f"Waiting for your permission, in {loop.owner.host}: {loop.asking}"
     if loop.needs_baseline:
         return "Running the checks before the first turn, for the baseline."
     if loop.stage is Stage.PLAN:

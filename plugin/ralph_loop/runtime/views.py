@@ -16,6 +16,7 @@ def brief(loop: Loop) -> dict[str, object]:
         "stage": loop.stage,
         "ending": loop.ending,
         "reason": notices.reason(loop),
+        "waiting_for": loop.waiting_for,
         "waiting_until": _end_of_wait(loop),
         "seconds": round(loop.spent.seconds, 1),
         "tokens": loop.spent.usage.tokens,
@@ -29,6 +30,7 @@ def full(loop: Loop) -> dict[str, object]:
     return brief(loop) | {
         "task": loop.task,
         "said": [note.text for note in loop.dialogue.notes if note.said],
+        "denied": list(loop.denied),
         "project": loop.project,
         "host": loop.owner.host,
         "conversation": loop.owner.conversation,

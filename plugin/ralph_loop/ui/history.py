@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, Phase, Stage, Usage, Verdict, verifier_title
@@ -92,6 +92,21 @@ def _of_stage(stage: str, passed: bool, detail: str) -> LogEntry:
     return _of_finding(f"{evidence.stage_title(stage)} stage", verdict, detail)
 
 
+def _of_event(event: str, data: dict[str, Any]) -> LogEntry | None:
+    match event:
+        case "BaselineTaken":
+            return LogEntry("The baseline was taken", data["failures"])
+        case "OracleUnavailable":
+            return LogEntry("The oracle cannot log in", data["detail"], "warning")
+        case "Denied":
+            return LogEntry("Permission denied", "\n".join(data["tools"]), "warning")
+        case "PermissionAsked" if data["tool"]:
+            return LogEntry("The host asked for your permission", data["tool"], "warning")
+        case "PauseAsked":
+            return LogEntry("A pause was asked for" if data["why"] else "The pause was taken back")
+    return None
+
+
 def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
     event, data = logged.event, logged.data
     if finding := data.get("finding"):
@@ -109,12 +124,8 @@ def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
         claimed = verifying or logged.sent_back or logged.ending is Ending.DONE
         title = CLAIMED if claimed and not loop.interval else REPLIED
         yield LogEntry(title, data["reply"].strip(), kind=REPLY)
-    elif event == "BaselineTaken":
-        yield LogEntry("The baseline was taken", data["failures"])
-    elif event == "OracleUnavailable":
-        yield LogEntry("The oracle cannot log in", data["detail"], "warning")
-    elif event == "PauseAsked":
-        yield LogEntry("A pause was asked for" if data["why"] else "The pause was taken back")
+    elif entry := _of_event(event, data):
+        yield entry
     elif event in _PLAIN:
         yield LogEntry(_PLAIN[event], loop.task if event == "Started" else data.get("plan", ""))
     answered = data.get("finding", {}).get("verifier")

@@ -1,0 +1,79 @@
+"""The project's files as they were when a loop began, for setting up its oracle.
+
+Most come from the first checkpoint. Agents' settings are often ignored by git, or are links, so
+those are copied into the loop's record.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+
+from ralph_loop.core.errors import RalphError
+from ralph_loop.core.loop import Loop
+from ralph_loop.git import changes
+from ralph_loop.store.file_history import FileHistory
+from ralph_loop.system import files, paths
+
+# These files can name an agent's provider, or limit what it reads.
+SETTINGS = (
+    ".env", ".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml",
+    ".gemini/.env", ".gemini/settings.json", ".github/copilot/settings.json",
+    ".github/copilot/settings.local.json", "opencode.json", "opencode.jsonc",
+    ".opencode/opencode.json", ".opencode/opencode.jsonc",
+)  # fmt: skip
+
+
+class StartFiles:
+    def __init__(self, loop: Loop) -> None:
+        self.root = loop.root
+        self.folders = paths.subfolders_down_to(loop.subfolder)  # The worker's own is the last.
+        self._history = FileHistory(loop)
+        self._copies = os.path.join(self._history.folder, "settings")
+
+    def keep(self) -> None:
+        """Copies the settings. This is part of a loop's start."""
+        os.makedirs(self._copies, mode=0o700)
+        for path in self._settings():
+            source, copy = os.path.join(self.root, path), os.path.join(self._copies, path)
+            readable = os.path.isfile(source) and os.access(source, os.R_OK)
+            if readable and os.path.getsize(source) <= changes.TEXT_BYTES:
+                os.makedirs(os.path.dirname(copy), exist_ok=True)
+                shutil.copyfile(source, copy)
+
+    def discard(self) -> None:
+        """Removes the copies, which may hold keys, once no oracle can need them."""
+        shutil.rmtree(self._copies, ignore_errors=True)
+
+    def read(self, path: str) -> str | None:
+        """Returns the text that a file had, or None. `path` starts at the root, with slashes."""
+        if os.path.isdir(self._copies) and path in self._settings():
+            if not os.path.exists(copy := os.path.join(self._copies, path)):
+                return None
+            with open(copy, encoding="utf-8-sig", errors="replace") as file:
+                return file.read()
+        checkpoints = self._history.checkpoints
+        return changes.contents(checkpoints, checkpoints.start, [path]).get(path)
+
+    def require_unchanged(self, commands: Iterable[str]) -> None:
+        """Raises if a command that the oracle would run names a file changed since the start."""
+        for command in commands:
+            rooted = re.sub(r"\$\{?\w*(?:PROJECT_DIR|PWD)\}?", ".", command).replace(self.root, ".")
+            quoted = re.findall(r"""["']([^"']+)["']""", rooted)
+            for word in {*quoted, *re.findall(r"""[^\s"'=;&|<>()`]+""", rooted)}:
+                if self._has_changed(os.path.normpath(word.lstrip("/")).replace(os.sep, "/")):
+                    raise RalphError(
+                        f"The oracle's login runs {word}, which has changed since the loop began. "
+                        "Put that file back, or name another --oracle."
+                    )
+
+    def _has_changed(self, path: str) -> bool:
+        whole = os.path.join(self.root, path)
+        if path.startswith("..") or not os.path.isfile(whole):
+            return False
+        if os.stat(whole).st_ctime_ns < os.stat(self._history.start_file).st_mtime_ns:
+            return False
+        return self.read(path) != files.read_or_empty(whole)
+
+    def _settings(self) -> list[str]:
+        return [f"{folder}/{name}".lstrip("/") for folder in self.folders for name in SETTINGS]
