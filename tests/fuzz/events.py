@@ -10,6 +10,11 @@ MESSAGE = {"type": "assistant", "message": {"id": "m", "usage": USAGE, "content"
 STEP = {"input": 5, "output": 2, "reasoning": 0, "cache": {"read": 1}}
 COPILOT_USAGE = {"inputTokens": 5, "outputTokens": 2}
 
+
+def update(kind, /, **fields):
+    return {"method": "session/update", "params": {"update": {"sessionUpdate": kind, **fields}}}
+
+
 # Each stream is one call that succeeds with the reply "Hi".
 STREAMS = {
     "claude": [
@@ -28,10 +33,15 @@ STREAMS = {
         {"type": "turn.completed", "usage": USAGE},
     ],
     "gemini": [
-        {"type": "init", "session_id": "c"},
-        {"type": "tool_use", "tool_name": "glob", "parameters": {"pattern": "*"}},
-        {"type": "message", "role": "assistant", "content": "Hi"},
-        {"type": "result", "status": "success", "stats": {"total_tokens": 7}},
+        {"id": 1, "result": {"agentCapabilities": {}}},
+        {"id": 2, "result": {"sessionId": "c"}},
+        update("tool_call", toolCallId="t", kind="execute", title="ls"),
+        {"id": 0, "method": "session/request_permission", "params": {
+            "toolCall": {"toolCallId": "t"},
+            "options": [{"kind": "reject_once", "optionId": "n"}]}},
+        update("agent_message_chunk", content={"text": "Hi"}),
+        update("usage_update", used=7),
+        {"id": 3, "result": {"stopReason": "end_turn", "usage": {"totalTokens": 7}}},
     ],
     "copilot": [
         {"type": "tool.execution_start", "data": {"toolName": "view", "arguments": {"path": "a"}}},
@@ -53,7 +63,7 @@ FAILURES = {
         {"subtype": "error", "result": "No", "errors": ["No"], "error": "No", "usage": USAGE},
     ),
     "codex": ({"type": "turn.failed"}, {"error": {"message": "No"}}),
-    "gemini": ({"type": "result", "status": "error"}, {"error": {"message": "No"}}),
+    "gemini": ({"id": 3}, {"error": {"message": "No", "code": 500}}),
     "copilot": ({"type": "session.error"}, {"data": {"message": "No", "statusCode": 500}}),
     "opencode": (
         {"type": "error"},
@@ -111,6 +121,7 @@ def lines(events):
 
 def read(agent, content, scratch, status=0):
     reader = all_agents()[agent].reader(Job("", str(scratch)))
+    reader.begin(str(scratch))
     for start in range(0, len(content), 1 << 16):
         reader.feed(content[start : start + (1 << 16)])
     reader.close(status)

@@ -4,13 +4,15 @@ import json
 
 import pytest
 
-from ralph_loop.agents import MAX_LINE_BYTES, Job, all_agents
+from ralph_loop.agents import MAX_LINE_BYTES, Job, acp, all_agents
+from tests.fuzz.events import STREAMS, update
 from tests.support.model import DONE
 from tests.support.puppet import Puppet
 
 
 def read(agent, *events):
     reader = all_agents()[agent].reader(Job("", "."))
+    reader.begin(".")
     content = "\r\n".join(e if isinstance(e, str) else json.dumps(e) for e in events).encode()
     for start in range(0, len(content), 7919):
         reader.feed(content[start : start + 7919])
@@ -29,7 +31,8 @@ def test_amp_on_its_documented_events(sandbox, project):
     amp = Puppet(sandbox, *steps, name="amp")
     assert project.ralph("run", "Go", "--ultrawork", "--strategy=continue").returncode == 0
     first, second, _ = (call["argv"] for call in amp.calls)
-    assert (first, second) == (["-x", "--stream-json"], ["threads", "continue", "T-1", *first])
+    assert first == ["-x", "--stream-json", "--no-archive-after-execute"]
+    assert second == ["threads", "continue", "T-1", *first]
     with open(amp.home / "settings") as settings:
         assert json.load(settings) == {"amp.tools.enable": ["Read", "Grep", "glob"]}
 
@@ -69,11 +72,12 @@ def test_no_earlier_message_stands_in_for_one_too_long_to_read():
     ]
     assert read("codex", *messages, "").reply == ""
     pieces = [
-        {"type": "message", "role": "assistant", "content": text}
+        update("agent_message_chunk", content={"text": text})
         for text in (DONE, "x" * MAX_LINE_BYTES)
     ]
-    result = {"type": "result", "status": "success", "stats": {"total_tokens": 1}}
-    assert read("gemini", *pieces, result, "").reply == ""
+    opening, result = STREAMS["gemini"][:2], STREAMS["gemini"][-1]
+    assert read("gemini", *opening, pieces[0], result, "").reply == DONE
+    assert read("gemini", *opening, *pieces, result, "").reply == ""
 
 
 @pytest.mark.parametrize("agent", ["opencode", "claude", "codex", "gemini", "copilot"])
@@ -81,3 +85,29 @@ def test_noise_is_neither_a_result_nor_a_crash(agent):
     reader = read(agent, "Update available!", DONE, "null", [], {"type": None}, "[" * 9999, "{")
     reader.close(0)
     assert (reader.finished, reader.reply) == (False, "")
+
+
+def test_gemini_is_not_left_waiting_for_a_login():
+    reader = read("gemini", "Please visit the following URL to authorize the application:", "")
+    assert reader.hopeless
+    assert reader.error == "Not logged in"
+
+
+def test_geminis_words_before_a_tool_that_it_lacks_are_not_the_reply():
+    said, call_ended = update("agent_message_chunk", content={"text": DONE}), STREAMS["gemini"][-2]
+    events = [*STREAMS["gemini"][:2], said, call_ended, call_ended, STREAMS["gemini"][-1], ""]
+    assert read("gemini", *events).reply == ""
+
+
+def test_a_second_turn_on_one_connection_only_opens_a_session():
+    connection = read("gemini", *STREAMS["gemini"], "").connection
+    connection.drain()
+    second = acp.Reader(Job("", "."), connection)
+    second.begin(".")
+    assert json.loads(second.more_input())["method"] == "session/new"
+
+
+def test_an_agents_unknown_request_is_answered():
+    reader = read("gemini", {"id": 1, "method": "own/thing"}, "")
+    assert json.loads(reader.more_input().splitlines()[-1])["error"]["code"] == -32601
+    assert not reader.finished

@@ -93,10 +93,13 @@ def test_one_vendors_agent_judges_anothers_and_our_hooks_stay_out(agent, model, 
     assert (model.worker[-1].prompt.strip(), len(project.loops())) == ("ulw look around", 2)
 
 
-@only("opencode", "claude")
+@only("opencode", "claude", "gemini")
 def test_every_runs_a_slash_command(agent, model, project):
-    folder = {"opencode": ".config/opencode", "claude": ".claude"}[agent.name]
+    folder = {
+        "opencode": ".config/opencode",
+    }.get(agent.name, ".claude")
     project.sandbox.write(f"{folder}/commands/look.md", "Inspect $ARGUMENTS closely")
+    project.sandbox.write(".gemini/commands/look.toml", 'prompt = "Inspect {{args}} closely"')
     model.play("STOP_LOOP")
     assert project.ralph("every", "/look the CI").returncode == 0
     assert "Inspect the CI closely" in model.worker[0].text

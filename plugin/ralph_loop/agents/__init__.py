@@ -3,11 +3,13 @@
 import codecs
 import json
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
+from ralph_loop import prompts
 from ralph_loop.core.state import Usage
 from ralph_loop.core.text import fence_after
 
@@ -48,6 +50,7 @@ class Job(NamedTuple):
     counted: Usage = Usage()  # That conversation has spent this much already.
     cost_left: float | None = None
     start: Start | None = None  # A loop sets this for its read-only calls.
+    continues: bool = False  # A later call may resume this one's conversation.
 
     def option(self, flag: str, value: object) -> list[str]:
         return [flag, str(value)] if value else []
@@ -64,6 +67,17 @@ class Invocation(NamedTuple):
     stdin: str
     variables: dict[str, str] | None = None
     folder: str = ""  # If set, the program starts here instead of in the project.
+
+
+def apart(job: Job, command: list[str]) -> Invocation:
+    """Starts a read-only call in an empty folder, so that it finds no project to configure it."""
+    if not (job.read_only and job.start):
+        return Invocation(command, job.prompt)
+    folder = os.path.join(job.scratch, "empty")
+    shutil.rmtree(folder, ignore_errors=True)
+    os.mkdir(folder)
+    where = prompts.render("elsewhere", root=job.start.root)
+    return Invocation(command, f"{where}\n\n{job.prompt}", folder=folder)
 
 
 class Text:
@@ -111,6 +125,14 @@ class Reader(ABC):
     @abstractmethod
     def close(self, status: int | None) -> None:
         """Handles the end of the output. `status` is None if we ended the program."""
+
+    def begin(self, folder: str) -> None:
+        """Prepares for a program that is about to start in `folder`."""
+        return
+
+    def more_input(self) -> bytes | None:
+        """Returns what to add to the program's stdin now, or None to close it."""
+        return None
 
     def use(self, tool: str, arguments: object) -> None:
         """Notes a tool call, for the screen. What was said before it is not the final reply."""

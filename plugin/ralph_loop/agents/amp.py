@@ -2,7 +2,7 @@
 
 import json
 
-from ralph_loop.agents import Invocation, Job, Reader, claude
+from ralph_loop.agents import Invocation, Job, Reader, apart, claude
 
 
 class Amp:
@@ -14,11 +14,13 @@ class Amp:
         if job.conversation:
             command += ["threads", "continue", job.conversation]
         command += ["-x", "--stream-json", *job.option("--mode", job.model)]
+        if job.continues:  # An archived thread cannot be continued.
+            command.append("--no-archive-after-execute")
         if job.read_only or job.yolo:
             read_only = {"amp.tools.enable": ["Read", "Grep", "glob"]}
             settings = read_only if job.read_only else {"amp.dangerouslyAllowAll": True}
             command += ["--settings-file", job.write("amp.json", json.dumps(settings))]
-        return Invocation([*command, *job.arguments], job.prompt)
+        return apart(job, [*command, *job.arguments])
 
     def reader(self, job: Job) -> Reader:
         return claude.Reader(job)

@@ -43,6 +43,7 @@ class AgentCall:
     ) -> None:
         """Runs the program in `folder` to its end. A relative program is found from `project`."""
         command, stdin, own_variables, own_folder = self.agent.invoke(self.job)
+        self.reader.begin(own_folder or folder)
 
         def on_stdout(chunk: bytes) -> None:
             on_output(chunk)
@@ -70,6 +71,7 @@ class AgentCall:
                 seconds=0,
                 variables={**variables, **(own_variables or {})},
                 stdin=stdin.encode(errors="replace"),
+                more_input=self.reader.more_input,
                 marker=marker,
                 on_stdout=on_stdout,
                 on_stderr=on_stderr,

@@ -1,16 +1,25 @@
 """Claude Code."""
 
 import json
+import os
 import re
 
-from ralph_loop.agents import Invocation, Job, Json, JsonReader
+from ralph_loop.agents import Invocation, Job, Json, JsonReader, settings
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
+from ralph_loop.system import files
 
 _READ_ONLY = [
     "--safe-mode", "--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk",
-    "--strict-mcp-config", "--no-session-persistence",
+    "--strict-mcp-config", "--no-session-persistence", "--setting-sources", "user",
 ]  # fmt: skip
+_LOGIN_COMMANDS = (
+    "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper",
+    "otelHeadersHelper",
+)  # fmt: skip
+_PROVIDER = (*_LOGIN_COMMANDS, "model", "modelOverrides", "forceLoginMethod", "forceLoginOrgUUID")
+_NO_ATTACHMENTS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@\S")
 
 
 class Claude:
@@ -20,7 +29,8 @@ class Claude:
     def invoke(self, job: Job) -> Invocation:
         command = [self.program, "-p", "--output-format", "stream-json", "--verbose"]
         if job.read_only:
-            command += _READ_ONLY
+            own = job.write("claude.json", json.dumps(_oracle_settings(job)))
+            command += [*_READ_ONLY, "--settings", own]
         elif job.yolo:
             command += ["--dangerously-skip-permissions"]
         else:
@@ -30,10 +40,43 @@ class Claude:
                 command += ["--settings", json.dumps({"permissions": {"allow": rules}})]
         command += job.option("--model", job.model) + job.option("--resume", job.conversation)
         command += job.option("--max-budget-usd", job.cost_left and f"{job.cost_left:.6f}")
-        return Invocation([*command, *job.arguments], job.prompt)
+        if job.read_only or job.prompt.startswith("/") or not _MENTION.search(job.prompt):
+            return Invocation([*command, *job.arguments], job.prompt)
+        # It attaches each file that the last block names with an `@`. Turning attachments off
+        # would also take its skills and nested instruction files from a worker.
+        blocks = [{"type": "text", "text": text} for text in (job.prompt, "Go ahead.")]
+        line = json.dumps({"type": "user", "message": {"role": "user", "content": blocks}})
+        return Invocation([*command, "--input-format", "stream-json", *job.arguments], f"{line}\n")
 
     def reader(self, job: Job) -> "Reader":
         return Reader(job)
+
+
+def _oracle_settings(job: Job) -> Json:
+    """Returns the provider and the deny rules that the project's settings had at the start."""
+    kept: Json = {}
+    variables: Json = {}
+    denied = []
+    names = (".claude/settings.json", ".claude/settings.local.json")
+    for folder, layer in settings.at_start(job.start, *names):
+        kept |= {key: layer[key] for key in _PROVIDER if key in layer}
+        variables |= settings.get(layer, dict, "env")
+        for kind in ("deny", "ask"):
+            rules = settings.get(layer, list, "permissions", kind)
+            denied += [_from_root(rule, folder) for rule in rules if isinstance(rule, str)]
+    if job.start:
+        home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+        own = settings.parse("", files.read_or_empty(os.path.join(home, "settings.json")))
+        commands = [(own | kept).get(key, "") for key in _LOGIN_COMMANDS]
+        job.start.require_unchanged(map(str, [*commands, *variables.values()]))
+    ours = {"env": variables | _NO_ATTACHMENTS, "permissions": {"deny": denied}}
+    return kept | ours | {"includeGitInstructions": False}
+
+
+def _from_root(rule: str, folder: str) -> str:
+    """Makes a rule's path relative to the project's root, where the oracle starts."""
+    start = f"./{folder}/" if folder else "./"
+    return re.sub(r"^(Read|Grep|Glob)\(\.?/(?!/)", lambda match: f"{match[1]}({start}", rule)
 
 
 class Reader(JsonReader):

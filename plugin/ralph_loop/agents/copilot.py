@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 
-from ralph_loop.agents import FORMAT_ERRORS, Invocation, Job, Json, JsonReader
+from ralph_loop.agents import FORMAT_ERRORS, Invocation, Job, Json, JsonReader, apart, settings
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 from ralph_loop.system import files
@@ -22,19 +22,29 @@ class Copilot:
         command += ["--usage-output-file", job.write(_USAGE_FILE, "")]
         if job.read_only:
             command += ["--available-tools=view,grep,glob", "--no-custom-instructions"]
+            command += [
+                "--disable-builtin-mcps",
+                *job.option("--add-dir", job.start and job.start.root),
+            ]
         elif job.yolo:
             command += ["--allow-all"]
         else:
             # Its rules name a program or a subcommand, so only a check that simple can match.
             simple = [check for check in job.checks if re.fullmatch(r"[\w./ -]+", check)]
             command += ["--allow-tool=write", *(f"--allow-tool=shell({each})" for each in simple)]
-        command += job.option("--model", job.model)
+        command += job.option("--model", job.model or _projects_model(job))
         if job.conversation:
             command.append(f"--resume={job.conversation}")
-        return Invocation([*command, *job.arguments], job.prompt)
+        return apart(job, [*command, *job.arguments])
 
     def reader(self, job: Job) -> "Reader":
         return Reader(job)
+
+
+def _projects_model(job: Job) -> str:
+    names = (".github/copilot/settings.json", ".github/copilot/settings.local.json")
+    chosen = os.environ.get("COPILOT_MODEL")
+    return "" if chosen else settings.last(settings.at_start(job.start, *names), "model")
 
 
 class Reader(JsonReader):

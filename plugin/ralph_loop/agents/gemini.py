@@ -1,15 +1,46 @@
-"""Gemini CLI."""
+"""Gemini CLI, through the Agent Client Protocol. Its other modes rewrite an `@word` in a prompt."""
 
 import json
 import os
 import re
+from contextlib import suppress
+from pathlib import Path
 
-from ralph_loop.agents import Invocation, Job, Json, JsonReader, Text
+from ralph_loop import agents
+from ralph_loop.agents import FORMAT_ERRORS, Invocation, Job, Json, PlainReader, acp, settings
 from ralph_loop.core import reported
+from ralph_loop.core.errors import RalphError
 from ralph_loop.core.state import Usage
+from ralph_loop.system import files, paths
 
-_READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
-_DENIALS = ("policy_violation", "tool_not_registered")
+# Leaving plan mode, which the model may do unasked, would switch every permission on.
+_PLAN_TOOLS = ["enter_plan_mode", "exit_plan_mode"]
+# Allowing the reading tools instead would outrank the user's own deny rules for them. A tool that
+# is missing here has to ask, and is refused.
+_NOT_FOR_ORACLE = [
+    *_PLAN_TOOLS, "run_shell_command", "write_file", "replace", "save_memory", "web_fetch",
+    "google_web_search", "invoke_agent", "activate_skill", "write_todos", "update_topic",
+    "list_background_processes", "read_background_output", "mcp_*", "discovered_tool_*",
+]  # fmt: skip
+# In an untrusted folder it loads none of the project's settings, hooks, skills or instructions.
+_DISTRUST = {
+    "GEMINI_CLI_TRUST_WORKSPACE": "false",
+    "GEMINI_SYSTEM_MD": "false",
+    "GEMINI_WRITE_SYSTEM_MD": "false",
+    "GEMINI_SANDBOX": "false",  # Its sandbox is built from the project's files.
+}
+# Even there it takes these from today's .env, unless they are set already.
+_FROM_ENV_FILE = (
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_LOCATION",
+)
+_PROVIDER = re.compile(
+    r"GEMINI_(?:API_KEY\w*|MODEL|CLI_CUSTOM_HEADERS)|GOOGLE_\w+|CODE_ASSIST_\w+|(?i:\w+_proxy)"
+)
+_NO_BROWSER = {"NO_BROWSER": "true"}
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|$)")
 
 
 class Gemini:
@@ -17,71 +48,107 @@ class Gemini:
     reports_cost = False
 
     def invoke(self, job: Job) -> Invocation:
-        command = [self.program, "--skip-trust", "--output-format", "stream-json"]
         if job.read_only:
-            policy = _rule("*", "deny", 900) + _rule(_READ_TOOLS, "allow", 950)
-            command += ["--extensions", "none", "--policy", job.write("oracle.toml", policy)]
-        elif job.yolo:
-            command += ["--approval-mode", "yolo"]
-        else:
-            command += ["--approval-mode", "auto_edit", *_worker_policies(job)]
-        command += job.option("--model", job.model) + job.option("--resume", job.conversation)
-        return Invocation([*command, *job.arguments], job.prompt)
+            return self._oracle(job)
+        command = [self.program, "--skip-trust", *job.option("--model", job.model)]
+        command += ["--approval-mode", "yolo" if job.yolo else "auto_edit"]
+        command += [] if job.yolo else _denying(_PLAN_TOOLS)
+        if _SLASH_COMMAND.match(job.prompt):  # The protocol has none of the user's commands.
+            command += ["--output-format", "json", *job.option("--resume", job.conversation)]
+            return Invocation([*command, *job.arguments], job.prompt)
+        return Invocation([*command, "--acp", *job.arguments], "", _NO_BROWSER)
 
-    def reader(self, job: Job) -> "Reader":
-        return Reader(job)
+    def reader(self, job: Job) -> agents.Reader:
+        return _CommandReader(job) if _SLASH_COMMAND.match(job.prompt) else Reader(job)
 
-
-def _worker_policies(job: Job) -> list[str]:
-    # Leaving plan mode, which the model may do unasked, would switch every permission on.
-    policy = _rule(["enter_plan_mode", "exit_plan_mode"], "deny", 900)
-    for check in job.checks:
-        exact = re.sub(r"[^\w ]", r"\\\g<0>", json.dumps(check, ensure_ascii=False)[1:])
-        policy += _rule("run_shell_command", "allow", 1, commandRegex=exact)
-    # Naming a policy displaces the user's own, unless they are named too.
-    home = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
-    own = os.path.join(home, ".gemini", "policies")
-    return ["--policy", job.write("worker.toml", policy), "--policy", own]
-
-
-def _rule(tools: object, decision: str, priority: int, **more: str) -> str:
-    fields = {"toolName": tools, "decision": decision, "priority": priority, **more}
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
-    return "[[rule]]\n" + "".join(lines)
+    def _oracle(self, job: Job) -> Invocation:
+        project = settings.at_start(job.start, ".gemini/settings.json")
+        variables = _provider_variables(job.start) if job.start else {}
+        if login := settings.last(project, "security", "auth", "selectedType"):
+            variables["GEMINI_CLI_AUTH_OVERRIDE"] = login
+        excluded = [t for _, each in project for t in settings.get(each, list, "tools", "exclude")]
+        command = [self.program, "--acp", "--approval-mode", "default"]
+        command += ["--extensions", "none", "--allowed-mcp-server-names", "ralph-loop-none"]
+        command += _denying([*_NOT_FOR_ORACLE, *filter(None, map(reported.text, excluded))])
+        model = job.model or (os.environ | variables).get("GEMINI_MODEL")
+        command += job.option("--model", model or settings.last(project, "model", "name"))
+        return Invocation(command, "", variables | _DISTRUST | _NO_BROWSER)
 
 
-class Reader(JsonReader):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._text = Text()
-        self._calls = 1
+def _home() -> str:
+    return os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
 
-    def take(self, event: Json) -> None:
-        match event:
-            case {"type": "init", "session_id": str(conversation)}:
-                self.conversation = conversation
-            case {"type": "message", "role": "assistant", "content": str(piece)}:
-                self._text.add(piece)
-            case {"type": "tool_use"}:
-                self._text, self._calls = Text(), self._calls + 1
-                self.use(event["tool_name"], event.get("parameters"))
-            case {"type": "tool_result", "error": {"type": kind}} if kind in _DENIALS:
-                self.deny(self.activity)
-            case {"type": "error", "message": str(message)}:
-                self.noise = message
-            case {"type": "result"}:
-                self.finished, self.reply = True, str(self._text)
-                if event.get("status") != "success":
-                    self.error = self.noise
-                    self.error = reported.text(event.get("error", {}).get("message")) or self.noise
-                self.usage = Usage(reported.count(event["stats"]["total_tokens"]))
-                self.context_tokens = self.usage.tokens // self._calls
+
+def _denying(tools: list[str]) -> list[str]:
+    """Returns the option that denies these tools. `--policy` would displace the user's own."""
+    policy = f'[[rule]]\ntoolName = {json.dumps(tools)}\ndecision = "deny"\npriority = 999\n'
+    os.makedirs(paths.cache(), exist_ok=True)
+    path = os.path.join(paths.cache(), f"gemini-{files.digest(policy.encode())}.toml")
+    files.replace_text(path, policy, durable=False)
+    if "," in path:  # It splits the option at each comma.
+        path = f"~/{os.path.relpath(path, _home())}"
+    if "," in path:
+        raise RalphError(f"Gemini CLI cannot read {path}. Set XDG_CACHE_HOME to one with no comma.")
+    return ["--admin-policy", path]
+
+
+def _provider_variables(start: agents.Start) -> dict[str, str]:
+    """Reads the provider from the env file that Gemini CLI would have found at the start."""
+    names = (".gemini/.env", ".env")
+    inside = (f"{folder}/{name}".lstrip("/") for folder in start.folders[::-1] for name in names)
+    above = (
+        folder / name for folder in [*Path(start.root).parents, Path(_home())] for name in names
+    )
+    text = next((text for text in map(start.read, inside) if text is not None), None)
+    if text is None:
+        text = next((files.read_or_empty(str(path)) for path in above if os.path.isfile(path)), "")
+    found = settings.env_file(text)
+    found = {n: found[n] for n in found if _PROVIDER.fullmatch(n) and n not in os.environ}
+    start.require_unchanged(found.values())
+    return {name: "" for name in _FROM_ENV_FILE if name not in os.environ} | found
+
+
+class Reader(acp.Reader):
+    """It reports its usage after each model call, and says nothing of a tool that it lacks."""
+
+    _last_call = ""
+
+    def feed(self, chunk: bytes) -> None:
+        super().feed(chunk)
+        if not self.conversation and "authorize the application" in self.noise:
+            self.error, self.hopeless = "Not logged in", True  # It would wait for a person.
+
+    def take_update(self, update: Json) -> None:
+        match update:
+            case {"sessionUpdate": "usage_update", "used": used}:
+                self.usage = (self.usage or Usage()).plus(Usage(reported.count(used)))
+                said = str(self.text)
+                self.forget_reply()
+                self._last_call = said
+            case {"status": "failed", "content": [{"content": {"text": str(why)}}]}:
+                if "denied by policy" in why:
+                    self.deny(why)
+            case {"_meta": {"retry": True}}:
+                self.forget_reply()
+        super().take_update(update)
+        self.more_to_come |= update["sessionUpdate"] == "tool_call"
 
     def forget_reply(self) -> None:
-        self._text = Text()
+        super().forget_reply()
+        self._last_call, self.more_to_come = "", False
+
+    def final_reply(self) -> str:
+        return str(self.text) or self._last_call
+
+
+class _CommandReader(PlainReader):
+    """Reads the one JSON object that it prints for a slash command."""
 
     def close(self, status: int | None) -> None:
         super().close(status)
-        # Its exit status is the HTTP status modulo 256, which its message may leave out.
-        if self.error and status and (http := {145: 401, 173: 429, 244: 500, 247: 503}.get(status)):
-            self.error += f" (status {http})"
+        with suppress(*FORMAT_ERRORS):  # The output then stands as it is.
+            result = json.loads(self.reply)
+            self.reply = reported.text(result["response"])
+            self.conversation = reported.text(result["session_id"])
+            used = (model["tokens"]["total"] for model in result["stats"]["models"].values())
+            self.usage = Usage(reported.count(*used))

@@ -8,7 +8,6 @@ from ralph_loop.agents.custom import Custom
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Denied, Moved, Spent
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.settings import Strategy
 from ralph_loop.core.state import Failure, FailureKind, Usage
 from ralph_loop.runtime import engine
 from ralph_loop.store import records
@@ -42,7 +41,7 @@ class RecordedCall:
         started_in = paths.below(loop.project, loop.subfolder)
         with OutputLog(self.record, f"iteration {loop.iteration}: {call.agent.name}") as log:
             call.run(folder, started_in, loop.variables, loop.id, log.write, self._on_poll)
-        if reader.usage is None and reader.finished:
+        if reader.usage is None and reader.finished and reader.error is None:
             reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
         cost_known = not call.stopped_for or self._estimate_missing_cost()
         self._record_conversation()
@@ -72,8 +71,7 @@ class RecordedCall:
 
     def _record_conversation(self) -> None:
         """Records it early, so that it can be resumed even if we are killed."""
-        kept = not self.call.job.read_only and self.loop.settings.strategy is not Strategy.RESET
-        if kept and self.reader.conversation not in ("", self._conversation):
+        if self.call.job.continues and self.reader.conversation not in ("", self._conversation):
             self._conversation = self.reader.conversation
             self.record.apply(Moved(self.loop.ticket, self._conversation))
 

@@ -8,7 +8,7 @@ from ralph_loop.agents import Reader, choice, failures
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.settings import Settings
+from ralph_loop.core.settings import Settings, Strategy
 from ralph_loop.core.state import HEADLESS
 from ralph_loop.core.text import headline
 from ralph_loop.runtime import calls, engine, launch, notices
@@ -93,6 +93,7 @@ class Headless:
         settings = loop.settings
         job = calls.job_for(loop, text)._replace(model=settings.model, yolo=settings.yolo)
         job = job._replace(arguments=settings.agent_arg, checks=settings.check)
+        job = job._replace(continues=settings.strategy is not Strategy.RESET)
         if not fresh:
             counted = loop.spent.in_conversation
             job = job._replace(conversation=loop.owner.conversation, counted=counted)

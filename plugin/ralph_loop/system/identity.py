@@ -1,6 +1,7 @@
 """Tells processes apart, and whether one is still alive."""
 
 import re
+from contextlib import suppress
 
 import psutil
 
@@ -27,6 +28,15 @@ def host_pid() -> int:
     """Finds the process that started this hook, with or without a shell in between."""
     parents = psutil.Process().parents()
     return next(each.pid for each in parents if not _WRAPPER.fullmatch(each.name()))
+
+
+def environment_at_launch(pid: int) -> dict[str, str]:
+    """Returns the variables that a program was started with, before it started itself again."""
+    process = psutil.Process(pid)
+    with suppress(psutil.Error):  # Its parent may be another user's.
+        while (parent := process.parent()) and parent.exe() == process.exe():
+            process = parent
+    return process.environ()
 
 
 def ancestors() -> set[int]:

@@ -46,6 +46,7 @@ def run(
     *,
     variables: Mapping[str, str] = {},
     stdin: bytes = b"",
+    more_input: Callable[[], bytes | None] = lambda: None,
     marker: str = "",
     on_stdout: Callable[[bytes], None] | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
@@ -56,7 +57,8 @@ def run(
 
     A string is run by the shell, with stderr joined to stdout. A stream that has no callback is
     kept in the result. `should_stop` is polled for a reason to end the program early. `marker`
-    lets `supervisor.sweep` find its processes later.
+    lets `supervisor.sweep` find its processes later. `more_input` is asked after each read for what
+    to add to stdin, until it returns None.
 
     A `gentle` call is for a program that must not be cut off halfway, such as `git merge`. It
     starts even after a cancel, its children are ended before it is, and its success still counts.
@@ -68,8 +70,12 @@ def run(
         token.check()
     stdout, stderr = bytearray(), bytearray()
     env = environment() | {"PWD": folder, **variables}
-    with Process(command, folder, env, marker or os.urandom(8).hex(), stdin, gentle) as process:
+    with Process(command, folder, env, marker or os.urandom(8).hex(), gentle) as process:
+        process.write(stdin)
+        more: bytes | None = b""
         while process.status is None:
+            if more is not None and (more := more_input()) != b"":
+                process.write(more)
             stream, chunk = process.read()
             if chunk:
                 (on_stdout or stdout.extend if stream == OUT else on_stderr or stderr.extend)(chunk)

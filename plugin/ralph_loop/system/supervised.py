@@ -25,13 +25,13 @@ class Process:
     """One run of a program. Leaving the `with` block ends it and all that it started."""
 
     def __init__(
-        self, args: _Command, cwd: str, env: dict[str, str], marker: str, stdin: bytes, gentle: bool
+        self, args: _Command, cwd: str, env: dict[str, str], marker: str, gentle: bool
     ) -> None:
         self.status: int | None = None
         self._number, self._marker = next(_numbers), marker
         self._connection = _Connection.take()
         shell = isinstance(args, str)
-        job = {"number": self._number, "marker": marker, "stdin": stdin, "gentle": gentle}
+        job = {"number": self._number, "marker": marker, "gentle": gentle}
         job |= {"args": args, "cwd": cwd, "env": env, "shell": shell}
         self._connection.send(job | {"stderr": subprocess.STDOUT if shell else subprocess.PIPE})
 
@@ -61,6 +61,10 @@ class Process:
         if number == self._number:
             self.status = content
         return OUT, b""
+
+    def write(self, chunk: bytes | None) -> None:
+        """Adds to the program's standard input. None closes it."""
+        self._connection.send((supervisor.IN, self._number, chunk))
 
     def stop(self) -> None:
         """Asks the supervisor to end it. Keep reading, to get what it wrote until then."""

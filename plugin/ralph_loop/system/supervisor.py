@@ -22,7 +22,7 @@ MARKER = "RALPH_LOOP_KEPT"
 GRACE_SECONDS = 0.5
 CHILDREN_SECONDS, GENTLE_SECONDS = 1, 5
 CHUNK_BYTES = 1 << 17
-STOP, EXITED, OUT, ERR, UNSTARTED = "stop", "exited", "out", "err", "unstarted"
+STOP, EXITED, IN, OUT, ERR, UNSTARTED = "stop", "exited", "in", "out", "err", "unstarted"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -104,7 +104,7 @@ class Supervisor:
             pickle.dump(frame, sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
-    def _run(self, number: int, marker: str, stdin: bytes, gentle: bool, **options: Any) -> bool:
+    def _run(self, number: int, marker: str, gentle: bool, **options: Any) -> bool:
         """Returns whether the parent is still there."""
         options["env"][MARKER] = marker
         try:
@@ -113,12 +113,15 @@ class Supervisor:
         except (OSError, ValueError) as error:
             self._send(number, UNSTARTED, str(error))
             return True
+        stdin: SimpleQueue[bytes | None] = SimpleQueue()
         _spawn(_feed, child.stdin, stdin)
         pipes = {OUT: child.stdout, ERR: child.stderr}
         pumps = [_spawn(self._pump, number, *each) for each in pipes.items() if each[1]]
         waiter = _spawn(self._wait, number, child)
         while (message := self.inbox.get()) not in (None, (STOP, number), (EXITED, number)):
-            pass
+            if message[:2] == (IN, number):
+                stdin.put(message[2])
+        stdin.put(None)
         if message != (EXITED, number):
             if gentle:  # What holds git up is nearly always a hook, and git finishes without it.
                 waiter.join(CHILDREN_SECONDS)
@@ -161,9 +164,11 @@ class Supervisor:
         return True
 
 
-def _feed(pipe: IO[bytes], content: bytes) -> None:
+def _feed(pipe: IO[bytes], chunks: "SimpleQueue[bytes | None]") -> None:
     with suppress(OSError), pipe:  # The program need not read it.
-        pipe.write(content)
+        while (chunk := chunks.get()) is not None:
+            pipe.write(chunk)
+            pipe.flush()
 
 
 def _spawn(target: Any, *arguments: object) -> threading.Thread:

@@ -82,6 +82,10 @@ class Conversation:
         return notices.CommandHints(f"{prefix}ralph-loop continue", f"{prefix}cancel-ralph")
 
     def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+        if kind is NoticeKind.STARTED:
+            from ralph_loop.hosts.hooked import environment
+
+            environment.remember(records.of_loop(loop))
         if kind in (NoticeKind.STARTED, NoticeKind.RESUMED):
             self.record = records.of_loop(loop)
             self.hook_state, self.update = HookState(), TranscriptUpdate()
@@ -107,9 +111,11 @@ class Conversation:
         return None
 
     def ask_oracle(self, loop: Loop, text: str) -> str:
+        from ralph_loop.hosts.hooked import environment
         from ralph_loop.runtime import calls
 
-        return calls.ask_oracle(loop, text, self.host, self.call.model or self.update.model)
+        with environment.as_at_start(records.of_loop(loop)):
+            return calls.ask_oracle(loop, text, self.host, self.call.model or self.update.model)
 
     def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event:
         from ralph_loop.system import signals
