@@ -49,8 +49,11 @@ def install_vocabulary():
 
 
 def install_hosts():
-    shutil.copy(PINS / "package.json", TOOLS)
-    run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock", cwd=TOOLS)
+    # OpenCode 2 has the same command as version 1, so it gets a folder of its own.
+    for pins, folder in [("package.json", TOOLS), ("opencode-2.json", TOOLS / "opencode-2")]:
+        folder.mkdir(exist_ok=True)
+        shutil.copy(PINS / pins, folder / "package.json")
+        run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock", cwd=folder)
 
 
 def install_github_description():

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support import opencode
 from tests.support.agents import AGENTS
 from tests.support.model import DONE, REJECTED, VERIFIED, Reply
 
@@ -18,6 +19,7 @@ def agent(request, project, model):
 
 
 def only(*names):
+    names += ("opencode2",) if "opencode" in names else ()
     return pytest.mark.parametrize("agent", names, indirect=True)
 
 
@@ -118,6 +120,7 @@ def test_the_agent_may_run_the_checks_and_nothing_like_them(agent, model, projec
     ("agent", "limit"),
     [
         ("opencode", "--max-cost=0.01"),
+        ("opencode2", "--max-cost=0.01"),
         ("claude", "--max-cost=0.01"),
         ("claude", "--max-tokens=3000"),
     ],
@@ -155,12 +158,20 @@ def test_from_init_to_three_committed_stories(agent, model, project):
 
 
 @only("opencode")
+def test_what_a_subagent_spends_is_counted(agent, model, project):
+    model.play(opencode.subagent("general", "Look around"), "I looked.", DONE)
+    loop = run(project)
+    assert loop["tokens"] == 3 * CALL
+    assert loop["cost"] == pytest.approx(3 * 0.0033)
+
+
+@only("opencode")
 def test_opencodes_oracle_keeps_to_the_users_read_rules(agent, model, project):
     path = project.sandbox.home / ".config/opencode/opencode.json"
     rules = {"permission": {"*": "allow", "read": {"*secrets/*": "deny"}}}
     path.write_text(json.dumps(json.loads(path.read_text()) | rules))
     files = [project.write("secrets/key", "hunter2"), project / "README.md"]
-    reads = [Reply(tool="read", arguments={"filePath": str(file)}) for file in files]
+    reads = [opencode.read(file) for file in files]
     model.play(DONE, oracle=[*reads, VERIFIED])
     run(project, "--ultrawork")
     seen = model.oracle[-1]

@@ -1,33 +1,60 @@
 """What needs an OpenCode process of its own."""
 
 import json
+import socket
 import sys
+import time
 
 import pytest
 
 from tests.support import opencode
-from tests.support.model import DONE, Hold, Reply
-from tests.support.puppet import alive
+from tests.support.model import DONE, Hold
+from tests.support.opencode import bash
+from tests.support.puppet import Puppet, alive
 from tests.support.sandbox import wait_for
 from tests.support.terminal import Terminal
 
 
+@pytest.fixture(params=opencode.VERSIONS, ids="opencode{}".format)
+def version(request):
+    return request.param
+
+
+def only(version):
+    return pytest.mark.parametrize("version", [version], ids="opencode{}".format)
+
+
 @pytest.fixture
-def serve(sandbox, model, project):
-    opencode.configure(sandbox, model)
+def serve(sandbox, model, project, version):
+    opencode.configure(sandbox, model, version)
     assert project.ralph("install").returncode == 0
     servers = []
 
     def serve():
-        servers.append(opencode.Server(sandbox))
-        return opencode.Client(servers[-1], project)
+        servers.append(opencode.Server(sandbox, version))
+        return servers[-1].open(project)
 
     yield serve
     for server in servers:
         server.close()
 
 
-def test_the_terminal_interface(serve, model, project):
+@pytest.fixture
+def service(serve, project, version):
+    """Controls version 2's shared service, which gets a port of its own."""
+
+    def service(*words):
+        if version == 2:
+            assert project.run("opencode", "service", *words).returncode == 0
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    service("set", "port", str(port))
+    yield service
+    service("stop")
+
+
+def test_the_terminal_interface(service, model, project):
     second, spinning = Hold("Second reply."), Hold("Never sent.")
     model.play("First reply.", second, f"Third reply.\n\n{DONE}", spinning)
     with Terminal(project, "opencode") as terminal:
@@ -35,10 +62,11 @@ def test_the_terminal_interface(serve, model, project):
         terminal.enter("/ulw-loop Build the API --strategy reset")
         terminal.see("Iteration 2: Build the API")
         second.release.set()
-        screen = terminal.see("Verified by: oracle")
-        assert "Iteration 3: Build the API" in screen  # the screen followed to the new conversation
+        terminal.see("Verified by: oracle")
+        terminal.see("Third reply.")  # the screen followed to the new conversation
         terminal.enter("ulw Build it --max-iteration 3")
         terminal.see("Did you mean")
+        terminal.press("C-u")  # version 2 puts a refused message back
         terminal.enter("/ralph-loop Spin forever")
         spinning.wait()
         terminal.press("Escape")
@@ -48,7 +76,53 @@ def test_the_terminal_interface(serve, model, project):
         terminal.enter("/cancel-ralph ")
         terminal.see("Cancelled by the user")
     assert [loop["status"] for loop in project.loops()] == ["cancelled", "done"]
-    assert len({request.session for request in model.worker}) == 3
+    assert len(model.worker) == 4
+
+
+@only(2)
+def test_a_loop_in_the_shared_service_belongs_to_its_terminal(service, sandbox, model, project):
+    check = Puppet(sandbox, "time.sleep(300)", name="slow")
+    spinning = Hold("Never sent.")
+    model.play("Working.", bash("echo $WHO > 'agent saw'"), DONE, spinning)
+    sandbox.env["WHO"] = "the service"
+    service("start")
+    with Terminal(project, "opencode", env={"WHO": "the user"}) as terminal:
+        terminal.see("Ask anything")
+        terminal.enter("/ralph-loop Build it --strategy reset --check slow")
+        terminal.see("ralph-loop · Iteration 2 of 100 · The agent claims to be done.")
+        wait_for(lambda: check.calls)
+        terminal.press("Escape")
+        terminal.see("again to interrupt")
+        terminal.press("Escape")
+        assert project.ended()["status"] == "paused"
+        terminal.enter("/ralph-loop Spin forever")
+        spinning.wait()
+        terminal.see("ralph-loop · Iteration 1 of 100 · The agent is working.")
+    assert (project / "agent saw").read_text() == "the user\n"
+    assert check.calls[0]["env"]["WHO"] == "the user"
+    assert "terminal interface was closed" in project.ended(2)["reason"]
+
+
+@only(2)
+@pytest.mark.parametrize("where", ["in the host", "headless"])
+def test_the_shared_service_does_not_pick_up_a_turn(service, model, project, where):
+    held = Hold("Never sent.")
+    model.play(held, bash("touch unseen"), "Working.")
+    if where == "headless":
+        project.ralph("uninstall")
+        driver = project.spawn("run", "Build it")
+        held.wait()
+        project.ralph("cancel")
+        driver.wait(60)
+    else:
+        project.start("opencode", "run", "ulw", "Build", "it")
+        held.wait()
+        service("stop")
+    assert project.ended()["status"] == ("cancelled" if where == "headless" else "paused")
+    held.release.set()
+    service("start")
+    time.sleep(3)
+    assert len(model.worker) == 1
 
 
 def test_a_killed_host_leaves_no_child_and_its_loop_can_be_continued(serve, model, project):
@@ -92,14 +166,14 @@ def test_installed_for_both_user_and_project_it_runs_once(serve, model, project)
 
 def test_a_background_subagent_is_waited_for(serve, sandbox, model, project):
     sandbox.env["OPENCODE_EXPERIMENTAL_BACKGROUND_SUBAGENTS"] = "true"
-    call = {"description": "x", "prompt": "Scan", "subagent_type": "general", "background": True}
-    scan, parent = Hold("Scanned."), iter([Reply(tool="task", arguments=call), "Waiting.", DONE])
-    model.play(lambda request: scan if request.prompt == "Scan" else next(parent))
+    call = opencode.subagent("general", "Scan", background=True)
+    scan, parent = Hold("Scanned."), iter([call, "Waiting.", DONE])
+    model.play(lambda request: scan if request.prompt.endswith("Scan") else next(parent))
     host = serve()
     session = host.start("Build it")
     scan.wait()
     wait_for(lambda: "Waiting." in str(host.messages(session)))
-    wait_for(lambda: session not in host.call("GET", "/session/status"))
+    wait_for(lambda: session not in host.busy())
     assert project.loops()[0]["iteration"] == 1
     scan.release.set()
     loop = project.ended()

@@ -9,12 +9,13 @@ KEY = "fake-key-for-the-scripted-model"
 class OpenCode:
     name = "opencode"
     shell = staticmethod(opencode.bash)
+    write = staticmethod(opencode.write_file)
+
+    def __init__(self, version):
+        self.version = version
 
     def configure(self, project, model):
-        opencode.configure(project.sandbox, model)
-
-    def write(self, path, text):
-        return Reply(tool="write", arguments={"filePath": str(path), "content": text})
+        opencode.configure(project.sandbox, model, self.version)
 
 
 class Claude:
@@ -100,4 +101,5 @@ class Copilot:
         return Reply(tool="bash", arguments={"command": command, "description": "scripted"})
 
 
-AGENTS = {agent.name: agent for agent in [OpenCode(), Claude(), Codex(), Gemini(), Copilot()]}
+AGENTS = {agent.name: agent for agent in [OpenCode(1), Claude(), Codex(), Gemini(), Copilot()]}
+AGENTS["opencode2"] = OpenCode(2)

@@ -75,7 +75,8 @@ class Model:
         self.server.server_close()
 
     def answer(self, request):
-        role = "aside" if not request.tools else "oracle" if request.for_oracle else "worker"
+        aside = not request.tools or "<template>" in request.prompt  # a title or a summary
+        role = "aside" if aside else "oracle" if request.for_oracle else "worker"
         requests, script = getattr(self, role), self.scripts[role]
         requests.append(request)
         reply = script[min(len(requests), len(script)) - 1]

@@ -61,8 +61,8 @@ class Sandbox:
         for program in ("basename", "dirname", "sed", "uname"):  # `git submodule` is a script
             self.allow(program)
 
-    def add_host(self, name):
-        program = TOOLS / "node_modules" / ".bin" / name
+    def add_host(self, name, prefix=TOOLS):
+        program = prefix / "node_modules" / ".bin" / name
         assert program.exists(), "python3 tests/run.py installs the pinned hosts"
         (self.bin / name).symlink_to(program.resolve())
 

@@ -136,18 +136,18 @@ class Reader(ABC):
 
     def use(self, tool: str, arguments: object) -> None:
         """Notes a tool call, for the screen. What was said before it is not the final reply."""
-        self.activity, self.reply = _describe(tool, arguments), ""
+        self.activity, self.reply = describe_call(tool, arguments), ""
 
     def deny(self, tool: str, arguments: object = None) -> None:
         if len(self.denials) < MAX_DENIALS:
-            self.denials.append(_describe(tool, arguments))
+            self.denials.append(describe_call(tool, arguments))
 
     @property
     def denied(self) -> str:
         return self.denials[0] if self.denials else ""
 
 
-def _describe(tool: str, arguments: object) -> str:
+def describe_call(tool: str, arguments: object) -> str:
     values = arguments.values() if isinstance(arguments, dict) else [arguments]
     subject = next((value for value in values if isinstance(value, str)), "")
     return f"{tool} {subject[:200]}".strip()

@@ -107,5 +107,9 @@ def ask_oracle(loop: Loop, prompt: str, worker: str | None, model: str | None) -
         raise RalphError("There is no oracle to ask. Name one with --oracle AGENT.")
     same_agent = not settings.oracle_command and agent.name == worker
     model = settings.oracle_model or (model if same_agent else None)
+    return ask_read_only(loop, agent, prompt, model)
+
+
+def ask_read_only(loop: Loop, agent: Agent, prompt: str, model: str | None) -> str:
     job = job_for(loop, prompt)._replace(model=model, read_only=True, start=StartFiles(loop))
     return RecordedCall(loop, agent, job).run().reply

@@ -24,6 +24,13 @@ def alive(owner: Owner) -> bool:
         return False
 
 
+def exists(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
 def host_pid() -> int:
     """Finds the process that started this hook, with or without a shell in between."""
     parents = psutil.Process().parents()

@@ -6,6 +6,7 @@ Each call has a time limit, honours the current cancel token, and gets `environm
 import os
 import select
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from ralph_loop.core.errors import Aborted, CannotStart
@@ -22,6 +23,9 @@ _GIT_VARIABLES = frozenset({
 })  # fmt: skip
 _SIGKILL = 9
 
+# A thread that works for another terminal than this process's own sets that one's variables here.
+users_environment: ContextVar[Mapping[str, str]] = ContextVar("environment")
+
 
 class Result(NamedTuple):
     status: int
@@ -36,7 +40,8 @@ class Result(NamedTuple):
 
 
 def environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _GIT_VARIABLES}
+    users = users_environment.get(os.environ)
+    return {name: value for name, value in users.items() if name not in _GIT_VARIABLES}
 
 
 def run(

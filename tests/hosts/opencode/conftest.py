@@ -1,4 +1,4 @@
-"""One OpenCode server for many tests. Each test has a project, and so a bridge, of its own."""
+"""One server of each version for many tests. Each test has its own project, and so its bridge."""
 
 import pytest
 
@@ -7,14 +7,17 @@ from tests.support.model import Model
 from tests.support.sandbox import Sandbox
 
 
-@pytest.fixture(scope="session")
-def shared(tmp_path_factory):
+@pytest.fixture(scope="session", params=opencode.VERSIONS, ids="opencode{}".format)
+def shared(request, tmp_path_factory):
     sandbox, model = Sandbox(tmp_path_factory.mktemp("opencode")), Model()
     agents = {"careful": {"mode": "primary", "prompt": "You are the careful agent."}}
-    permission = {"bash": {"*": "allow", "rm *": "ask"}, "read": {"*secrets/*": "deny"}}
-    opencode.configure(sandbox, model, agent=agents, permission=permission)
+    permission = {
+        "bash": {"*": "allow", "rm *": "ask", "git push *": "deny"},
+        "read": {"*secrets/*": "deny"},
+    }
+    opencode.configure(sandbox, model, request.param, agent=agents, permission=permission)
     assert sandbox.project().ralph("install").returncode == 0
-    server = opencode.Server(sandbox)
+    server = opencode.Server(sandbox, request.param)
     yield sandbox, model, server
     server.close()
     model.close()
@@ -32,7 +35,7 @@ def model(shared):
 
 @pytest.fixture
 def host(shared, project):
-    client = opencode.Client(shared[2], project)
+    client = shared[2].open(project)
     yield client
     print(*client.toasts, sep="\n")
     client.close()

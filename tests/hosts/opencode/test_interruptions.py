@@ -1,9 +1,10 @@
+import re
 import time
 
 import pytest
 
 from tests.support.model import DONE, VERIFIED, Hold, Reply
-from tests.support.opencode import bash
+from tests.support.opencode import bash, subagent
 from tests.support.sandbox import wait_for
 
 
@@ -68,19 +69,47 @@ def test_escape_pauses_and_only_continue_revives(host, model, project):
 def test_escape_during_the_hosts_retry_wait_pauses(host, model, project):
     model.play(Reply("Busy", status=500, headers={"retry-after": 60}))
     session = host.start("Build it")
-    wait_for(lambda: "retry" in str(host.call("GET", "/session/status")))
+    wait_for(lambda: host.retrying(session))
     host.escape(session)
     assert project.ended()["status"] == "paused"
 
 
 def test_a_rejected_permission_pauses(host, model, project):
     model.play(bash("rm README.md"))
-    host.start("Tidy up")
-    request = wait_for(lambda: host.permissions)[0]
-    host.call("POST", f"/permission/{request}/reply", {"reply": "reject"})
+    host.answer(host.start("Tidy up"), "reject")
     loop = project.ended()
     assert (loop["status"], loop["iteration"], len(model.worker)) == ("paused", 1, 1)
     assert "permission" in loop["reason"]
+
+
+def test_a_permission_dialog_is_shown_as_a_wait_and_notifies(host, model, project):
+    after = Hold(DONE)
+    model.play(bash("rm README.md"), after)
+    session = host.start('Tidy up --notify "cat >> told"')
+    assert "rm README.md" in host.toast("Waiting")
+    assert project.loops()[0]["waiting_for"] == "permission"
+    assert '"event": "waiting"' in (project / "told").read_text()
+    host.answer(session, "once")
+    after.wait()
+    wait_for(lambda: project.loops()[0]["waiting_for"] is None)
+    after.release.set()
+    assert project.ended()["status"] == "done"
+
+
+def test_a_question_is_shown_as_a_wait(host, model, project):
+    options = [{"label": label, "description": label} for label in ("Tabs", "Spaces")]
+    question = {"question": "Which?", "header": "Style", "options": options}
+    model.play(Reply(tool="question", arguments={"questions": [question]}))
+    host.start("Format it")
+    assert "question" in host.toast("Waiting")
+    assert project.loops()[0]["waiting_for"] == "permission"
+
+
+def test_a_denied_tool_is_recorded(host, model, project):
+    model.play(bash("git push --force"), DONE)
+    host.start("Publish it")
+    assert "git push --force" in host.toast(" done:")
+    assert "git push --force" in project.ralph("log").stdout
 
 
 def test_a_provider_error_pauses_and_says_why(host, model, project):
@@ -95,7 +124,7 @@ def test_a_deleted_conversation_pauses(host, model, project):
     model.play(held)
     session = host.start("Build it")
     held.wait()
-    host.call("DELETE", f"/session/{session}")
+    host.delete(session)
     held.release.set()
     assert project.ended()["status"] == "paused"
 
@@ -113,22 +142,31 @@ def test_a_message_typed_mid_loop_steers_it(host, model, project):
 
 
 def test_a_subagent_neither_ends_the_loop_nor_spends_an_iteration(host, model, project):
-    call = {"description": "x", "prompt": "ultrawork look around", "subagent_type": "general"}
-    model.play(Reply(tool="task", arguments=call), DONE, "It looked.", DONE)
+    model.play(subagent("general", "ultrawork look around"), DONE, "It looked.", DONE)
     host.start("Build it")
     assert (project.ended()["iteration"], len(model.worker)) == (2, 4)
+    assert project.ended()["tokens"] == 4 * 1020
 
 
-def test_stray_idle_events_change_nothing(host, model, project):
+def test_escape_during_verification_does_what_the_screen_says(host, model, project):
     verdict = Hold(VERIFIED)
-    model.play(DONE, oracle=[verdict])
+    model.play(DONE, oracle=[verdict, VERIFIED])
     session = host.start("Build it", "ulw-loop")
     verdict.wait()
     for _ in range(3):
-        host.escape(session)  # on an idle conversation, this only repeats the idle event
+        host.escape(session)
+    if host.version == 2:
+        assert "Esc pauses it" in host.toast("Verifying")
+        assert project.ended()["status"] == "paused"
+        host.rest()
+        host.start("continue", session=session)
+        host.toast(" done:")
+    else:
+        assert "Esc does nothing" in host.toast("Verifying")
     verdict.release.set()
     assert project.ended()["status"] == "done"
-    assert (len(model.worker), len(model.oracle)) == (1, 1)
+    assert len(model.worker) == 1
+    assert len(model.oracle) == host.version
 
 
 FULL = 199_000
@@ -140,7 +178,7 @@ OVERFLOW = Reply("This model's maximum context length is 200000 tokens", status=
     [
         ([Reply(DONE, input_tokens=FULL)], 1),
         ([Reply("Working.", input_tokens=FULL), DONE], 2),
-        ([Reply(tool="bash", arguments={"command": "ls"}, input_tokens=FULL), DONE], 1),
+        ([bash("ls", input_tokens=FULL), DONE], 1),
         (["Working.", OVERFLOW, DONE], 2),
     ],
     ids=["after a claim", "after a reply", "in a turn", "on overflow"],
@@ -148,18 +186,20 @@ OVERFLOW = Reply("This model's maximum context length is 200000 tokens", status=
 def test_compaction_spends_nothing_and_the_task_is_restated(
     host, model, project, replies, iterations
 ):
-    model.play(*replies, aside=f"A summary.\n{DONE}")
+    model.play(*replies, aside=f"## Objective\nA summary.\n{DONE}")
     host.start("Build the API")
     loop = project.ended()
     assert (loop["status"], loop["iteration"]) == ("done", iterations)
-    assert (len(model.worker), len(model.aside)) == (len(replies), 1)
-    assert "Build the API" in model.worker[-1].prompt
+    assert len(model.worker) == len(replies)
+    # Version 2 compacts only when there is more to send.
+    assert len(model.aside) == (1 if host.version == 1 or replies[1:] else 0)
+    assert "<task>\nBuild the API" in model.worker[-1].prompt
 
 
 def test_a_context_that_keeps_overflowing_pauses(host, model, project):
     model.play(OVERFLOW)
     host.start("Build it")
-    assert "overflowed" in project.ended()["reason"]
+    assert re.search("overflowed|context length", project.ended()["reason"])
     host.rest()
 
 
@@ -187,7 +227,8 @@ def test_a_damaged_record_is_reported_and_kept(host, model, project):
     held.release.set()
     assert str(state) in host.toast("damaged")
     host.rest()  # the damage may be noticed before the turn is over
-    assert host.say(session, "Hi")["parts"][1]["text"] == "Hello."
+    host.say(session, "Hi")
+    assert "Hello." in str(host.messages(session))
     assert state.read_text() == '{"format": 1, "lo'
     assert project.ralph("status").returncode == 1
 
@@ -196,22 +237,24 @@ NOW = {"retry-after-ms": 1}  # hurries OpenCode through its own six tries
 
 
 def test_a_passing_error_is_retried_for_free(host, model, project):
-    model.play(*[Reply("Overloaded", status=503, headers=NOW)] * 6, DONE)
+    # Version 2 cannot be hurried through its own tries, so it gets an error that it does not retry.
+    tries, status = (6, 503) if host.version == 1 else (1, 400)
+    model.play(*[Reply("Connection reset", status=status, headers=NOW)] * tries, DONE)
     host.start("Build it --retry-delay 0")
     assert host.toast("Attempt 2 of 3")
     loop = project.ended()
-    assert (loop["status"], loop["iteration"], len(model.worker)) == ("done", 1, 7)
+    assert (loop["status"], loop["iteration"], len(model.worker)) == ("done", 1, tries + 1)
 
 
 def test_a_usage_limit_is_waited_out(host, model, project):
-    model.play(
-        *[Reply("Usage limit hit. Try again in 1 second.", status=429, headers=NOW)] * 6, DONE
-    )
+    tries = 6 if host.version == 1 else 1
+    limit = Reply("Usage limit hit. Try again in 1 second.", status=429, headers=NOW)
+    model.play(*[limit] * tries, DONE)
     host.start("Build it --retries 1 --retry-delay 0")
     assert host.toast("usage limit")
     loop = project.ended()
     assert (loop["status"], loop["iteration"]) == ("done", 1)
-    assert model.worker[6].received - model.worker[5].answered > 1
+    assert model.worker[tries].received - model.worker[tries - 1].answered > 1
 
 
 def test_say_and_pause_from_a_terminal(host, model, project):

@@ -31,7 +31,7 @@ def test_the_ending_stays_in_the_conversation_and_out_of_the_model(host, model, 
     host.say(session, "Thanks")
     assert outcome(project) == ("done", 1)
     assert len(model.worker) == 2
-    assert "word alone" not in model.worker[1].text
+    assert model.worker[1].user_texts == [model.worker[0].prompt, "Thanks"]
 
 
 def test_a_mention_is_no_claim(host, model, project):
@@ -105,8 +105,7 @@ def test_the_agent_model_and_variant_carry_over(host, model, project):
 def test_reset_starts_afresh_with_a_bounded_handoff(host, model, project):
     long_reply = "START " + "chatter " * 5000 + "The parser is next."
     model.play(bash("echo x > new.txt"), long_reply, "Working.", DONE)
-    no_web = [{"permission": "webfetch", "pattern": "*", "action": "deny"}]
-    first = host.start("Build it --strategy=reset", session=host.session(permission=no_web))
+    first = host.start("Build it --strategy=reset", session=host.session(denied="webfetch"))
     assert outcome(project) == ("done", 3)
     second = model.worker[2]
     assert len({request.session for request in model.worker}) == 3
@@ -153,6 +152,14 @@ def test_a_bad_start_is_refused_without_a_model_call(host, model, project, typed
     assert (model.worker, project.loops()) == ([], [])
 
 
+def test_plan_mode_is_refused_at_the_start(host, model, project):
+    model.play(DONE)
+    host.command(host.session(), "ralph-loop", "Build it", agent="plan")
+    assert "plan mode" in host.toast("not started")
+    assert model.worker == []
+    assert project.loops() == []
+
+
 def test_config_is_frozen_at_the_start(host, model, project):
     project.write(".ralph-loop.toml", "max_iterations = 2\n")
     model.play(bash("echo 'max_iterations = 50' > .ralph-loop.toml"), "Working.")
@@ -196,8 +203,7 @@ def test_the_keyword_starts_nothing_unless_it_is_meant(host, model, project):
     host.say(parent, "what is ultrawork?")
     host.say(parent, "ulw plan the rewrite", agent="plan")
     host.say(host.session(parentID=parent), "ulw as a subagent")
-    synthetic = {"type": "text", "text": "ulw from the host", "synthetic": True}
-    host.call("POST", f"/session/{parent}/message", {"parts": [synthetic]})
+    host.say_as_host(parent, "ulw from the host")
     host.command(parent, "review", "ulw")
     project.write(".ralph-loop.toml", "keywords = []\n")
     host.say(parent, "ulw fix it")
@@ -211,8 +217,12 @@ def test_the_agents_shell_knows_its_loop(host, model, project):
     assert f"{project.ended()['id']}/1\n" == (project / "seen").read_text()
 
 
-def test_one_shot_mode_says_that_it_cannot_loop(model, project):
-    model.play(DONE)
+def test_one_shot_mode_loops_or_says_that_it_cannot(host, model, project):
+    model.play("Working.", DONE)
+    if host.version == 2:
+        assert project.run("opencode", "run", "--standalone", input="ulw Build it").returncode == 0
+        assert outcome(project) == ("done", 2)
+        return
     for arguments, prompt in [(["--command", "ralph-loop", "Build"], ""), ([], "ulw Build it")]:
         result = project.run("opencode", "run", *arguments, input=prompt)
         assert result.returncode == 1

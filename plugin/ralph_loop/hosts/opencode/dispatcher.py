@@ -1,4 +1,4 @@
-"""Takes the bridge's messages one at a time, and turns them into events of the right loop."""
+"""Takes the bridge's messages one at a time, and answers them."""
 
 import time
 from collections.abc import Callable
@@ -6,202 +6,158 @@ from contextlib import suppress
 from functools import partial
 from queue import Empty
 
-from ralph_loop.agents.opencode import usage_of
+from ralph_loop import prompts
+from ralph_loop.agents.opencode.oracle import has_project_settings
+from ralph_loop.agents.opencode.program import TITLE
 from ralph_loop.config import manifest
-from ralph_loop.core import events
-from ralph_loop.core.effects import Announce, Halt, NoticeKind
+from ralph_loop.core.effects import Prompt
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Note, Phase
+from ralph_loop.core.state import Note
 from ralph_loop.core.text import printable
 from ralph_loop.git import project
 from ralph_loop.hosts import commands
-from ralph_loop.hosts.opencode.client import Client, sender_of
-from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance
+from ralph_loop.hosts.opencode import terminals
+from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance, in_turn
 from ralph_loop.hosts.opencode.link import Json, Link
-from ralph_loop.hosts.opencode.turns import Compacted, Errored, Replied, Stopped, Turns
-from ralph_loop.runtime import engine
+from ralph_loop.hosts.opencode.loops import Loops
+from ralph_loop.hosts.opencode.v1.turns import Turns1
+from ralph_loop.hosts.opencode.v2.turns import Turns2
 from ralph_loop.runtime.notices import Notice
 from ralph_loop.store import records
-from ralph_loop.store.record import Record
-from ralph_loop.system import clock, debug
+from ralph_loop.store.file_history import FileHistory
+from ralph_loop.system import debug
 
 POLL_SECONDS = 0.5
 
 
 class Dispatcher:
-    def __init__(self, link: Link, pid: int, argv: list[str], directory: str) -> None:
+    def __init__(
+        self, link: Link, version: int, pid: int, program: str, argv: list[str], directory: str
+    ) -> None:
         self.link = link
-        self.client = Client(link)
-        self.turns = Turns(self.client)
-        self.active: dict[str, Record] = {}
+        self.turns = Turns1(link) if version == 1 else Turns2(link)
+        self.client, self.terminals = self.turns.client, terminals.Terminals()
         one_shot = "run" in argv and "--mini" not in argv
-        self.instance = Instance(pid, directory, one_shot, self.turns, self.active)
+        configured = has_project_settings(project.find(directory), directory)
+        self.instance = Instance(
+            pid, program, directory, one_shot, configured, self.turns, self.terminals, {}
+        )
+        self.loops = Loops(self.instance)
 
     def serve(self) -> None:
-        self._guarded(self._recover)
-        next_poll = time.monotonic()
+        self._guarded(self.loops.recover)
+        active, next_poll = self.loops.active, time.monotonic()
         while True:
             with suppress(Empty):  # It is time to poll the loops.
-                message = self.link.inbox.get(timeout=POLL_SECONDS if self.active else None)
+                message = self.link.inbox.get(timeout=POLL_SECONDS if active else None)
                 if message is None:
                     break
-                handler = getattr(self, f"on_{message['hook']}")
-                reply = self._guarded(partial(handler, message["input"]))
-                if "id" in message:
-                    self.link.send({"id": message["id"], **reply})
+                self._handle(message)
             # A queued message may hold the usage of the very turn that a poll would find ended.
             if time.monotonic() >= next_poll and self.link.open and self.link.inbox.empty():
-                for record in list(self.active.values()):
-                    self._guarded(partial(self._poll, record))
+                for record in list(active.values()):
+                    self._guarded(partial(self.loops.poll, record))
                 next_poll = time.monotonic() + POLL_SECONDS
-        for record in self.active.values():
-            _interrupt(record, "OpenCode was closed.")
+            self._release()
+        self.loops.close()
 
     def on_command(self, typed: Json) -> Json:
         """Runs a command, unless it must wait for its message to name the agent and the model."""
-        if manifest.load()["commands"][typed["command"]]["action"] in ("start", "instruct"):
+        if _prompts(typed["command"]):
             return {}
         conversation = Conversation(self.instance, typed["sessionID"])
         return self._answer(commands.run(conversation, typed["command"], typed["arguments"]))
 
     def on_prompt(self, message: Json) -> Json:
         session, command = message["sessionID"], message.get("command", "")
-        conversation = Conversation(self.instance, session, sender_of(message))
+        ours = command in manifest.load()["commands"]
+        details = self.client.sender_of(message)
+        if terminal := self.terminals.typing_in(session):
+            details["terminal"] = str(terminal.pid)
+            if not self.loops.active:
+                terminals.adopt(terminal.environment)
+        if ours and not _prompts(command):
+            return self.on_command(message | {"arguments": message["text"]})
+        conversation = Conversation(self.instance, session, details)
         self.turns.forget(session)
-        if command in manifest.load()["commands"]:
+        if ours:
             commands.run(conversation, command, message["text"])
             return {"text": conversation.prompt} if conversation.prompt else self._answer(None)
         if command:
             return {}
 
         def may_start() -> bool:
-            return message["agent"] != "plan" and not self.client.parent(session)
+            return details["agent"] != "plan" and not self.client.parent(session)
 
         if notice := commands.hear(conversation, Note(message["id"], message["text"]), may_start):
             self.client.toast(notice)
         return {"text": conversation.prompt}
 
     def on_shell(self, shell: Json) -> Json:
-        found = self.active and self._active_in(self.client.lineage(shell["sessionID"])[-1])
-        return {"env": found[1].variables} if found else {}
+        if not (found := self.loops.running_above(shell["sessionID"])):
+            return {}
+        return {"env": found[1].variables, "terminal": self.terminals.environment_of(found[1])}
 
     def on_compacted(self, compaction: Json) -> Json:
         """Turns off OpenCode's follow-up, since only the loop's next prompt restates the task."""
-        return {"follow_up": not self._active_in(compaction["sessionID"])}
+        return {"follow_up": not self.loops.running_in(compaction["sessionID"])}
+
+    def on_summarized(self, turn: Json) -> Json:
+        """Restates the task in a turn that goes on after its prompt was compacted away."""
+        if not (found := self.loops.running_in(turn["sessionID"])):
+            return {}
+        changed_files = FileHistory(found[1]).changed_files
+        return {
+            "text": prompts.for_turn(found[1], Prompt(briefing=True), lambda: changed_files(""))
+        }
+
+    def on_terminal(self, report: Json) -> Json:
+        """Hears from a terminal interface, and returns its status line."""
+        self.terminals.note(report)
+        # The line is asked for every second, and the poll already reports a damaged record.
+        with suppress(Exception):
+            if found := self.loops.running_in(report["sessionID"]):
+                step = Conversation(self.instance, report["sessionID"]).step(found[1])
+                return {"status": f"ralph-loop · {step.title} · {step.text}"}
+        return {}
+
+    def on_revived(self, turn: Json) -> Json:
+        """Stops a loop's turn that the service has picked up by itself after a restart."""
+        root = self.client.lineage(turn["sessionID"])[-1]
+        ours = (
+            records.of_conversation(HOST, root) or self.client.session(root).get("title") == TITLE
+        )
+        if ours and not self.loops.running_in(root):
+            return {"stop": "This turn belongs to a loop that has stopped."}
+        return {}
 
     def on_result(self, result: Json) -> None:
-        self._feed(result["record"], result["event"])
+        self.loops.feed(result["record"], result["event"])
+
+    def on_idle(self, idle: Json) -> None:
+        self.on_event({"type": "idle", "data": idle})
 
     def on_event(self, event: Json) -> None:
-        if not self.active and not self.turns.expecting:
-            return
-        facts = event["properties"]
-        session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
-        if event["type"] == "message.updated":
-            self._record_usage(facts["info"])
-            return
-        status, error = facts.get("status", {}).get("type"), facts.get("error")
-        if status in ("busy", "retry"):
-            self.turns.note_busy(session)
-            return
-        overflow = error and error["name"] == "ContextOverflowError"
-        if error and not overflow:
-            self.turns.note_error(session, error)
-        self.turns.note_idle()
-        if not (found := self._active_in(session)):
-            return
-        record, loop = found
-        if event["type"] == "session.deleted":
-            self._feed(record, events.Interrupted(loop.ticket, "Its conversation was deleted."))
-        elif overflow:
-            self._feed(record, events.Overflowed(loop.ticket))
-        else:
-            self._poll(record)
+        if self.loops.active or self.turns.expecting:
+            session = self.turns.session_of(event)
+            for news in self.turns.read(event):
+                self.loops.hear(session, news)
 
-    def _record_usage(self, message: Json) -> None:
-        """Counts one model call, be it the worker's, a subagent's or the oracle's."""
-        if not (self.active and message.get("finish") and "completed" in message["time"]):
-            return
-        if found := self._active_in(self.client.lineage(message["sessionID"])[-1]):
-            more_to_come = message["finish"] == "tool-calls"
-            self._feed(found[0], events.Spent(message["id"], usage_of(message), more_to_come))
+    def _handle(self, message: Json) -> None:
+        hook, facts = message["hook"], message["input"]
+        if hook == "idle":
+            self.turns.held[facts["sessionID"]] = message.pop("id")
+        reply = self._guarded(partial(getattr(self, f"on_{hook}"), facts))
+        if "id" in message:
+            self.link.send({"id": message["id"], **reply})
 
-    def _poll(self, record: Record) -> None:
-        """Feeds an active loop whatever has happened since the last poll."""
-        try:
-            loop = engine.enforce_time_limit(record)
-            if not self._drives(loop):
-                del self.active[record.id]
-            elif not loop.running:  # It was stopped from a terminal, or ran out of time.
-                self._engine(record, loop).carry_out((loop, [Halt(), Announce(NoticeKind.ENDED)]))
-            elif event := self._next_event(driving := self._engine(record, loop), loop):
-                driving.feed(event)
-        except Exception as error:
-            self._abandon(record, error)
-
-    def _next_event(self, driving: engine.Engine, loop: Loop) -> events.Event | None:
-        if loop.waiting:
-            return None if loop.waiting.left(clock.now()) else events.Waited(loop.ticket)
-        if loop.phase is not Phase.WORKING:
-            return None
-        match self.turns.outcome(loop.owner.conversation, loop.dialogue.last_turn):
-            case Replied(id, text, context_tokens):
-                return driving.end_turn(loop, id, text, context_tokens)
-            case Errored(id, failure):
-                return events.Failed(loop.ticket, failure, id)
-            case Compacted(id):
-                return events.StepLost(loop.ticket, id)
-            case Stopped(why):
-                return events.Interrupted(loop.ticket, why)
-        return None
-
-    def _recover(self) -> None:
-        """Takes up the loops of an earlier child of this same OpenCode process."""
-        for record, loop in records.list_loops(project.find(self.instance.folder))[0]:
-            if not (loop.running and self._drives(loop)):
-                continue
-            from ralph_loop.runtime import liveness
-
-            if liveness.driver_death(loop):  # An earlier process had our pid.
-                continue
-            self.active[loop.id] = record
-            session, last = loop.owner.conversation, loop.dialogue.last_turn
-            if loop.phase is Phase.VERIFYING:
-                for busy in self.client.busy():
-                    if self.client.parent(busy) == session:
-                        self.client.abort(busy)  # This is an oracle that nobody waits for.
-            elif self.turns.is_busy(session) or self.client.newest_id(session) not in ("", last):
-                continue
-            self._feed(record, events.StepLost(loop.ticket, last))
-
-    def _drives(self, loop: Loop) -> bool:
-        here = (HOST, self.instance.pid, self.instance.folder)
-        return (loop.owner.host, loop.owner.pid, loop.owner.details.get("folder")) == here
-
-    def _active_in(self, session: str) -> tuple[Record, Loop] | None:
-        record = records.of_conversation(HOST, session) if self.active else None
-        if record is None or record.id not in self.active:
-            return None
-        loop = record.load()
-        return (record, loop) if loop.owner.conversation == session else None
-
-    def _engine(self, record: Record, loop: Loop) -> engine.Engine:
-        return engine.Engine(record, Conversation(self.instance, loop.owner.conversation))
-
-    def _feed(self, record: Record, event: events.Event) -> None:
-        try:
-            self._engine(record, record.load()).feed(event)
-        except Exception as error:
-            self._abandon(record, error)
-
-    def _abandon(self, record: Record, error: Exception) -> None:
-        """Stops driving a loop that we can no longer follow, and says why."""
-        self.active.pop(record.id, None)
-        why = debug.explain(error) if self.link.open else "OpenCode was closed."
-        self.client.toast(Notice(f"Loop {record.id} stopped", printable(why), "error"))
-        with suppress(Exception):  # The record itself may be what failed.
-            _interrupt(record, why)
+    def _release(self) -> None:
+        """Answers each idle hook, unless its loop is busy between two turns."""
+        for session in list(self.turns.held):
+            with suppress(Exception):  # The poll reports a damaged record.
+                if (found := self.loops.running_in(session)) and not in_turn(found[1]):
+                    continue
+            self.link.send({"id": self.turns.held.pop(session)})
 
     def _answer(self, notice: Notice | None) -> Json:
         """Shows the notice, and returns a reply that keeps the message from the model."""
@@ -225,7 +181,5 @@ class Dispatcher:
             return {"failure": failure}
 
 
-def _interrupt(record: Record, why: str) -> None:
-    from ralph_loop.runtime import endings
-
-    endings.interrupt(record, why)
+def _prompts(command: str) -> bool:
+    return manifest.load()["commands"][command]["action"] in ("start", "instruct")

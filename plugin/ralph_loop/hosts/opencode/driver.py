@@ -1,22 +1,27 @@
 """Carries out a loop's effects in one OpenCode conversation."""
 
+import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from ralph_loop.agents.opencode import OpenCode
+from ralph_loop.agents.opencode.oracle import Rule, has_project_settings
 from ralph_loop.core import effects, events
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Ending
-from ralph_loop.core.text import headline
+from ralph_loop.core.state import Ending, Phase
+from ralph_loop.core.text import headline, printable
 from ralph_loop.hosts.opencode import oracle
 from ralph_loop.hosts.opencode.link import CallFailed
+from ralph_loop.hosts.opencode.terminals import Terminals
 from ralph_loop.hosts.opencode.turns import Turns
 from ralph_loop.runtime import engine, notices
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
+from ralph_loop.system import files, processes
 from ralph_loop.system.debug import explain
 
 if TYPE_CHECKING:
@@ -29,9 +34,12 @@ class Instance(NamedTuple):
     """One OpenCode process, serving one folder."""
 
     pid: int
+    program: str
     folder: str
     one_shot: bool
+    had_project_settings: bool  # Code from the project may have been loaded into it.
     turns: Turns
+    terminals: Terminals
     active: dict[str, Record]  # These are the running loops that it drives, by id.
 
 
@@ -57,6 +65,8 @@ class Conversation:
                 "`opencode run` exits after one turn, so it cannot loop. "
                 "Use `ralph-loop run TASK`, or start the loop in OpenCode's own interface."
             )
+        if self.details["agent"] == "plan":
+            raise Refusal("In plan mode the agent may not edit files. Switch to build, then start.")
         details = self.details | {"folder": self.folder}
         owner = identity.identify(HOST, self.id, self.instance.pid, details)
         return DriverContext(owner, self.client.newest_id(self.id), self._validate)
@@ -68,7 +78,11 @@ class Conversation:
         return notices.CommandHints(resume="/ralph-loop continue", cancel="/cancel-ralph")
 
     def announce(self, kind: effects.NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+        if loop.running and not in_turn(loop):
+            notice = notice._replace(text=f"{notice.text}\n{self._how_to_stop()}")
         self.client.toast(notice)
+        if kind is effects.NoticeKind.STARTED:
+            self._agent_rules(loop)
         if loop.running:
             self.instance.active[loop.id] = records.of_loop(loop)
             return
@@ -76,9 +90,12 @@ class Conversation:
         if self.instance.active.pop(loop.id, None):
             # A toast is long gone by morning, so the ending is also left as a note.
             with suppress(CallFailed):  # The conversation may have been deleted.
-                if self.turns.is_idle(session):
-                    text = f"{notice.title}. {notice.text}"
-                    self.client.leave_note(session, loop.owner.details, text)
+                self.turns.leave_note(session, loop.owner.details, f"{notice.title}. {notice.text}")
+
+    def step(self, loop: Loop) -> notices.Notice:
+        """Says which iteration it is, and what the loop is doing."""
+        lines = [notices.reason(loop), *([] if in_turn(loop) else [self._how_to_stop()])]
+        return notices.Notice(notices.progress(loop), printable(" ".join(lines)))
 
     def send(self, loop: Loop, text: str, fresh: bool) -> None:
         session = loop.owner.conversation
@@ -88,21 +105,29 @@ class Conversation:
             return
         if fresh:
             title = f"Iteration {loop.iteration}: {headline(loop.task)}"
-            rules = self.client.session(session).get("permission", [])
-            session = self.client.create(title=title, permission=rules)
+            rules = self.client.session_rules(session)
+            session = self.client.create(title, loop.owner.details, rules)
             record = records.of_loop(loop)
             records.link(HOST, session, record)
             if not record.apply(events.Moved(loop.ticket, session))[0].running:
                 return
-            self.client.select_session(session)
+            self.client.bring_to_front(session, instead_of=loop.owner.conversation)
         self.turns.begin(session, loop.owner.details, text)
 
     def ask_oracle(self, loop: Loop, text: str) -> str:
-        if not _outside_oracle(loop.settings):
-            return oracle.ask(self.turns, loop, text)
         from ralph_loop.runtime import calls
 
-        return calls.ask_oracle(loop, text, worker=None, model=None)
+        if _outside_oracle(loop.settings):
+            return calls.ask_oracle(loop, text, worker=None, model=None)
+        worker, settings = loop.owner.details, loop.settings
+        if settings.oracle_model:
+            worker = worker | {"model": settings.oracle_model, "variant": ""}
+        rules = [*self._agent_rules(loop), *self.client.session_rules(loop.owner.conversation)]
+        # A child conversation would share the project's settings and plugins.
+        if self.instance.had_project_settings or has_project_settings(loop.root, self.folder):
+            apart = OpenCode(self.instance.program, worker["variant"], rules)
+            return calls.ask_read_only(loop, apart, text, worker["model"])
+        return oracle.ask(self.turns, loop, text, worker, rules)
 
     def wait(self, loop: Loop) -> None:
         """Does nothing, because the dispatcher polls for the end of the wait."""
@@ -111,6 +136,8 @@ class Conversation:
         record = records.of_loop(loop)
 
         def report() -> None:
+            if environment := self.instance.terminals.environment_of(loop):
+                processes.users_environment.set(environment)
             try:
                 with engine.step_scope(loop, record.load):
                     event = work()
@@ -124,6 +151,19 @@ class Conversation:
     def halt(self, loop: Loop) -> None:
         with suppress(CallFailed):  # The ending must be announced all the same.
             self.turns.abort(loop.owner.conversation)
+
+    def _how_to_stop(self) -> str:
+        if self.id in self.turns.held:
+            return "Esc pauses it."
+        return "Esc does nothing in this step; /cancel-ralph stops the loop."
+
+    def _agent_rules(self, loop: Loop) -> list[Rule]:
+        """Returns the worker's permissions as they were first seen, before it could edit them."""
+        agent = loop.owner.details["agent"]
+        path = records.of_loop(loop).path(f"rules-{files.digest(agent.encode())}.json")
+        if not (text := files.read_or_empty(path)):
+            files.replace_text(path, text := json.dumps(self.client.agent_rules(agent)))
+        return [Rule(*rule) for rule in json.loads(text)]
 
     def _validate(self, settings: Settings, project: str) -> "Validated":
         from ralph_loop.agents import choice
@@ -147,6 +187,10 @@ class Conversation:
                     "Use --max-tokens or --max-time."
                 )
         return Validated(settings, has_oracle)
+
+
+def in_turn(loop: Loop) -> bool:
+    return loop.phase is Phase.WORKING and not loop.waiting
 
 
 def _outside_oracle(settings: Settings) -> bool:

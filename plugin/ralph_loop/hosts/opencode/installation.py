@@ -8,7 +8,7 @@ import shutil
 import sys
 from contextlib import suppress
 
-from ralph_loop.agents.opencode import ORACLE_AGENT, oracle_definition
+from ralph_loop.agents.opencode import oracle
 from ralph_loop.config import config_file, manifest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
@@ -35,21 +35,23 @@ class OpenCode:
         return files.read_or_empty(_bridge_file(project)).startswith(_MARKER)
 
     def install(self, project: str | None) -> str:
-        path, bridge = _bridge_file(project), _bridge()
-        if files.read_or_empty(path) == bridge:
+        path = _bridge_file(project)
+        if not (stale := _stale(project)):
             return f"already installed in {path}"
         if os.path.lexists(path) and not self.installed(project):
             raise Refusal(f"{path} is another plugin. Rename or remove it, then install again.")
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        files.replace_text(path, bridge)
+        for file, text in stale.items():
+            os.makedirs(os.path.dirname(file), exist_ok=True)
+            files.replace_text(file, text)
         return f"installed in {path}\nRestart OpenCode, then type /ralph-loop TASK"
 
     def uninstall(self, project: str | None) -> str:
         path = _bridge_file(project)
         if not self.installed(project):
             return f"not installed in {path}"
-        os.remove(path)
-        files.remove_empty_parents(path, project or os.path.dirname(_folder(None)))
+        for file in reversed(_bridge_files(project)):
+            files.remove_if_exists(file)
+            files.remove_empty_parents(file, project or os.path.dirname(_folder(None)))
         return f"removed {path}"
 
     def diagnose(self, project: str) -> list[Diagnosis]:
@@ -76,6 +78,21 @@ def _bridge_file(project: str | None) -> str:
     return os.path.join(_folder(project), "plugins", "ralph-loop.js")
 
 
+def _bridge_files(project: str | None) -> dict[str, str]:
+    """Maps each file to its text. The last one is what OpenCode loads, and imports the rest."""
+    path, source = _bridge_file(project), paths.asset("hooks", HOST)
+    modules = {
+        os.path.join(path.removesuffix(".js"), name): files.read_text(os.path.join(source, name))
+        for name in sorted(glob.glob("*.js", root_dir=source))
+    }
+    return modules | {path: _bridge().replace(f'from "./{HOST}/', 'from "./ralph-loop/')}
+
+
+def _stale(project: str | None) -> dict[str, str]:
+    wanted = _bridge_files(project)
+    return {path: text for path, text in wanted.items() if files.read_or_empty(path) != text}
+
+
 def _bridge() -> str:
     wiring = manifest.load()["hosts"][HOST]
     setup = {
@@ -85,7 +102,7 @@ def _bridge() -> str:
             name: {"template": _TEMPLATE, "description": description}
             for name, description in manifest.descriptions().items()
         },
-        "agents": {ORACLE_AGENT: oracle_definition()},
+        "agents": {oracle.AGENT: oracle.definition()},
     }
     source = files.read_text(paths.asset(wiring["file"]))
     return _SETUP.sub(lambda _: f"const SETUP = {json.dumps(setup)}", source)
@@ -95,7 +112,7 @@ def _check_bridge(project: str | None) -> Diagnosis:
     path = _bridge_file(project)
     fix = f"Run: ralph-loop install {HOST}{' --project' if project else ''}"
     text = files.read_or_empty(path)
-    if text == _bridge():
+    if not _stale(project):
         return Diagnosis(HOST, f"installed in {path}")
     with suppress(ValueError, LookupError, TypeError):  # An edit may have broken its SETUP line.
         if problem := interpreter.problem(json.loads(_SETUP.findall(text)[0])["python"]):

@@ -1,0 +1,145 @@
+"""Finds out how a turn ended in OpenCode 2.
+
+A turn that ends well calls the idle hook. Any other end is an event.
+"""
+
+from collections.abc import Iterator
+
+from ralph_loop.agents import describe_call
+from ralph_loop.agents.opencode.output import is_denial, usage_of
+from ralph_loop.core import events
+from ralph_loop.hosts.opencode import turns
+from ralph_loop.hosts.opencode.client import Sender
+from ralph_loop.hosts.opencode.link import Json, Link
+from ralph_loop.hosts.opencode.turns import Dialog, News, Outcome, Replied, Stopped
+from ralph_loop.hosts.opencode.v2.client import Client2
+
+_SPOKEN = ("user", "assistant")
+
+
+class Turns2(turns.Turns):
+    client: Client2
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.client = Client2(link)
+        self._outcomes: dict[str, Outcome] = {}
+        self._waiting: set[str] = set()  # These wait for a subagent in the background.
+        self._rejected: set[str] = set()
+        self._notes: dict[str, tuple[Sender, str]] = {}
+
+    @property
+    def expecting(self) -> bool:
+        return bool(self._notes)
+
+    def session_of(self, event: Json) -> str:
+        return str(event["data"].get("form", event["data"])["sessionID"])
+
+    def read(self, event: Json) -> Iterator[News]:
+        session, facts = self.session_of(event), event["data"]
+        match event["type"].split("."):
+            case ["idle"]:
+                yield from self._read_idle(session, facts["background"])
+            case ["session", "execution", ending]:
+                yield from self._read_ending(session, ending, facts)
+            case ["session", "step" | "compaction", _] if facts.get("tokens"):
+                more = facts.get("finish", "tool-calls") == "tool-calls"
+                bill = facts.get("assistantMessageID", event["id"])
+                yield events.Spent(bill, usage_of(facts), more)
+            case ["session", "tool", "failed"] if is_denial(facts["error"]["message"]):
+                yield from self._read_denial(session, facts["id"])
+            case ["session", "deleted"]:
+                yield Stopped(turns.DELETED)
+            case ["permission", "asked"]:
+                yield Dialog(facts["id"], " ".join([facts["action"], *facts["resources"]]))
+            case ["form", "created"]:
+                yield Dialog(facts["form"]["id"], turns.QUESTION)
+            case ["permission" | "form", answer]:
+                if answer == "cancelled" or facts.get("reply") == "reject":
+                    self._rejected.add(session)
+                yield Dialog(facts.get("requestID") or facts["id"], "")
+
+    def expect(self, session: str) -> None:
+        self.forget(session)
+
+    def forget(self, session: str) -> None:
+        self._outcomes.pop(session, None)
+        self._rejected.discard(session)
+
+    def outcome(self, session: str, after: str) -> Outcome | None:
+        outcome = self._outcomes.pop(session, None)
+        return None if isinstance(outcome, Replied) and outcome.id == after else outcome
+
+    def find_turn(self, session: str, after: str) -> bool:
+        tail = self.client.tail(session)
+        if _last_spoken(tail).get("id", after) == after:
+            return False
+        if tail[-1]["type"] == "idle":
+            list(self._read_ending(session, tail[-1]["outcome"], tail[-1]))
+        return True
+
+    def busy_children(self, session: str) -> list[str]:
+        children = self.client.children(session)
+        return [each for each in children if "outcome" not in self.client.session(each)]
+
+    def abort(self, session: str) -> None:
+        for child in self.busy_children(session):  # An interruption leaves them running.
+            self.abort(child)
+        self.client.abort(session)
+
+    def leave_note(self, session: str, sender: Sender, text: str) -> None:
+        tail = self.client.tail(session)
+        if (
+            tail and tail[-1]["type"] != "idle"
+        ):  # In a busy conversation it would cost a model call.
+            self._notes[session] = sender, text
+        else:
+            self.client.leave_note(session, sender, text)
+
+    def _read_idle(self, session: str, background: list[Json]) -> Iterator[News]:
+        # A shell is not waited for, since it may be a server that never ends.
+        if any(job["kind"] == "subagent" for job in background):
+            self._waiting.add(session)
+            return
+        self._waiting.discard(session)
+        yield from self._read_reply(session)
+
+    def _read_reply(self, session: str) -> Iterator[News]:
+        reply = _last_spoken(self.client.tail(session))
+        if not reply.get("finish"):
+            return
+        usage = usage_of(reply)
+        yield events.Spent(reply["id"], usage)  # Its own event may come after the hook.
+        text = "\n".join(part["text"] for part in reply["content"] if part["type"] == "text")
+        yield self._ended(session, Replied(reply["id"], text, usage.tokens))
+
+    def _read_ending(self, session: str, ending: str, facts: Json) -> Iterator[News]:
+        if note := self._notes.pop(session, None):
+            self.client.leave_note(session, *note)
+        elif ending == "failed":
+            yield self._ended(
+                session, turns.errored(self.client.newest_id(session), facts["error"])
+            )
+        elif ending == "interrupted":
+            # A rejected permission is reported as a shutdown too.
+            why = turns.CLOSED if facts.get("reason") == "shutdown" else turns.INTERRUPTED
+            stopped = Stopped(turns.REJECTED if session in self._rejected else why)
+            self._ended(session, stopped)
+            yield stopped
+        elif session not in self._waiting:
+            yield from self._read_reply(session)
+
+    def _read_denial(self, session: str, call: str) -> Iterator[News]:
+        for message in self.client.tail(session):
+            for part in message["content"] if message["type"] == "assistant" else ():
+                if part.get("id") == call:
+                    yield events.Denied((describe_call(part["name"], part["state"].get("input")),))
+
+    def _ended(self, session: str, outcome: Outcome) -> News:
+        self._outcomes[session] = outcome
+        self.signal_idle()
+        return turns.MayHaveEnded()
+
+
+def _last_spoken(messages: list[Json]) -> Json:
+    return next((each for each in reversed(messages) if each["type"] in _SPOKEN), {})
