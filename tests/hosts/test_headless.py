@@ -86,7 +86,7 @@ def test_gemini_cannot_grant_itself_permissions_through_plan_mode(agent, model, 
 def test_one_vendors_agent_judges_anothers_and_our_hooks_stay_out(agent, model, project):
     AGENTS["claude"].configure(project, model)
     project.ralph("install", "opencode")
-    model.play(agent.write("/elsewhere/a", "x"), DONE, oracle=[REJECTED, VERIFIED])
+    model.play(opencode.read(project.write(".env", "")), DONE, oracle=[REJECTED, VERIFIED])
     loop = run(project, "--oracle", "claude")
     assert loop["iteration"] == 2
     assert model.oracle[0].tools & {"Read", "Write", "Bash"} == {"Read"}

@@ -38,8 +38,9 @@ function expandCommands(host) {
 async function interruptAtExit(host) {
   const sessions = new Set()
   await host.session.hook("prompt", ({ sessionID }) => void sessions.add(sessionID))
-  const interrupt = () =>
-    Promise.allSettled([...sessions].map((sessionID) => host.session.interrupt({ sessionID })))
+  const end = (sessionID) =>
+    host.session.interrupt({ sessionID }).then(() => host.session.wait({ sessionID }))
+  const interrupt = () => Promise.allSettled([...sessions].map(end))
   const exits = [[process, "SIGTERM"], [process.stdin, "end"], [process.stdin, "close"]]
   for (const [source, event] of exits) {
     for (const shutDown of source.listeners(event)) {
