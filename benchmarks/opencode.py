@@ -1,4 +1,4 @@
-"""What the loop costs inside real OpenCode: bytes sent to the model, and the gap between turns."""
+"""What the loop costs inside OpenCode 1: bytes sent to the model, and the gap between turns."""
 
 import tempfile
 from contextlib import ExitStack, closing
@@ -13,7 +13,7 @@ TASK = "Build the thing"
 TURNS, ROUNDS = 30, 6
 
 # The least plugin that can loop: at each idle it reads the reply and sends the task again.
-LEAST = """
+LEAST_1 = """
 export const Least = async ({ client }) => ({
   async event({ event }) {
     if (event.type !== "session.idle") return
@@ -25,20 +25,32 @@ export const Least = async ({ client }) => ({
 })
 """
 
+# In version 2 the idle hook is the quickest place for that.
+LEAST_2 = """
+export default { id: "least", async setup(host) {
+  await host.session.hook("experimental.idle", async ({ sessionID }) => {
+    const reply = (await host.session.context({ sessionID })).at(-1)
+    if (reply.content.some((part) => part.text?.includes("DONE"))) return
+    await host.session.prompt({ sessionID, text: "%s" })
+  })
+} }
+"""
+
 
 class Setup:
-    def __init__(self, stack, folder, model, plugin):
+    def __init__(self, stack, folder, model, plugin, version):
         self.model, self.plugin = model, plugin
         self.sandbox = Sandbox(folder)
-        opencode.configure(self.sandbox, model)
+        opencode.configure(self.sandbox, model, version)
         if plugin == "ours":
             self.sandbox.project().ralph("install")
         elif plugin == "least":
-            self.sandbox.write(".config/opencode/plugins/least.js", LEAST % TASK)
-        self.server = stack.enter_context(closing(opencode.Server(self.sandbox)))
+            least = LEAST_1 if version == 1 else LEAST_2
+            self.sandbox.write(".config/opencode/plugins/least.js", least % TASK)
+        self.server = stack.enter_context(closing(opencode.Server(self.sandbox, version)))
 
     def open(self, files):
-        self.host = opencode.Client(self.server, settled(self.sandbox.project(make_files(files))))
+        self.host = self.server.open(settled(self.sandbox.project(make_files(files))))
 
     def requests(self, turns, command=None):
         self.model.play(*["Working."] * (turns - 1), DONE)
@@ -57,12 +69,17 @@ class Setup:
 
 
 def main():
+    measure(version=1)
+
+
+def measure(version):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         model = stack.enter_context(closing(Model()))
         # Names of one length, because the project's path is part of each request.
         bare, least, ours = (
-            Setup(stack, folder / plugin[:2], model, plugin) for plugin in ("bare", "least", "ours")
+            Setup(stack, folder / plugin[:2], model, plugin, version)
+            for plugin in ("bare", "least", "ours")
         )
         bare.sandbox.projects = least.sandbox.projects = ours.sandbox.projects
         for setup in (bare, ours):

@@ -17,10 +17,11 @@ from ralph_loop.verify import all_verifiers
 
 def run(arguments: Namespace) -> int:
     healthy = True
-    for subject, finding, fix, serious in _examine():
+    for diagnosis in _examine():
+        subject, finding, fix, serious = diagnosis
         mark = "ok  " if fix is None else "FIX " if serious else "note"
         print(printable(f"{mark}  {subject}: {finding}" + (f"\n      {fix}" if fix else "")))
-        healthy = healthy and (fix is None or not serious)
+        healthy = healthy and not diagnosis.is_failure
     return 0 if healthy else 1
 
 
@@ -56,11 +57,12 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
                 fix = f"Install it, or run: ralph-loop uninstall {host.name}"
                 yield Diagnosis(host.name, "the program is not on PATH", fix)
         elif host.found():
-            fix = f"Run: ralph-loop install {host.name}"
-            yield Diagnosis(host.name, "the loop is not installed", fix, serious=not installed)
+            fix = f"Headless loops need nothing more. For the rest: ralph-loop install {host.name}"
+            yield Diagnosis(host.name, "the loop is not installed", fix, serious=False)
     if not installed and not any(host.found() for host in hosts):
         finding = f"none is on PATH ({', '.join(host.name for host in hosts)})"
-        yield Diagnosis("hosts", finding, "Install one, then run: ralph-loop install")
+        fix = "Install one, then run: ralph-loop install. Or give a loop an --agent-command."
+        yield Diagnosis("hosts", finding, fix, serious=False)
 
 
 def _settings(root: str) -> Iterator[Diagnosis]:

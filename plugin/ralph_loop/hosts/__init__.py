@@ -11,6 +11,10 @@ class Diagnosis(NamedTuple):
     mend: str | None = None  # This is the fix: None if all is well, empty if the finding names it.
     serious: bool = True
 
+    @property
+    def is_failure(self) -> bool:
+        return self.serious and self.mend is not None
+
 
 class Host(Protocol):
     """In each method, `project` is a folder to act on alone, or None for all of the user's."""

@@ -44,6 +44,7 @@ class OpenCode:
         if job.read_only:
             command += ["--agent", oracle.AGENT]
             config, variables = oracle.configure(job.start, config, self.worker_rules)
+            variables |= program.QUICK_START
         elif job.yolo:
             command += ["--auto"]
         if second or job.read_only:

@@ -13,6 +13,10 @@ from ralph_loop.system import processes
 TITLE = "ralph-loop"  # Each headless conversation has this title.
 SECONDS = 60
 
+# With a plugin present, version 1 waits for a download that ours do not need. Offline, its retries
+# would take over a minute.
+QUICK_START = {"npm_config_fetch_retries": "0"}
+
 
 def is_version_2(program: str) -> bool:
     """Both versions have the same command, which an upgrade may replace during a loop."""

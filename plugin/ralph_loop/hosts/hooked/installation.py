@@ -10,7 +10,8 @@ from ralph_loop import prompts
 from ralph_loop.config import manifest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
-from ralph_loop.hosts import Diagnosis, interpreter
+from ralph_loop.hosts import Diagnosis, interpreter, probe
+from ralph_loop.hosts.hooked import probe as hook_probe
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Dialect, Json, TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState
 from ralph_loop.hosts.hooked.settings_file import SettingsFile
@@ -69,6 +70,10 @@ class HookedHost:
             if switch := _HOOKS_OFF.search(files.read_or_empty(path)):
                 fix = f"Remove {switch[1] or switch[2]}."
                 found.append(Diagnosis(self.name, f"{path} turns all hooks off", fix))
+        if found and self.found():
+            found.append(probe.version(self.name))
+            if not any(each.is_failure for each in found):
+                found += hook_probe.check(self.dialect, None if self.installed(None) else project)
         if conflict := self.dialect.conflict(project):
             found.append(Diagnosis(self.name, *conflict))
         return found

@@ -119,7 +119,7 @@ class Dispatcher:
             if found := self.loops.running_in(report["sessionID"]):
                 step = Conversation(self.instance, report["sessionID"]).step(found[1])
                 return {"status": f"ralph-loop · {step.title} · {step.text}"}
-        return {}
+        return {"status": ""}
 
     def on_revived(self, turn: Json) -> Json:
         """Stops a loop's turn that the service has picked up by itself after a restart."""

@@ -7,12 +7,14 @@ import re
 import shutil
 import sys
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
-from ralph_loop.agents.opencode import oracle
+from ralph_loop.agents import settings
+from ralph_loop.agents.opencode import oracle, program
 from ralph_loop.config import config_file, manifest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
-from ralph_loop.hosts import Diagnosis, interpreter
+from ralph_loop.hosts import Diagnosis, interpreter, probe
 from ralph_loop.hosts.opencode.driver import HOST
 from ralph_loop.system import files, paths
 
@@ -57,6 +59,10 @@ class OpenCode:
     def diagnose(self, project: str) -> list[Diagnosis]:
         scopes = [scope for scope in (None, project) if self.installed(scope)]
         found = [_check_bridge(scope) for scope in scopes]
+        if scopes and self.found():
+            found.append(probe.version(HOST))
+            if not any(each.is_failure for each in found):
+                found.append(_find_off_switch(project) or _check_loading(scopes[0]))
         if len(scopes) == 2:
             found.append(Diagnosis(HOST, "installed twice; the user's copy is the one in use"))
         if scopes and (plugin := _find_oh_my_opencode(project)):
@@ -120,14 +126,40 @@ def _check_bridge(project: str | None) -> Diagnosis:
     return Diagnosis(HOST, f"{path} was edited, or is from another version", fix)
 
 
+def _check_loading(project: str | None) -> Diagnosis:
+    """Version 1 lists our commands in its settings. Version 2 passes a call on to our Python."""
+    words, proof = ["debug", "config"], _TEMPLATE
+    if program.is_version_2(HOST):
+        report = json.dumps({"input": {"machine": "", "sessionID": ""}})
+        words = ["api", "--standalone", "POST", "/api/rpc/ralph-loop/terminal", "--data", report]
+        proof = '"status":""'
+    with probe.folder(project) as folder:
+        result = probe.run(HOST, words, folder, variables=program.QUICK_START)
+    if proof in probe.output(result):
+        return probe.loaded(HOST)
+    fix = "See that its settings are valid, and unset OPENCODE_PURE and OPENCODE_CONFIG_DIR."
+    return probe.not_loaded(HOST, result, fix)
+
+
+def _find_off_switch(project: str) -> Diagnosis | None:
+    for path, text in _settings(project):
+        content = settings.parse(path, text)
+        for entry in settings.get(content, list, "plugins") + settings.get(content, list, "plugin"):
+            if isinstance(entry, str) and entry[:1] == "-" and fnmatchcase("-ralph-loop", entry):
+                return Diagnosis(HOST, f"{path} turns the loop off", f'Remove "{entry}" there.')
+    return None
+
+
 def _find_oh_my_opencode(project: str) -> tuple[str, str] | None:
     """Returns that plugin's name, and the settings file that loads it."""
-    for folder in (_folder(None), project, _folder(project)):
-        for name in sorted(glob.glob("opencode.json*", root_dir=folder)):
-            text = files.read_or_empty(path := os.path.join(folder, name))
-            if name.endswith((".json", ".jsonc")) and (match := _OH_MY_OPENCODE.search(text)):
-                return match[1], path
-    return None
+    found = ((_OH_MY_OPENCODE.search(text), path) for path, text in _settings(project))
+    return next(((match[1], path) for match, path in found if match), None)
+
+
+def _settings(project: str) -> list[tuple[str, str]]:
+    folders, names = (_folder(None), project, _folder(project)), ("opencode.json", "opencode.jsonc")
+    found = (os.path.join(folder, name) for folder in folders for name in names)
+    return [(path, files.read_or_empty(path)) for path in found]
 
 
 def _keyword_conflict(project: str, plugin: str, path: str) -> Diagnosis:
