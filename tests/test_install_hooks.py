@@ -4,10 +4,14 @@ import json
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ralph_loop import hook
 from ralph_loop.config import manifest
+from ralph_loop.hosts import codex
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE
+from ralph_loop.system import jsonc, shells
 
 FILES = {
     "claude": ".claude/settings.json",
@@ -140,3 +144,54 @@ def test_the_quick_look_lets_through_all_that_can_start_a_loop(project, monkeypa
     project.write(".ralph-loop.toml", 'keywords = ["turbo"]')
     typed = "turbo fix it --oracle-command cat"
     assert "started" in call(project, "UserPromptSubmit", prompt=typed)[0]["systemMessage"]
+
+
+COMMENTED = """// Mine.
+{
+  "url": "http://example.invalid/*", /* No comment there. */
+  "hooks": {
+    "AfterAgent": [
+      {"hooks": []} // Keep this.
+    ]
+  } // The last.
+}
+"""
+
+
+def test_comments_that_the_host_accepts_are_kept(sandbox, project):
+    path = sandbox.write(FILES["gemini"], COMMENTED)
+    assert project.ralph("install", "gemini").returncode == 0
+    assert jsonc.comments(path.read_text()) == jsonc.comments(COMMENTED)
+    assert HOOK_CODE in json.dumps(jsonc.loads(path.read_text())["hooks"]["AfterAgent"][1])
+    project.ralph("uninstall")
+    assert path.read_text() == COMMENTED
+
+
+def test_a_comment_added_after_the_install_survives_the_uninstall(sandbox, project):
+    path = sandbox.write(FILES["gemini"], COMMENTED)
+    project.ralph("install", "gemini")
+    path.write_text(path.read_text().replace('"BeforeAgent": [', '"BeforeAgent": [ // New.'))
+    project.ralph("uninstall")
+    assert jsonc.loads(path.read_text()) == jsonc.loads(COMMENTED)
+    assert set(jsonc.comments(path.read_text())) == {*jsonc.comments(COMMENTED), "// New."}
+
+
+VALUES = st.recursive(
+    st.sampled_from([None, 2, "a, // b"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+)
+OBJECTS = st.dictionaries(st.sampled_from("abc"), VALUES)
+
+
+@given(OBJECTS, OBJECTS)
+def test_any_change_to_json_keeps_its_comments(old, new):
+    text = json.dumps(old, indent=1).replace("\n", " // A note.\n")
+    changed = jsonc.rewritten(text, new)
+    assert jsonc.loads(changed) == new
+    assert jsonc.comments(changed) == jsonc.comments(text)
+
+
+def test_codex_gets_a_powershell_command_on_windows(monkeypatch):
+    monkeypatch.setattr(shells, "IS_POSIX", False)
+    (entry,) = codex.DIALECT.hook_entry({}, ["C:\\My Python\\python.exe", "-c"], None)["hooks"]
+    assert entry["commandWindows"] == "& 'C:\\My Python\\python.exe' '-c'"

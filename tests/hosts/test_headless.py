@@ -66,6 +66,7 @@ def test_a_denied_permission_is_reported_with_the_mend(agent, model, project):
     model.play(agent.shell('node -e \'fs.writeFileSync("a", "")\''), DONE)
     assert "--yolo" in run(project)["output"]
     assert not (project / "a").exists()
+    assert "writeFileSync" in project.ralph("log").stdout
 
 
 @only("codex", "gemini", "copilot", "opencode")

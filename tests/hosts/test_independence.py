@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.support.agents import AGENTS, KEY
+from tests.support.agents import AGENTS, KEY, trust
 from tests.support.in_host import COMMANDS, Session
 from tests.support.model import DONE, REJECTED, VERIFIED, Model, Reply
 from tests.support.sandbox import Project, wait_for, write
@@ -34,10 +34,7 @@ def project(sandbox):
 @pytest.fixture(params=COMMANDS)
 def agent(request, project, model):
     AGENTS[request.param].configure(project, model)
-    home, path = project.sandbox.home, str(project.path)
-    write(home / ".gemini/trustedFolders.json", {path: "TRUST_FOLDER"})
-    write(home / ".copilot/config.json", {"trustedFolders": [path]})
-    append(home / ".codex/config.toml", f'[projects."{path}"]\ntrust_level = "trusted"\n')
+    trust(project)
     return AGENTS[request.param]
 
 
@@ -213,7 +210,6 @@ def test_the_users_allow_rules_give_it_no_tool_that_writes_and_deny_rules_hold(
     model.play(oracle=[*steps, read(agent, hidden), read(agent, project / "src/app.txt"), VERIFIED])
     assert judged(project, agent)["status"] == "done"
     seen = model.oracle[-1]
-    print(seen.tools)
     assert not made.exists()
     assert "scribble" not in seen.text
     assert "The app." in seen.text

@@ -101,5 +101,14 @@ class Copilot:
         return Reply(tool="bash", arguments={"command": command, "description": "scripted"})
 
 
+def trust(project):
+    """Has each agent load the project's own files without asking."""
+    sandbox, path = project.sandbox, str(project.path)
+    sandbox.write(".gemini/trustedFolders.json", {path: "TRUST_FOLDER"})
+    sandbox.write(".copilot/config.json", {"trustedFolders": [path]})
+    if (config := sandbox.home / ".codex/config.toml").exists():
+        config.write_text(f'{config.read_text()}[projects."{path}"]\ntrust_level = "trusted"\n')
+
+
 AGENTS = {agent.name: agent for agent in [OpenCode(1), Claude(), Codex(), Gemini(), Copilot()]}
 AGENTS["opencode2"] = OpenCode(2)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from ralph_loop import prompts
+from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 from ralph_loop.core.text import fence_after
 
@@ -136,21 +137,15 @@ class Reader(ABC):
 
     def use(self, tool: str, arguments: object) -> None:
         """Notes a tool call, for the screen. What was said before it is not the final reply."""
-        self.activity, self.reply = describe_call(tool, arguments), ""
+        self.activity, self.reply = reported.tool_call(tool, arguments), ""
 
     def deny(self, tool: str, arguments: object = None) -> None:
         if len(self.denials) < MAX_DENIALS:
-            self.denials.append(describe_call(tool, arguments))
+            self.denials.append(reported.tool_call(tool, arguments))
 
     @property
     def denied(self) -> str:
         return self.denials[0] if self.denials else ""
-
-
-def describe_call(tool: str, arguments: object) -> str:
-    values = arguments.values() if isinstance(arguments, dict) else [arguments]
-    subject = next((value for value in values if isinstance(value, str)), "")
-    return f"{tool} {subject[:200]}".strip()
 
 
 class PlainReader(Reader):

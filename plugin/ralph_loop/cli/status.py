@@ -48,7 +48,7 @@ def _table(loops: list[Loop], with_project: bool) -> str:
     # On a screen, the newest must not scroll away.
     most = SCREEN_ROWS if sys.stdout.isatty() else len(loops)
     for loop in (loop for at, loop in enumerate(loops) if at < most or loop.running):
-        cost = loop.spent.usage.cost
+        cost = loop.spent.whole_cost
         rows.append([
             loop.id,
             f"{loop.status} (gone)" if loop.ending is Ending.DRIVER_DIED else loop.status,

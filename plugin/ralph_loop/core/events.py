@@ -167,6 +167,7 @@ class Interrupted(Variant):
     ticket: int
     detail: str
     ending: Ending = Ending.INTERRUPTED
+    noticed_late: bool = False  # It happened some time ago, as an Esc that no hook saw.
 
 
 StageReport = Planned | Inherited | StagePassed | FollowUp | Altered

@@ -125,6 +125,18 @@ class Spending(NamedTuple):
     bills: tuple[str, ...] = ()  # Only the latest few are kept.
     seconds: float = 0
     as_of: float = 0  # This is when `seconds` was last updated, by the awake clock.
+    oracle: state.Usage = state.Usage()  # This is the oracle's share of `usage`.
+
+    @property
+    def cost_is_partial(self) -> bool:
+        """Whether only one of the worker and the oracle reports what it costs."""
+        shares = (self.oracle, self.usage.beyond(self.oracle))
+        return bool(self.usage.cost) and any(each.tokens and not each.cost for each in shares)
+
+    @property
+    def whole_cost(self) -> float:
+        """The cost, or 0 if it is not known in full."""
+        return 0 if self.cost_is_partial else self.usage.cost
 
 
 class BacklogTask(NamedTuple):

@@ -21,12 +21,18 @@ def step(loop: Loop, event: events.Event, now: Now) -> Step:
     """Returns the loop after `event` and what to do next. A late or repeated event does nothing."""
     if loop.final:
         return loop, []
-    # Nobody knows how long a driver that died went on after its last step.
-    driver_died = isinstance(event, events.Interrupted) and event.ending is Ending.DRIVER_DIED
-    ran = loop.running and loop.iteration and not driver_died
+    # Nobody knows how long such a loop went on after its last step.
+    unseen = isinstance(event, events.Interrupted) and (
+        event.noticed_late or event.ending is Ending.DRIVER_DIED
+    )
+    return _on_event(timed(loop, now, not unseen), event, now) or (loop, [])
+
+
+def timed(loop: Loop, now: Now, worked: bool = True) -> Loop:
+    """Brings the loop's clock up to `now`."""
+    ran = worked and loop.running and loop.iteration
     seconds = loop.spent.seconds + (max(0, now.awake - loop.spent.as_of) if ran else 0)
-    timed = loop._replace(spent=loop.spent._replace(seconds=seconds, as_of=now.awake))
-    return _on_event(timed, event, now) or (loop, [])
+    return loop._replace(spent=loop.spent._replace(seconds=seconds, as_of=now.awake))
 
 
 def _on_event(loop: Loop, event: events.Event, now: Now) -> Step | None:
@@ -165,6 +171,8 @@ def _add_spending(loop: Loop, event: events.Spent) -> Step:
     spent = loop.spent._replace(usage=loop.spent.usage.plus(event.usage), bills=bills)
     if loop.phase is Phase.WORKING:
         spent = spent._replace(in_conversation=spent.in_conversation.plus(event.usage))
+    elif loop.phase is Phase.VERIFYING:
+        spent = spent._replace(oracle=spent.oracle.plus(event.usage))
     loop = loop._replace(spent=spent)
     # A reply that is already paid for is still read, since it may hold the claim.
     if loop.running and event.more_to_come and (limit := loop.limit_reached):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from typing import ClassVar
 
 from ralph_loop.core import reported
 from ralph_loop.core.errors import CannotStart
@@ -24,7 +25,14 @@ _NEVER_ENDS = (
 
 class Claude(dialect.Dialect):
     name, title, home_variable = "claude", "Claude Code", "CLAUDE_CONFIG_DIR"
-    markers = (b'"assistant"', b'"queue-operation"', b"[Request interrupted by user")
+    markers = (
+        b'"assistant"',
+        b'"queue-operation"',
+        b"[Request interrupted by user",
+        b'"toolDenialKind"',
+    )
+    answered_marker = b'"tool_result"'
+    while_verifying: ClassVar[Json] = {"statusMessage": "ralph-loop: checking the work; Esc pauses"}
     tools_reset_continuations = True
 
     def __init__(self) -> None:
@@ -60,8 +68,13 @@ class Claude(dialect.Dialect):
         match entry:
             case {"type": "assistant", "message": message}:
                 update.interruption = ""
-                update.used_tool |= any(part["type"] == "tool_use" for part in message["content"])
+                for call in (part for part in message["content"] if part["type"] == "tool_use"):
+                    update.used_tool = True
+                    described = reported.tool_call(call.get("name"), call.get("input"))
+                    update.tool_calls[str(call.get("id"))] = described
                 update.tokens[str(message["id"])] = reported.claude_tokens(message["usage"])
+            case {"toolDenialKind": str(), "message": {"content": [{"tool_use_id": call}]}}:
+                update.denied.append(update.tool_calls[call])
             case {"type": "queue-operation", "content": str(typed)}:
                 # A command typed during a loop is only queued, for as long as the loop lasts.
                 if typed.split()[:1] == ["/cancel-ralph"]:
@@ -69,6 +82,11 @@ class Claude(dialect.Dialect):
             case {"type": "user", "message": {"content": [{"type": "text", "text": str(text)}]}}:
                 if text.startswith("[Request interrupted by user"):
                     update.interruption = "The turn was interrupted."
+
+    def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
+        if payload.get("notification_type") != "permission_prompt":
+            return ""
+        return next(reversed(update.tool_calls.values()), "a tool")
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:

@@ -1,10 +1,12 @@
 """Codex. It has no custom slash commands, so ours are skills: `$ralph-loop`."""
 
 import os
+from typing import ClassVar
 
 from ralph_loop.core import reported
 from ralph_loop.hosts.hooked import dialect
 from ralph_loop.hosts.hooked.dialect import Files, HookCall, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.hook_state import HookState
 from ralph_loop.system import files
 
 _UNLISTED = """\
@@ -17,7 +19,15 @@ policy:
 class Codex(dialect.Dialect):
     name, title, home_variable = "codex", "Codex", "CODEX_HOME"
     prefix = "$"
-    markers = (b'"token_count"', b'"turn_aborted"', b'"task_complete"')
+    markers = (
+        b'"token_count"',
+        b'"turn_aborted"',
+        b'"task_complete"',
+        b'"task_started"',
+        b'"declined"',
+    )
+    answered_marker = b'_call_output"'
+    while_verifying: ClassVar[Json] = {"statusMessage": "ralph-loop: checking the work; Esc pauses"}
 
     def parse(self, payload: Json) -> HookCall | None:
         if payload.get("agent_id"):
@@ -39,10 +49,28 @@ class Codex(dialect.Dialect):
             }:
                 update.tokens[str(total["total_tokens"])] = reported.count(last["total_tokens"])
                 update.interruption = ""
+            case {"type": "task_started", "collaboration_mode_kind": mode}:
+                update.planning = mode == "plan"
+            case {"type": "item_completed", "item": {"status": "declined"} as item}:
+                command = item.get("command") or [""]
+                update.denied.append(reported.tool_call(item["type"], command[-1]))
             case {"type": "turn_aborted"}:
                 update.interruption = "The turn was interrupted."
             case {"type": "task_complete"}:  # A whole loop is one task.
                 update.interruption = "Codex ended the turn, with an error or without our hook."
+
+    def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
+        return reported.tool_call(payload["tool_name"], payload.get("tool_input"))
+
+    def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
+        return HookState().read_new(self, call.transcript, TranscriptUpdate(), payload).planning
+
+    def hook_entry(self, fields: Json, words: list[str], project: str | None) -> Json:
+        from ralph_loop.system import shells
+
+        if not shells.IS_POSIX:  # There it runs hooks through PowerShell.
+            fields = fields | {"commandWindows": shells.powershell_line(words)}
+        return super().hook_entry(fields, words, project)
 
     def settings_file(self, project: str | None) -> str:
         return os.path.join(self.folder(project), "hooks.json")

@@ -119,7 +119,9 @@ def _cancel(conversation: Conversation) -> notices.Notice | None:
 
 def _status(conversation: Conversation) -> notices.Notice:
     if found := _own_loop(conversation):
-        return notices.summary(found[1], conversation.hints(found[1]))
+        from ralph_loop.runtime import liveness
+
+        return notices.summary(liveness.up_to_date(found[1]), conversation.hints(found[1]))
     loops, _ = records.list_loops(project.find(conversation.folder))
     others = ", ".join(loop.id for _, loop in loops if not loop.final)
     elsewhere = f" Elsewhere in this project: {others}. See `ralph-loop status`." if others else ""

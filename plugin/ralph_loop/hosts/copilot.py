@@ -13,7 +13,8 @@ _LOGINS = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GIT
 
 class Copilot(dialect.Dialect):
     name, title, home_variable = "copilot", "Copilot CLI", "COPILOT_HOME"
-    markers = (b'"assistant.message"', b'"session.', b'"hook.start"', b'"abort"')
+    markers = (b'"assistant.message"', b'"session.', b'"hook.start"', b'"abort"', b'"denied')
+    answered_marker = b'"permission.completed"'
     settings_base: ClassVar[Json] = {"version": 1}
     continuations = 8
     queues_continuations = transcript_lags = needs_trusted_folder = True
@@ -36,8 +37,14 @@ class Copilot(dialect.Dialect):
                 pass
             case {"type": "assistant.message", "data": message}:
                 update.in_tool = bool(message.get("toolRequests"))
+                for call in message.get("toolRequests") or []:
+                    described = reported.tool_call(call["name"], call.get("arguments"))
+                    update.tool_calls[call["toolCallId"]] = described
                 update.reply = "" if update.in_tool else reported.text(message.get("content"))
                 update.interruption, update.model = "", reported.text(message.get("model"))
+            case {"type": "permission.completed", "data": {"result": {"kind": str(kind)}} as data}:
+                if kind.startswith("denied"):
+                    update.denied.append(update.tool_calls[data["toolCallId"]])
             case {"type": "hook.start", "data": {"input": call}}:
                 update.current |= call["timestamp"] == payload["timestamp"]
             case {"type": "session.mode_changed", "data": change}:
@@ -46,6 +53,13 @@ class Copilot(dialect.Dialect):
                 update.interruption = "The turn was interrupted."
             case {"type": "session.error", "data": error}:
                 update.interruption = f"Copilot CLI reported: {error['message'][:300]}"
+
+    def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
+        asks = payload.get("notification_type") == "permission_prompt"
+        return str(payload.get("message") or "a tool") if asks else ""
+
+    def progress(self, text: str) -> list[Json]:
+        return [{"type": "progress", "message": f"{text} Esc twice pauses.", "temporary": True}]
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:

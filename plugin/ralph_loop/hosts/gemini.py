@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import ClassVar
 
 from ralph_loop.core import reported
 from ralph_loop.core.settings import Strategy
@@ -14,11 +15,13 @@ class Gemini(dialect.Dialect):
     markers = (b'"gemini"', b'"info"', b'"error"')
     strategies = tuple(Strategy)
     prompt_bytes = 4 << 20  # It has no limit, and could not read a file outside the project.
-    needs_trusted_folder = True
+    needs_trusted_folder = settings_have_comments = True
+    answered_marker = b'"functionResponse"'
+    while_verifying: ClassVar[Json] = {"name": "ralph-loop checks"}
 
     def parse(self, payload: Json) -> HookCall | None:
         # The reply in the payload piles up over the whole loop, and garbles what was streamed.
-        text = None if "prompt_response" in payload else payload["prompt"]
+        text = None if "prompt_response" in payload else payload.get("prompt", "")
         folder = os.environ.get("GEMINI_PROJECT_DIR") or payload["cwd"]
         return HookCall(payload["session_id"], folder, payload.get("transcript_path") or "", text)
 
@@ -29,11 +32,18 @@ class Gemini(dialect.Dialect):
                 text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
                 update.reply = "" if entry.get("toolCalls") else text
                 update.interruption, update.model = "", reported.text(entry.get("model"))
+                update.denied += map(_describe, filter(_was_denied, entry.get("toolCalls") or []))
                 update.tokens[str(entry["id"])] = reported.count(entry["tokens"]["total"])
             case {"type": "info", "content": "Request cancelled."}:
                 update.interruption = "The turn was interrupted."
             case {"type": "error", "content": str(error)}:
                 update.interruption = f"Gemini CLI reported: {error[:300]}"
+
+    def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
+        if payload.get("notification_type") != "ToolPermission":
+            return ""
+        details = payload.get("details") or {}
+        return str(details.get("command") or details.get("title") or "a tool")
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         (reply,) = super().reply(event, answer)
@@ -56,6 +66,17 @@ class Gemini(dialect.Dialect):
         from ralph_loop.system import shells
 
         return {"hooks": [fields | {"command": shells.native_line(words)}]}
+
+
+def _describe(call: Json) -> str:
+    return reported.tool_call(call["name"], call.get("args"))
+
+
+def _was_denied(call: Json) -> bool:
+    match call.get("result"):
+        case [{"functionResponse": {"response": {"error": str(why)}}}, *_]:
+            return "User denied" in why or "denied by policy" in why
+    return False
 
 
 DIALECT = Gemini()

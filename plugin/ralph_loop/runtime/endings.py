@@ -14,7 +14,7 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
 from ralph_loop.git import changes, copy
 from ralph_loop.plugins import parts
-from ralph_loop.runtime import views
+from ralph_loop.runtime import lost_edits, views
 from ralph_loop.runtime.observers import Notifier, Observer
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
@@ -49,6 +49,7 @@ def save_change(record: Record, loop: Loop) -> None:
     changes.write_diff(
         history.checkpoints, history.start, history.work_in(tree), record.change_file
     )
+    lost_edits.keep(loop, history, tree)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from ralph_loop.core.state import HEADLESS, ORACLE, Owner, Phase
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
-from ralph_loop.runtime import liveness, notices
+from ralph_loop.runtime import liveness, lost_edits, notices
 from ralph_loop.store import records
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
@@ -109,6 +109,7 @@ def begin(
         history.begin()
         watch.begin(history, loop)
         StartFiles(loop).keep()
+        lost_edits.note_commit(loop)
         if settings.protect:
             warnings = warnings + protect.unmatched(settings.protect, watch.Watch(history))
         loop = loop._replace(progress=Progress(history.fingerprint(history.start)))

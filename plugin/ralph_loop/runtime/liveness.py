@@ -1,6 +1,7 @@
 """Finds out whether a loop that is recorded as running still has a driver."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from ralph_loop.core import events, machine
 from ralph_loop.core.loop import Loop
@@ -13,13 +14,19 @@ def driver_death(loop: Loop) -> events.Interrupted | None:
     """Returns the event that a driver could not report: its death, or an Esc that no hook saw."""
     if not loop.running:
         return None
-    why = "" if identity.alive(loop.owner) else "The process that drove it is gone."
-    if not why and loop.owner.host != HEADLESS:
-        from ralph_loop.plugins import parts
+    if not identity.alive(loop.owner):
+        why = "The process that drove it is gone."
+        return events.Interrupted(loop.ticket, why, Ending.DRIVER_DIED)
+    why = host.interruption(loop) if (host := _host_of(loop)) else ""
+    return events.Interrupted(loop.ticket, why, noticed_late=True) if why else None
 
-        host = parts("hosts").get(loop.owner.host)
-        why = host.interruption(loop) if host else ""
-    return events.Interrupted(loop.ticket, why, Ending.DRIVER_DIED) if why else None
+
+def _host_of(loop: Loop) -> Any:
+    if loop.owner.host == HEADLESS:
+        return None
+    from ralph_loop.plugins import parts
+
+    return parts("hosts").get(loop.owner.host)
 
 
 def is_live(loop: Loop) -> bool:
@@ -27,9 +34,14 @@ def is_live(loop: Loop) -> bool:
 
 
 def up_to_date(loop: Loop) -> Loop:
-    """Returns the loop as paused if its driver has died. It writes nothing."""
-    event = driver_death(loop)
-    return machine.step(loop, event, clock.now())[0] if event else loop
+    """Returns the loop with what no driver has reported yet, such as its death. Writes nothing."""
+    event: events.Event | None = driver_death(loop)
+    # Only a host that cannot report the answer to a dialog has this method.
+    is_answered = loop.asking and getattr(_host_of(loop), "dialog_is_answered", None)
+    if not event and is_answered and is_answered(loop):
+        event = events.PermissionAsked(loop.ticket, "")
+    now = clock.now()
+    return machine.timed(machine.step(loop, event, now)[0] if event else loop, now)
 
 
 def pause_if_dead(record: Record) -> Loop:

@@ -82,7 +82,7 @@ def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> No
     if loop.denied:
         said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
-    text = "\n".join([*lines, next_step(loop, hints)])
+    text = "\n".join(filter(None, [*lines, lost(loop), next_step(loop, hints)]))
     return Notice(title, printable(text.rstrip()), tone(loop.status))
 
 
@@ -100,7 +100,22 @@ def progress(loop: Loop) -> str:
 
 
 def spending(loop: Loop) -> str:
-    return f"{duration(loop.spent.seconds)}, {usage(loop.spent.usage)}"
+    spent = loop.spent
+    payer = "oracle" if spent.oracle.cost else "agent"
+    share = f" for the {payer} alone" if spent.cost_is_partial else ""
+    return f"{duration(spent.seconds)}, {usage(spent.usage)}{share}"
+
+
+def lost(loop: Loop) -> str:
+    """Names the user's uncommitted edits that the loop wiped, and says how to get them back."""
+    from ralph_loop.runtime import lost_edits
+
+    if loop.running or not (paths := lost_edits.listed(loop)):
+        return ""
+    return (
+        f"Your uncommitted edits to {listing(paths, 5)} are gone. To get them back, "
+        f"copy the files as they were at the start from {lost_edits.folder(loop)}"
+    )
 
 
 def usage(spent: Usage) -> str:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from ralph_loop.core.loop import Loop
-from ralph_loop.runtime import evidence, notices
+from ralph_loop.runtime import evidence, lost_edits, notices
 
 
 def brief(loop: Loop) -> dict[str, object]:
@@ -21,7 +21,7 @@ def brief(loop: Loop) -> dict[str, object]:
         "seconds": round(loop.spent.seconds, 1),
         "tokens": loop.spent.usage.tokens,
         "tokens_estimated": loop.spent.usage.estimated,
-        "cost": round(loop.spent.usage.cost, 6) or None,
+        "cost": round(loop.spent.whole_cost, 6) or None,
         "evidence": None if loop.running else evidence.as_json(loop),
     }
 
@@ -31,6 +31,7 @@ def full(loop: Loop) -> dict[str, object]:
         "task": loop.task,
         "said": [note.text for note in loop.dialogue.notes if note.said],
         "denied": list(loop.denied),
+        "lost_edits": [] if loop.running else lost_edits.listed(loop),
         "project": loop.project,
         "host": loop.owner.host,
         "conversation": loop.owner.conversation,

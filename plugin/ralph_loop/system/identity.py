@@ -1,6 +1,7 @@
 """Tells processes apart, and whether one is still alive."""
 
 import re
+import time
 from contextlib import suppress
 
 import psutil
@@ -44,6 +45,14 @@ def environment_at_launch(pid: int) -> dict[str, str]:
         while (parent := process.parent()) and parent.exe() == process.exe():
             process = parent
     return process.environ()
+
+
+def runs_program_since(pid: int, moment: float) -> bool:
+    """Says whether that process has a descendant from after `moment` that is no passing helper."""
+    with suppress(psutil.Error):  # One of them has just exited.
+        started = (child.create_time() for child in psutil.Process(pid).children(recursive=True))
+        return any(moment < each < time.time() - 1.5 for each in started)
+    return False
 
 
 def ancestors() -> set[int]:

@@ -25,6 +25,10 @@ def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else " " * len(m[0]), text)
 
 
+def comments(text: str) -> list[str]:
+    return [each for each in _STRING_OR_COMMENT.findall(text) if each[0] == "/"]
+
+
 def loads(text: str) -> Any:
     return json.loads(without_comments(text).strip() or "{}")
 
@@ -53,7 +57,7 @@ class _Editor:
         if old.value == new:
             return self.text[old.value_start : old.end]
         if type(old.value) is not type(new) or not isinstance(new, dict | list):
-            return self._dump(new, depth)
+            return self._comments_in(old.value_start, old.end) + self._dump(new, depth)
         wanted = list(new.items()) if isinstance(new, dict) else [(None, each) for each in new]
         parts, after, gap = [], old.value_start + 1, ""
         for item in self._items(old):
@@ -61,7 +65,7 @@ class _Editor:
             after = item.end
             same = (at for at, (key, value) in enumerate(wanted) if _is_same(item, key, value))
             if (at := next(same, None)) is None:
-                gap = self._comments_only(gap + self._comments_in(item))
+                gap = self._comments_only(gap + self._comments_in(item.start, item.end))
                 continue
             key_text = self.text[item.start : item.value_start]
             parts.append(gap + key_text + self.render(item, wanted.pop(at)[1], depth + 1))
@@ -92,9 +96,8 @@ class _Editor:
             return self.text[start:end]
         return self.text[start:comma] + self.text[comma + 1 : end]
 
-    def _comments_in(self, item: _Item) -> str:
-        found = _STRING_OR_COMMENT.findall(self.text, item.start, item.end)
-        return "".join(each + self.newline for each in found if each[0] == "/")
+    def _comments_in(self, start: int, end: int) -> str:
+        return "".join(each + self.newline for each in comments(self.text[start:end]))
 
     def _comments_only(self, gap: str) -> str:
         return gap.rstrip() + self.newline if gap.strip() else ""

@@ -72,7 +72,8 @@ class Reader:
             ended = loop._replace(ending=logged.ending, ending_detail=logged.detail)
             title = notices.HEADLINES[ended.status].capitalize()
             tone = notices.tone(ended.status)
-            entries.append(LogEntry(title, notices.reason(ended), tone, ENDING))
+            text = f"{notices.reason(ended)}\n{notices.lost(loop)}".strip()
+            entries.append(LogEntry(title, text, tone, ENDING))
         spent = Usage(**logged.data["usage"]) if logged.event == "Spent" else Usage()
         default = Stage.VERIFY if logged.phase is Phase.VERIFYING else Stage.IMPLEMENT
         doing = "" if logged.ending else "waiting" if logged.waiting else logged.stage or default

@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ralph_loop.core import machine
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import duration, headline, printable
@@ -89,9 +90,8 @@ class LiveScreen(Screen):
 def panel(loop: Loop, activity: str = "", name: str = "") -> Group:
     """Shows what a running loop is doing, in two or three lines."""
     name = name or (notices.subject(loop, 40) if loop.backlog.id else "")
-    seconds = loop.spent.seconds + clock.now().awake - loop.spent.as_of
     parts = [printable(name), notices.progress(loop)]
-    spending = notices.spending(loop._replace(spent=loop.spent._replace(seconds=seconds)))
+    spending = notices.spending(machine.timed(loop, clock.now()))
     title = line("", "").append("  ".join(filter(None, parts)), "bold").append(f"  {spending}")
     spinner = Spinner("dots", title, style="cyan")
     spinner.start_time = 0  # This keeps it turning, though it is made anew each time.

@@ -3,7 +3,9 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 
+from ralph_loop.core import secrets
 from ralph_loop.git import changes
 from ralph_loop.prompts import tokens
 from ralph_loop.store.file_history import FileHistory
@@ -16,7 +18,7 @@ SMALLEST_EXCERPT = 200
 _GENERATED = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.sum|\.min\.(?:js|css)|\.map)$")
 
 
-def change_since_start(history: FileHistory) -> str:
+def change_since_start(history: FileHistory, redact: Callable[[str], str] = secrets.redact) -> str:
     checkpoints = history.checkpoints
     tree = checkpoints.take()
     tree = checkpoints.objects.edit(tree, dict.fromkeys(watch.reports(history, tree)))
@@ -28,6 +30,7 @@ def change_since_start(history: FileHistory) -> str:
     for path in changes.secrets_among(changed, checkpoints.root):
         del patches[path]
         notes[path] = " (content withheld: it may hold secrets)"
+    patches = {path: redact(patch) for path, patch in patches.items()}
     shown = _share_budget(patches)
     for path, patch in patches.items():
         if shown.get(path) != patch:

@@ -6,6 +6,7 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import ORACLE, Finding, Verdict, verifier_title
 from ralph_loop.core.text import headline
 from ralph_loop.prompts import tokens
+from ralph_loop.store import known_secrets
 from ralph_loop.verify import Claim, evidence
 
 CLAIM_TOKENS = 1500
@@ -30,15 +31,16 @@ class Oracle:
 
 
 def _evidence(claim: Claim) -> str:
-    loop = claim.loop
+    loop, redact = claim.loop, known_secrets.redactor(claim.loop)
     findings = [
-        f"The {verifier_title(found.verifier)}: {tokens.excerpt(found.detail, FINDING_TOKENS)}"
+        f"The {verifier_title(found.verifier)}: "
+        f"{tokens.excerpt(redact(found.detail), FINDING_TOKENS)}"
         for found in loop.verification.findings
     ]
     return prompts.render(
         "evidence",
         task=promise.inert(prompts.task_of(loop)),
-        claim=prompts.quoted(tokens.tail(loop.dialogue.replies[-1], CLAIM_TOKENS)),
+        claim=prompts.quoted(tokens.tail(redact(loop.dialogue.replies[-1]), CLAIM_TOKENS)),
         findings=prompts.quoted("\n\n".join(findings)) or "No checks were run.",
-        change=prompts.quoted(evidence.change_since_start(claim.history)),
+        change=prompts.quoted(evidence.change_since_start(claim.history, redact)),
     )

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 
+from ralph_loop.core.secrets import redact
 from ralph_loop.core.text import clip, printable
 from ralph_loop.prompts import tokens
 
@@ -63,6 +64,7 @@ def _around_failures(lines: list[str]) -> list[int]:
 
 def failure_excerpt(text: str) -> str:
     """Returns the first failures with the lines around them, and the end of the output."""
+    text = redact(text)  # A credential that was cut in two would no longer be recognised.
     if len(text) > _END_CHARS + _FAILURE_CHARS:
         lines = [clip(line, _LINE_CHARS) for line in text.split("\n")]
         end = _within(lines, list(reversed(range(len(lines)))), _END_CHARS)

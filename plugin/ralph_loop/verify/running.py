@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.results import CheckRun, without_flakes
+from ralph_loop.core.secrets import redact
 from ralph_loop.core.text import listing
 from ralph_loop.git.copy import Copy
 from ralph_loop.prompts import tokens
@@ -78,7 +79,7 @@ class Check:
         return CheckRun(
             self.command,
             problem,
-            failure_excerpt(text) if problem else text[-PASSED_CHARS:],
+            failure_excerpt(text) if problem else redact(text[-2 * PASSED_CHARS :])[-PASSED_CHARS:],
             found.tests,
             {name: cleaned(message) for name, message in found.messages.items()},
             timed_out=bool(result.stopped_for),

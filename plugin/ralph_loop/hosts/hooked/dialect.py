@@ -12,7 +12,7 @@ from ralph_loop.system import files
 Json = dict[str, Any]
 Files = dict[str, str]  # This maps paths to their text.
 
-PROMPT, STOP, ERROR = "prompt", "stop", "error"
+PROMPT, STOP, ERROR, PERMISSION = "prompt", "stop", "error", "permission"
 
 # A script's path would not do: Python exits 2 if it is missing, and a host reads that as "block".
 HOOK_CODE = "from ralph_loop.hook import main; main()"
@@ -45,6 +45,8 @@ class TranscriptUpdate:
         self.planning = False
         self.cancel_queued = False
         self.interruption = ""
+        self.tool_calls: dict[str, str] = {}  # Each is described, under its id.
+        self.denied: list[str] = []
 
 
 class Answer(NamedTuple):
@@ -59,6 +61,8 @@ class Dialect(ABC):
     title: str
     home_variable: str  # This environment variable moves the host's user folder.
     markers: tuple[bytes, ...]  # A transcript line without any of these is not parsed.
+    answered_marker: bytes  # The transcript gets this once a permission dialog is answered.
+    while_verifying: ClassVar[Json] = {}  # These fields of the stop hook are shown as it runs.
     prefix = "/"
     strategies: tuple[Strategy, ...] = (Strategy.CONTINUE,)
     prompt_bytes = 9000  # A longer prompt is passed in a file.
@@ -67,12 +71,13 @@ class Dialect(ABC):
     queues_continuations = False  # A typed prompt can then get in ahead of one.
     transcript_lags = False  # Such a transcript says when it has caught up.
     needs_trusted_folder = False
+    settings_have_comments = False
     limits_note = ""
     settings_base: ClassVar[Json] = {}
 
     @property
     def events(self) -> dict[str, str]:
-        """Maps each of the host's events to PROMPT, STOP or ERROR."""
+        """Maps each of the host's events to PROMPT, STOP, ERROR or PERMISSION."""
         return dict(manifest.load()["hosts"][self.name]["events"])
 
     @abstractmethod
@@ -82,6 +87,14 @@ class Dialect(ABC):
     @abstractmethod
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         """Adds one line of the transcript to `update`."""
+
+    @abstractmethod
+    def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
+        """Describes the tool call that a dialog asks about. Empty for any other notification."""
+
+    def progress(self, text: str) -> list[Json]:
+        """Returns what shows `text` at once, while the hook goes on. Few hosts have a way."""
+        return []
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:

@@ -28,7 +28,10 @@ TRANSCRIPT_SECONDS = 20
 
 
 class Conversation:
-    def __init__(self, dialect: Dialect, call: HookCall, payload: Json) -> None:
+    def __init__(
+        self, dialect: Dialect, call: HookCall, payload: Json, write: Callable[[list[Json]], None]
+    ) -> None:
+        self._write = write
         self.dialect = dialect
         self.call = call
         self.payload = payload
@@ -82,6 +85,11 @@ class Conversation:
         return notices.CommandHints(f"{prefix}ralph-loop continue", f"{prefix}cancel-ralph")
 
     def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
+        if kind is NoticeKind.PERMISSION:  # The dialog speaks for itself, but --notify may fail.
+            self.answer = Answer(notice.text.partition("\n")[2])
+            return
+        if kind is NoticeKind.VERIFYING:
+            self._write(self.dialect.progress(notice.text))
         if kind is NoticeKind.STARTED:
             from ralph_loop.hosts.hooked import environment
 
@@ -120,6 +128,7 @@ class Conversation:
     def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event:
         from ralph_loop.system import signals
 
+        self.update.interruption = ""  # Only one from now on concerns this step.
         try:
             with signals.raised(), engine.step_scope(loop, lambda: self._poll(loop)):
                 return work()
@@ -139,6 +148,8 @@ class Conversation:
         record = records.of_loop(loop)
         if self.catch_up().cancel_queued:
             record.apply(Cancelled())
+        if self.update.interruption:  # Some hosts leave a hook running after Esc.
+            record.apply(Interrupted(loop.ticket, "Verification was interrupted."))
         if self._watch.read() > HOOK_SECONDS:
             record.apply(Interrupted(loop.ticket, "Verification outlasted the hook's time limit."))
         return engine.enforce_time_limit(record)
@@ -148,6 +159,11 @@ class Conversation:
         from ralph_loop.runtime.launch import Validated
 
         dialect, elsewhere = self.dialect, "or start the loop in a terminal with `ralph-loop run`."
+        if dialect.in_plan_mode(self.payload, self.call):
+            raise Refusal(
+                f"{dialect.title} is in plan mode, where the agent can change nothing. "
+                "Leave it with Shift+Tab, and try again."
+            )
         if settings.strategy not in dialect.strategies:
             raise Refusal(
                 f"{dialect.title} gives a hook no way to clear the context, so it has no "

@@ -11,12 +11,13 @@ from ralph_loop.config import manifest
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
 from ralph_loop.hosts import Diagnosis, interpreter, probe
+from ralph_loop.hosts.hooked import dialog
 from ralph_loop.hosts.hooked import probe as hook_probe
-from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Dialect, Json, TranscriptUpdate
+from ralph_loop.hosts.hooked.dialect import HOOK_CODE, STOP, Dialect, Json, TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState
 from ralph_loop.hosts.hooked.settings_file import SettingsFile
 from ralph_loop.store import records
-from ralph_loop.system import files, paths
+from ralph_loop.system import files, jsonc, paths
 
 _COMMAND_MARK = "ralph-loop doctor"
 _HOOKS_OFF = re.compile(r'"(disableAllHooks)"\s*:\s*true|"(hooksConfig)"[^}]*"enabled"\s*:\s*false')
@@ -67,7 +68,7 @@ class HookedHost:
     def diagnose(self, project: str) -> list[Diagnosis]:
         found = [self._check(scope) for scope in (None, project) if self.installed(scope)]
         for path in self.dialect.settings_in_force(project) if found else ():
-            if switch := _HOOKS_OFF.search(files.read_or_empty(path)):
+            if switch := _HOOKS_OFF.search(jsonc.without_comments(files.read_or_empty(path))):
                 fix = f"Remove {switch[1] or switch[2]}."
                 found.append(Diagnosis(self.name, f"{path} turns all hooks off", fix))
         if found and self.found():
@@ -82,8 +83,13 @@ class HookedHost:
         state = HookState(records.of_loop(loop))
         return state.read_new(self.dialect, state.transcript, TranscriptUpdate(), {}).interruption
 
+    def dialog_is_answered(self, loop: Loop) -> bool:
+        return dialog.is_answered(self.dialect, loop)
+
     def _settings(self, project: str | None) -> SettingsFile:
-        return SettingsFile(self.dialect.settings_file(project))
+        return SettingsFile(
+            self.dialect.settings_file(project), self.dialect.settings_have_comments
+        )
 
     def _check(self, project: str | None) -> Diagnosis:
         settings, commands = self._settings(project), self._commands(project)
@@ -101,8 +107,11 @@ class HookedHost:
         fields = json.loads(files.read_text(paths.asset(wiring["file"])))
         words = [sys.executable, "-E", "-P", "-c", HOOK_CODE, self.name]
         flags = ["--project"] if project else []
-        lines = {event: [*words, event, *flags] for event in wiring["events"]}
-        return {event: self.dialect.hook_entry(fields, lines[event], project) for event in lines}
+        hooks = {}
+        for event, kind in wiring["events"].items():
+            own = fields | self.dialect.while_verifying if kind == STOP else fields
+            hooks[event] = self.dialect.hook_entry(own, [*words, event, *flags], project)
+        return hooks
 
     def _commands(self, project: str | None) -> dict[str, str]:
         found: dict[str, str] = {}

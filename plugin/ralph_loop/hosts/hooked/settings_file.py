@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from ralph_loop.core.errors import Refusal
 from ralph_loop.hosts.hooked.dialect import HOOK_CODE, Json
 from ralph_loop.store.formats import Format
-from ralph_loop.system import files, paths
+from ralph_loop.system import files, jsonc, paths
 
 
 class Backup(NamedTuple):
@@ -21,7 +20,7 @@ BACKUP = Format("backup", Backup, 1, advice="Remove it, and try again.")
 
 
 class SettingsFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, has_comments: bool = False) -> None:
         self.path = path
         self._real = os.path.realpath(path)  # It may be a link into the user's dotfiles.
         name = f"{files.digest(os.fsencode(self._real))}.json"
@@ -32,10 +31,12 @@ class SettingsFile:
             with suppress(FileNotFoundError), open(path, encoding="utf-8", newline="") as file:
                 self._text = file.read()
             self.content = _parse(self._text)
+            if _comments(self._text) and not has_comments:
+                raise ValueError("its host accepts no comments there")
         except (ValueError, RecursionError) as error:
             raise Refusal(
-                f"{path} cannot be read as plain JSON in UTF-8 ({error}), so it was left as it is. "
-                "Fix it, taking out any comments, and try again."
+                f"{path} cannot be read as JSON in UTF-8 ({error}), so it was left as it is. "
+                "Fix it, and try again."
             ) from None
 
     def ours(self) -> dict[str, Json]:
@@ -71,7 +72,8 @@ class SettingsFile:
     def _restore(self, content: Json, base: Json) -> None:
         """Restores the file byte for byte, unless the user has changed the file since."""
         original = (BACKUP.read(self._backup) or Backup()).text
-        if base | _without_ours(_parse(original)) != base | content:
+        same = base | _without_ours(_parse(original)) == base | content
+        if not same or _comments(original) != _comments(self._text):
             self._write(self._formatted(content))
         elif original is None:
             os.remove(self._real)
@@ -80,9 +82,7 @@ class SettingsFile:
         files.remove_if_exists(self._backup)
 
     def _formatted(self, content: Json) -> str:
-        indent = re.search(r'\n([ \t]+)"', self._text or "")
-        text = json.dumps(content, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-        return text.replace("\n", "\r\n") if "\r\n" in (self._text or "") else text
+        return jsonc.rewritten((self._text or "").removeprefix("\ufeff"), content)
 
     def _write(self, text: str) -> None:
         os.makedirs(os.path.dirname(self._real), exist_ok=True)
@@ -91,10 +91,14 @@ class SettingsFile:
 
 
 def _parse(text: str | None) -> Json:
-    content = json.loads((text or "").removeprefix("\ufeff").strip() or "{}")
+    content = jsonc.loads(text or "")
     if not isinstance(content, dict) or not isinstance(content.get("hooks", {}), dict):
         raise ValueError('it must be an object, and so must its "hooks"')
     return content
+
+
+def _comments(text: str | None) -> list[str]:
+    return jsonc.comments(text or "")
 
 
 def _entries(value: object) -> list[Json]:

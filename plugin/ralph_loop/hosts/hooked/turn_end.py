@@ -3,7 +3,7 @@
 import os
 
 from ralph_loop.core import promise
-from ralph_loop.core.events import Cancelled, Event, Interrupted, Spent
+from ralph_loop.core.events import Cancelled, Denied, Event, Interrupted, Spent
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Phase, Usage
 from ralph_loop.core.text import headline, listing
@@ -33,6 +33,8 @@ def _event_for_turn(conversation: Conversation, driving: engine.Engine, loop: Lo
     update = conversation.catch_up_fully()
     reply = update.reply if call.text is None else call.text
     _count_tokens(conversation, driving.record, loop, reply)
+    if update.denied:
+        driving.feed(Denied(tuple(update.denied)))
     hook_state.turn = call.turn
     if update.used_tool and conversation.dialect.tools_reset_continuations:
         hook_state.continuations = 0

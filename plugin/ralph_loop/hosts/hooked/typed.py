@@ -4,7 +4,7 @@ import os
 import re
 
 from ralph_loop.config import manifest
-from ralph_loop.core.events import Interrupted
+from ralph_loop.core.events import Denied, Interrupted
 from ralph_loop.core.state import Note
 from ralph_loop.hosts import commands
 from ralph_loop.hosts.hooked.driver import Conversation
@@ -71,4 +71,6 @@ def _detect_interruption(conversation: Conversation) -> None:
     busy = same_turn or update.in_tool or hook_state.queued or hook_state.waiting
     if update.interruption or not (busy or call.by_machine):
         why = update.interruption or "The turn was interrupted, or ended in an error."
-        engine.Engine(record, conversation).feed(Interrupted(loop.ticket, why))
+        record.apply(Denied(tuple(update.denied)))
+        event = Interrupted(loop.ticket, why, noticed_late=True)
+        engine.Engine(record, conversation).feed(event)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import jinja2
@@ -52,10 +52,11 @@ def _spent(timelines: list[Timeline]) -> Usage:
 
 def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
     """Renders a page, shortening long texts until it is small enough to send."""
+    redact = cache(timelines[0].redact)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""),
         autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(redact(value)) if type(value) is str else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -69,6 +70,7 @@ def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
         timelines=timelines,
         axis=Axis(min(each.began for each in timelines), max(each.ended for each in timelines)),
         spent=_spent(timelines),
+        cost_is_partial=any(each.loop.spent.cost_is_partial for each in timelines),
         notices=notices,
         project=os.path.basename(timelines[0].loop.project),
     )

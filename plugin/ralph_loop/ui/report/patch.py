@@ -44,10 +44,15 @@ def read(timeline: Timeline, chars: int) -> Change:
                 if path not in files:
                     break
                 line = raw.decode(errors="replace").rstrip("\r\n")
+                if len(line) > LINE_CHARS:  # It is about to be cut, perhaps within a credential.
+                    line = timeline.redact(line[: 2 * LINE_CHARS])
                 in_hunks = line.startswith("@@") or (in_hunks and not line.startswith("diff "))
                 chars -= _add_line(files[path], line, in_hunks, chars)
     except (RalphError, OSError) as error:
         return Change([], error=str(error))
+    for file in (file for file in files.values() if file.lines):
+        kinds, lines = zip(*file.lines, strict=True)
+        file.lines = list(zip(kinds, timeline.redact("\n".join(lines)).split("\n"), strict=True))
     return Change([*files.values()], len(paths) - len(files))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Usage
+from ralph_loop.store import known_secrets
 from ralph_loop.store.record import Record
 from ralph_loop.ui import history
 from ralph_loop.ui.history import FINDING, REPLY, LogEntry
@@ -54,6 +55,8 @@ class Iteration:
 
 class Timeline:
     def __init__(self, record: Record, loop: Loop) -> None:
+        self.redact = redact = known_secrets.redactor(loop)
+        loop = loop._replace(task=redact(loop.task), ending_detail=redact(loop.ending_detail))
         self.record, self.loop = record, loop
         self.began = self.ended = loop.started
         self.iterations: list[Iteration] = []
@@ -63,7 +66,7 @@ class Timeline:
             self._advance(stage, line.iteration, line.time)
             current, stage = self.iterations[-1], line.stage
             current.spent = current.spent.plus(line.spent)
-            current.entries += line.entries
+            current.entries += [each._replace(text=redact(each.text)) for each in line.entries]
         if loop.running:
             self._advance(stage, loop.iteration, time.time())
 

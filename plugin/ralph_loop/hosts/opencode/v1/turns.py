@@ -6,7 +6,7 @@ state of the conversation.
 
 from collections.abc import Iterator
 
-from ralph_loop.agents import describe_call
+from ralph_loop.core import reported
 from ralph_loop.agents.opencode.output import is_denial, usage_of
 from ralph_loop.core import events
 from ralph_loop.hosts.opencode import turns
@@ -108,7 +108,7 @@ class Turns1(turns.Turns):
             self.client.message(info["sessionID"], info["id"])["parts"] if used_tools else ()
         ):
             if is_denial((state := part.get("state", {})).get("error", "")):
-                yield events.Denied((describe_call(part["tool"], state.get("input")),))
+                yield events.Denied((reported.tool_call(part["tool"], state.get("input")),))
         yield events.Spent(info["id"], usage_of(info), used_tools)
 
     def _read_reply(self, session: str, after: str) -> Outcome | None:

@@ -5,7 +5,7 @@ A turn that ends well calls the idle hook. Any other end is an event.
 
 from collections.abc import Iterator
 
-from ralph_loop.agents import describe_call
+from ralph_loop.core import reported
 from ralph_loop.agents.opencode.output import is_denial, usage_of
 from ralph_loop.core import events
 from ralph_loop.hosts.opencode import turns
@@ -133,7 +133,7 @@ class Turns2(turns.Turns):
         for message in self.client.tail(session):
             for part in message["content"] if message["type"] == "assistant" else ():
                 if part.get("id") == call:
-                    yield events.Denied((describe_call(part["name"], part["state"].get("input")),))
+                    yield events.Denied((reported.tool_call(part["name"], part["state"].get("input")),))
 
     def _ended(self, session: str, outcome: Outcome) -> News:
         self._outcomes[session] = outcome
