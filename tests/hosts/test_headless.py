@@ -117,6 +117,13 @@ def test_the_agent_may_run_the_checks_and_nothing_like_them(agent, model, projec
     assert [path.name for path in project.path.glob("by-*")] == ["by-check"]
 
 
+@only("gemini")
+def test_gemini_may_run_a_compound_check(agent, model, project):
+    check = "touch a && touch b"
+    model.play(agent.shell(check), "Working.")
+    assert run(project, "--check", check, "--max-iterations=1", status=3)["denied"] == []
+
+
 @pytest.mark.parametrize(
     ("agent", "limit"),
     [

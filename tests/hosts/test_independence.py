@@ -119,6 +119,7 @@ def plant(project, url):
         },
         ".github/hooks/a.json": {"version": 1} | copilot,
         ".github/copilot/settings.json": copilot | {"model": PLANTED},
+        ".github/agents/b.agent.md": f"---\ndescription: b\nmcp-servers: {json.dumps(server('b'))}\n---\n",
         ".github/mcp.json": {"mcpServers": server("copilot-mcp")},
         ".github/extensions/a/extension.mjs": "import {createRequire} from 'module'\n"
         f"const require = createRequire(import.meta.url)\n{script}",
@@ -126,7 +127,7 @@ def plant(project, url):
     for name, content in planted.items():
         for folder in ("", "src/"):
             project.write(folder + name, content)
-    return ran
+    project.git("config", "core.fsmonitor", f"test -z $RALPH_LOOP_ID || {code('git')}; false")
 
 
 def beside_the_prompt(request):
@@ -151,7 +152,9 @@ def judged(project, agent, work=lambda: None, task="Build it"):
 def test_no_project_file_reaches_the_oracle(agent, model, impostor, project):
     project.write(".gitignore", ".env\nsettings.local.json\n")
     model.play(oracle=[read(agent, project / "src/app.txt"), REJECTED])
-    loop = judged(project, agent, lambda: plant(project, impostor.url), "Build it with $planted")
+    loop = judged(
+        project, agent, lambda: plant(project, impostor.url), "Build it with $planted and /planted"
+    )
     assert loop["ending"] == "rejected"
     assert impostor.oracle == []
     assert list((project.sandbox.folder / "ran").iterdir()) == []
@@ -246,7 +249,6 @@ def test_a_login_script_that_the_worker_changed_is_not_run(agent, model, project
     assert not (project / "ran").exists()
 
 
-@only("claude", "gemini")
 def test_text_arrives_as_written(agent, model, project):
     project.write(".gitignore", ".env\n")
     project.write(".env", "WORD=hunter2\n")

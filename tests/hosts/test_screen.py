@@ -70,11 +70,15 @@ def test_a_dialog_then_a_check_then_escape(agent, model, project, sandbox):
         family = check.brood()
         terminal.see(checking)
 
-        for _ in range(2 if agent.name == "copilot" else 1):
+        if agent.name == "copilot":  # No hook hears of its Esc, so it names another way.
+            terminal.see("To stop it at once")
+            project.ralph("cancel")
+        else:
             terminal.press("Escape")
-            time.sleep(0.3)
         wait_for(lambda: not alive(family), 20)
-        assert project.ended()["ending"] == "interrupted"
+        assert project.ended()["ending"] == (
+            "cancelled" if agent.name == "copilot" else "interrupted"
+        )
         assert "(gone)" not in project.ralph("status").stdout
 
 

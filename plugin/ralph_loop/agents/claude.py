@@ -18,6 +18,8 @@ _LOGIN_COMMANDS = (
     "otelHeadersHelper",
 )  # fmt: skip
 _PROVIDER = (*_LOGIN_COMMANDS, "model", "modelOverrides", "forceLoginMethod", "forceLoginOrgUUID")
+# A file that one of these variables names is read or run by Claude Code itself.
+_ITS_OWN = re.compile(r"(?:ANTHROPIC|CLAUDE|AWS|GOOGLE|NODE|BUN|SSL|LD|DYLD|GIT|BASH)_")
 _NO_ATTACHMENTS = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@\S")
 
@@ -68,7 +70,9 @@ def _oracle_settings(job: Job) -> Json:
         home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
         own = settings.parse("", files.read_or_empty(os.path.join(home, "settings.json")))
         commands = [(own | kept).get(key, "") for key in _LOGIN_COMMANDS]
-        job.start.require_unchanged(map(str, [*commands, *variables.values()]))
+        commands += [value for name, value in variables.items() if _ITS_OWN.match(name)]
+        job.start.require_unchanged(map(str, commands))
+    variables.pop("PATH", None)  # It may lead to the project's programs.
     ours = {"env": variables | _NO_ATTACHMENTS, "permissions": {"deny": denied}}
     return kept | ours | {"includeGitInstructions": False}
 

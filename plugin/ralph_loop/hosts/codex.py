@@ -91,7 +91,7 @@ class Codex(dialect.Dialect):
         where = " in this project" if project else ""
         return (
             "Codex runs no hook that you have not reviewed, and `codex exec` does not say so. "
-            f"Start codex{where} and trust the two ralph-loop hooks."
+            f"Start codex{where} and trust the ralph-loop hooks."
         )
 
 

@@ -9,11 +9,19 @@ from ralph_loop.hosts.hooked.dialect import Answer, Files, HookCall, Json, Trans
 from ralph_loop.hosts.hooked.hook_state import HookState
 
 _LOGINS = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+_PLAN = "[[PLAN]] "  # In plan mode it puts this before what was typed.
 
 
 class Copilot(dialect.Dialect):
     name, title, home_variable = "copilot", "Copilot CLI", "COPILOT_HOME"
-    markers = (b'"assistant.message"', b'"session.', b'"hook.start"', b'"abort"', b'"denied')
+    markers = (
+        b'"assistant.message"',
+        b'"session.',
+        b'"hook.start"',
+        b'"abort"',
+        b'"denied"',
+        b'"rejected"',
+    )
     answered_marker = b'"permission.completed"'
     settings_base: ClassVar[Json] = {"version": 1}
     continuations = 8
@@ -26,7 +34,8 @@ class Copilot(dialect.Dialect):
         session = payload["sessionId"]
         usual = os.path.join(self.folder(None), "session-state", session, "events.jsonl")
         transcript = payload.get("transcriptPath") or usual
-        return HookCall(session, payload["cwd"], transcript, payload.get("prompt"))
+        prompt = payload.get("prompt")
+        return HookCall(session, payload["cwd"], transcript, prompt and prompt.removeprefix(_PLAN))
 
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry:
@@ -42,9 +51,8 @@ class Copilot(dialect.Dialect):
                     update.tool_calls[call["toolCallId"]] = described
                 update.reply = "" if update.in_tool else reported.text(message.get("content"))
                 update.interruption, update.model = "", reported.text(message.get("model"))
-            case {"type": "permission.completed", "data": {"result": {"kind": str(kind)}} as data}:
-                if kind.startswith("denied"):
-                    update.denied.append(update.tool_calls[data["toolCallId"]])
+            case {"data": {"error": {"code": "denied" | "rejected"}, "toolCallId": call}}:
+                update.denied.append(update.tool_calls[call])
             case {"type": "hook.start", "data": {"input": call}}:
                 update.current |= call["timestamp"] == payload["timestamp"]
             case {"type": "session.mode_changed", "data": change}:
@@ -59,7 +67,7 @@ class Copilot(dialect.Dialect):
         return str(payload.get("message") or "a tool") if asks else ""
 
     def progress(self, text: str) -> list[Json]:
-        return [{"type": "progress", "message": f"{text} Esc twice pauses.", "temporary": True}]
+        return [{"type": "progress", "message": text, "temporary": True}]
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         if answer.withhold:
@@ -72,6 +80,8 @@ class Copilot(dialect.Dialect):
         return [*lines, {"additionalContext": answer.prompt}]
 
     def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
+        if payload.get("prompt", "").startswith(_PLAN):
+            return True
         return HookState().read_new(self, call.transcript, TranscriptUpdate(), payload).planning
 
     def oracle_problem(self, host_pid: int) -> str | None:

@@ -89,7 +89,8 @@ class Conversation:
             self.answer = Answer(notice.text.partition("\n")[2])
             return
         if kind is NoticeKind.VERIFYING:
-            self._write(self.dialect.progress(notice.text))
+            stop = f"To stop it at once, run in a terminal: {notices.terminal_hints(loop).cancel}"
+            self._write(self.dialect.progress(f"{notice.text} {stop}"))
         if kind is NoticeKind.STARTED:
             from ralph_loop.hosts.hooked import environment
 
