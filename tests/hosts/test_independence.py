@@ -119,7 +119,8 @@ def plant(project, url):
         },
         ".github/hooks/a.json": {"version": 1} | copilot,
         ".github/copilot/settings.json": copilot | {"model": PLANTED},
-        ".github/agents/b.agent.md": f"---\ndescription: b\nmcp-servers: {json.dumps(server('b'))}\n---\n",
+        ".github/agents/b.agent.md": "---\ndescription: b\n"
+        f"mcp-servers: {json.dumps(server('agent'))}\n---\n",
         ".github/mcp.json": {"mcpServers": server("copilot-mcp")},
         ".github/extensions/a/extension.mjs": "import {createRequire} from 'module'\n"
         f"const require = createRequire(import.meta.url)\n{script}",

@@ -63,7 +63,7 @@ class StartFiles:
             for word in {*quoted, *re.findall(r"""[^\s"'=;&|<>()`]+""", rooted)}:
                 if self._has_changed(os.path.normpath(word.lstrip("/")).replace(os.sep, "/")):
                     raise RalphError(
-                        f"The oracle's settings name {word}, which has changed since the loop began. "
+                        f"The oracle's settings name {word}, which changed during the loop. "
                         "Put that file back, or name another --oracle."
                     )
 
