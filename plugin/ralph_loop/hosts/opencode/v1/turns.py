@@ -6,9 +6,8 @@ state of the conversation.
 
 from collections.abc import Iterator
 
-from ralph_loop.core import reported
 from ralph_loop.agents.opencode.output import is_denial, usage_of
-from ralph_loop.core import events
+from ralph_loop.core import events, reported
 from ralph_loop.hosts.opencode import turns
 from ralph_loop.hosts.opencode.client import Sender
 from ralph_loop.hosts.opencode.link import Json, Link

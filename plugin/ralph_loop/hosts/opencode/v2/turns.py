@@ -5,9 +5,8 @@ A turn that ends well calls the idle hook. Any other end is an event.
 
 from collections.abc import Iterator
 
-from ralph_loop.core import reported
 from ralph_loop.agents.opencode.output import is_denial, usage_of
-from ralph_loop.core import events
+from ralph_loop.core import events, reported
 from ralph_loop.hosts.opencode import turns
 from ralph_loop.hosts.opencode.client import Sender
 from ralph_loop.hosts.opencode.link import Json, Link
@@ -133,7 +132,9 @@ class Turns2(turns.Turns):
         for message in self.client.tail(session):
             for part in message["content"] if message["type"] == "assistant" else ():
                 if part.get("id") == call:
-                    yield events.Denied((reported.tool_call(part["name"], part["state"].get("input")),))
+                    yield events.Denied(
+                        (reported.tool_call(part["name"], part["state"].get("input")),)
+                    )
 
     def _ended(self, session: str, outcome: Outcome) -> News:
         self._outcomes[session] = outcome
