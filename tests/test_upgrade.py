@@ -98,6 +98,8 @@ def test_a_backlog_that_stopped_in_an_audit(sandbox, old, where):
     assert "0 of 2 tasks" in project.ralph("report", "-o", "-").stdout
 
     assert project.ralph("tasks", *options).returncode == 0
+    in_checkout = [call["env"]["PWD"] == str(project.path) for call in agent.calls]
+    assert in_checkout == [not where] * 4
     assert ["Look." in prompt for prompt in agent.prompts] == [False, True, False, True]
     assert subjects(project) == ["A: Do A", "B: Do B"]
     assert worktrees(project) == 1

@@ -6,6 +6,7 @@ from tests.support.backlogs import (
     CHECK,
     COMMIT,
     WORK,
+    anywhere,
     order,
     prd,
     run,
@@ -14,8 +15,6 @@ from tests.support.backlogs import (
 )
 from tests.support.puppet import HELD, Puppet
 from tests.support.sandbox import wait_for
-
-anywhere = pytest.mark.parametrize("where", [[], ["--parallel=1"]], ids=["in place", "apart"])
 
 
 @anywhere
@@ -52,11 +51,14 @@ def test_a_say_to_a_task_that_was_set_aside_reaches_its_next_attempt(sandbox, wh
 
 
 def test_held_work_does_not_land_before_the_agent_has_heard_a_say(sandbox):
-    project, agent = sandbox.project(prd("A")), Puppet(sandbox, WORK, "put('more', ''); say(DONE)")
-    mine = project.write("A.txt", "in the way")
+    project, agent = (
+        sandbox.project(prd("A") | {"A.txt": ""}),
+        Puppet(sandbox, WORK, "put('more', ''); say(DONE)"),
+    )
+    project.write("A.txt", "in the way")
     run(project, agent, "--parallel=1")
     project.ralph("say", "Add more")
-    mine.unlink()
+    project.git("stash")
     assert (project.ralph("resume").returncode, "Add more" in agent.prompts[1]) == (0, True)
     assert project.git("ls-files").split() == ["A.txt", "more", "prd.json"]
 
@@ -116,7 +118,7 @@ def test_no_task_passes_by_files_that_would_not_land(sandbox, kind):
     ) == (True, 2)
 
 
-def test_a_failed_task_keeps_the_worktree_that_holds_its_ignored_work(sandbox):
+def test_the_ignored_work_of_a_failed_task_is_kept(sandbox):
     project = sandbox.project(prd("A") | {".gitignore": "lib/"})
     agent = Puppet(sandbox, "put('lib/code', 'work'); put('x', ''); say(DONE)")
     assert run(project, agent, "--parallel=1", "--check=test -e lib/code").returncode == 4

@@ -20,6 +20,7 @@ from tests.support.backlogs import (
     order,
     prd,
     run,
+    saved,
     statuses,
     subjects,
     worktrees,
@@ -30,10 +31,6 @@ from tests.support.sandbox import wait_for
 HEAD = TASK + UNTIL + "def landed(id): return os.popen(f'git log main --grep ^{id}:').read()\n"
 HEAD += "def started(): return len((home / 'calls').read_text().splitlines())\n"
 B_AFTER_A = HEAD + "until(lambda: started() > 1 and (task == 'A' or landed('A')))\n"
-
-
-def saved(project):
-    return project.git("log", "--patch", "--branches=ralph-saved/*", "--not", "main")
 
 
 def test_a_free_slot_takes_the_next_ready_task_at_once(sandbox):
@@ -63,26 +60,20 @@ def test_tasks_that_name_the_same_file_run_in_order(sandbox):
     assert [subject[:2] for subject in subjects(project)] == ["A3", "A1", "A2"]
 
 
-def test_a_conflict_is_redone_and_the_users_own_things_are_untouched(sandbox):
+def test_an_unresolved_conflict_is_redone_and_the_users_own_things_are_untouched(sandbox):
     project = sandbox.project({"list": "start\n", "notes": "old"})
     project.write("prd.json", prd("A", "B")["prd.json"])
     project.write("notes", "edited")
     project.git("worktree", "add", "-b", "mine", sandbox.folder / "mine")
     os.rename(sandbox.folder / "mine", sandbox.folder / "on a drive that is not mounted")
-    agent = Puppet(
-        sandbox, B_AFTER_A + "put('list', Path('list').read_text() + task + '\\n'); say(DONE)"
-    )
-    result = run(project, agent, "--parallel=2")
-    assert (result.returncode, sorted(order(agent)), statuses(project)) == (
-        0,
-        list("ABB"),
-        "done done",
-    )
-    assert "conflicts with main in list" in agent.prompts[2]
-    assert ((project / "list").read_text(), "\n start\n+B\n" in saved(project)) == (
-        "start\nA\nB\n",
-        True,
-    )
+    append = "put('list', Path('list').read_text() + task + '\\n'); say(DONE)"
+    result = run(project, agent := Puppet(sandbox, B_AFTER_A + append), "--parallel=2")
+    assert result.returncode == 0
+    assert sorted(order(agent)) == list("ABBB")
+    assert "Resolve the conflicts" in agent.prompts[2]
+    assert "Conflict markers remain in list" in agent.prompts[3]
+    assert (project / "list").read_text() == "start\nA\nB\n"
+    assert "\n start\n+B\n" in saved(project)
     assert project.git("status", "--short") == " M notes\n?? prd.json\n"
     assert ("mine" in branches(project), worktrees(project)) == (True, 2)
 
@@ -105,8 +96,8 @@ def test_of_two_tasks_that_are_red_together_one_lands(sandbox):
 def test_work_that_would_overwrite_a_local_edit_waits_on_its_branch(sandbox, name):
     project = sandbox.project(prd("A", "B") | {"tracked": "old"})
     project.write(".git/info/exclude", "ignored" * (name == "ignored"))
-    project.write(name, "the user's")
     step = f"if task == 'A': put('{name}', 'new'); os.system('git add --force {name}')\n"
+    step += f"if task == 'A': put({str(project / name)!r}, \"the user's\")\n"
     agent = Puppet(sandbox, TASK + step + WORK)
     result = run(project, agent, "--parallel=2")
     assert (result.returncode, statuses(project), worktrees(project)) == (4, "open done", 1)
@@ -154,11 +145,11 @@ def test_checks_test_the_worktree_even_where_they_name_the_project(sandbox):
 
 
 @pytest.mark.parametrize("check", ["./mine.sh", "sh mine.sh", "sh '{}/mine.sh'"])
-def test_a_check_whose_script_is_not_committed_stops_the_run_at_once(sandbox, check):
+def test_a_check_can_run_a_script_that_is_not_committed(sandbox, check):
     project, agent = sandbox.project(prd("A")), Puppet(sandbox, WORK)
-    project.write("mine.sh", "true").chmod(0o755)
-    result = run(project, agent, "--parallel=1", "--check", check.format(project.path))
-    assert (result.returncode, agent.calls, "not committed" in result.stdout) == (1, [], True)
+    project.write("mine.sh", "test -e A.txt").chmod(0o755)
+    assert run(project, agent, "--check", check.format(project.path)).returncode == 0
+    assert project.git("status", "--short") == "?? mine.sh\n"
 
 
 @pytest.mark.parametrize("ignore", ["", "progress.txt"])
@@ -173,7 +164,7 @@ def test_learnings_are_gathered_without_a_conflict(sandbox, ignore):
     assert project.git("status", "--short") == ""
 
 
-def test_a_worktree_with_work_in_a_submodule_is_kept(sandbox):
+def test_work_in_a_submodule_that_setup_checked_out_is_kept(sandbox):
     library, project = sandbox.project(), sandbox.project(prd("A"))
     sandbox.allow_submodules()
     allow = ["-c", "protocol.file.allow=always"]
@@ -287,11 +278,13 @@ def test_killed_anywhere_a_rerun_loses_nothing_and_repeats_no_finished_task(sand
         "--label=bug",
         "--stages=plan",
         "--pr",
+        "--in-place --parallel=2",
+        "--in-place --setup=true",
     ],
 )
 def test_bad_usage_changes_nothing(sandbox, options):
     project, agent = sandbox.project(prd("A")), Puppet(sandbox, WORK)
-    assert (run(project, agent, options).returncode, agent.calls, branches(project)) == (
+    assert (run(project, agent, *options.split()).returncode, agent.calls, branches(project)) == (
         2,
         [],
         ["main"],

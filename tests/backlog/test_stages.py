@@ -5,7 +5,9 @@ import pytest
 from tests.support.backlogs import WORK, prd, run, statuses, subjects
 from tests.support.puppet import Puppet
 
-pytestmark = pytest.mark.parametrize("where", [[], ["--parallel=2"]], ids=["in place", "apart"])
+pytestmark = pytest.mark.parametrize(
+    "where", [["--in-place"], ["--parallel=2"]], ids=["in place", "apart"]
+)
 
 AUDITS = {".ralph/audits/docs.md": "\ufeffMend the docs.\r\n", ".ralph/audits/empty.md": "\n"}
 

@@ -5,12 +5,14 @@ import time
 
 import pytest
 
+from ralph_loop.system import supervisor
 from tests.support.backlogs import (
     CHECK,
     COMMIT,
     TASK,
     TICK_ALL,
     WORK,
+    anywhere,
     order,
     prd,
     run,
@@ -21,7 +23,8 @@ from tests.support.puppet import Puppet
 from tests.support.sandbox import wait_for
 
 
-def test_tasks_go_in_order_and_each_is_one_commit_with_its_tick(sandbox):
+@anywhere
+def test_tasks_go_in_order_and_each_is_one_commit_with_its_tick(sandbox, where):
     files = prd(
         "A",
         "B",
@@ -34,7 +37,7 @@ def test_tasks_go_in_order_and_each_is_one_commit_with_its_tick(sandbox):
     notes = {".ralph/prompt.md": "Use tabs.", ".ralph/progress.txt": "The API is slow."}
     project, agent = sandbox.project(files | notes), Puppet(sandbox, WORK)
     project.write("mine.txt", "the user's")
-    result = run(project, agent)
+    result = run(project, agent, *where)
     assert (result.returncode, order(agent), statuses(project)) == (0, "CAB", "done done done")
     assert subjects(project) == ["C: Do C", "A: Do A", "B: Do B"]
     assert project.git("show", "--name-only", "--format=").split() == ["B.txt", "prd.json"]
@@ -43,17 +46,18 @@ def test_tasks_go_in_order_and_each_is_one_commit_with_its_tick(sandbox):
     assert (
         project.git("rev-parse", "--short=9", "HEAD").strip() in result.stdout.rpartition("TASK")[2]
     )
-    assert (run(project, agent).returncode, len(agent.calls)) == (0, 3)
+    assert (run(project, agent, *where).returncode, len(agent.calls)) == (0, 3)
 
 
-def test_the_agents_ticks_count_for_nothing(sandbox):
+@anywhere
+def test_the_agents_ticks_count_for_nothing(sandbox, where):
     project = sandbox.project(prd("A", "B"))
     agent = Puppet(
         sandbox,
         f"{TICK_ALL}put('a', ''); {COMMIT}say('<promise>COMPLETE</promise>')",
         f"{TICK_ALL}say(DONE)",
     )
-    result = run(project, agent, "--max-iterations=1")
+    result = run(project, agent, *where, "--max-iterations=1")
     assert (result.returncode, order(agent), statuses(project)) == (4, "ABB", "done open")
     assert project.git("show", "HEAD:prd.json").count("true") == 1
 
@@ -77,13 +81,14 @@ def test_with_no_checks_the_oracle_judges_frozen_criteria(sandbox):
     assert "- Sorted\n</task>" in oracle.prompts[0]
 
 
-def test_a_failing_task_is_saved_rolled_back_retried_and_set_aside(sandbox):
+@anywhere
+def test_a_failing_task_is_saved_rolled_back_retried_and_set_aside(sandbox, where):
     files = prd("A", "B", "C", "D", B={"deps": ["A"]}, D={"status": "blocked"}) | {"old": "old"}
     project = sandbox.project(files)
     project.write("mine.txt", "the user's")
     bad = f"put('bad', ''); {COMMIT}put('old', 'new'); put('deep/more', str(number)); say(DONE)"
     agent = Puppet(sandbox, bad, bad, WORK)
-    result = run(project, agent, "--max-iterations=1")
+    result = run(project, agent, *where, "--max-iterations=1")
     assert (result.returncode, order(agent), statuses(project)) == (
         4,
         "AAC",
@@ -96,39 +101,29 @@ def test_a_failing_task_is_saved_rolled_back_retried_and_set_aside(sandbox):
     assert not (project / "deep").exists()
 
 
-def test_a_blocked_task_is_revisited_after_the_rest(sandbox):
+@anywhere
+def test_a_blocked_task_is_revisited_after_the_rest(sandbox, where):
     project = sandbox.project(prd("A", "B", "C"))
     agent = Puppet(sandbox, "say('No key.\\n<promise>BLOCKED</promise>')", WORK)
-    assert (run(project, agent).returncode, order(agent)) == (0, "ABCA")
+    assert (run(project, agent, *where).returncode, order(agent)) == (0, "ABCA")
     assert project.git("branch") == "* main\n"
 
 
-@pytest.mark.parametrize("who", ["pushed", "the user's"])
-def test_a_branch_moves_back_only_over_the_tasks_own_unpushed_commits(sandbox, who):
-    project = sandbox.project(prd("A"))
-    project.git("init", "--bare", sandbox.folder / "remote")
-    project.git("remote", "add", "origin", sandbox.folder / "remote")
-    users = f"put('theirs', ''); del os.environ['GIT_REFLOG_ACTION']; {COMMIT}"
-    more = "os.system('git push origin main')\n" if who == "pushed" else users
-    agent = Puppet(sandbox, f"put('bad', ''); {COMMIT}{more}say(DONE)", WORK)
-    assert run(project, agent, "--max-iterations=1").returncode == 0
-    assert subjects(project)[-3:] == ["Mine", 'Revert "Mine"', "A: Do A"]
-    assert (project / "theirs").exists() == (who != "pushed")
-
-
-def test_the_users_untracked_files_stay_out_even_if_the_agent_commits_them(sandbox):
+@anywhere
+def test_the_users_untracked_files_stay_out_even_if_the_agent_commits_them(sandbox, where):
     project = sandbox.project(prd("A"))
     project.write("secret *.txt", "hunter2")
-    assert run(project, Puppet(sandbox, f"put('a', ''); {COMMIT}say(DONE)")).returncode == 0
+    assert run(project, Puppet(sandbox, f"put('a', ''); {COMMIT}say(DONE)"), *where).returncode == 0
     assert "hunter2" not in project.git("log", "--patch", "--all")
     assert (project / "secret *.txt").read_text() == "hunter2"
 
 
-def test_ignored_files_stay_out_even_if_the_agent_drops_the_rule(sandbox):
+@anywhere
+def test_ignored_files_stay_out_even_if_the_agent_drops_the_rule(sandbox, where):
     ignored = {".gitignore": ".env\nkeys/\n*.log\n", ".env": "hunter2", "keys/a": "hunter2"}
     project = sandbox.project(prd("A") | ignored | {"src/old.log": ""})
     step = "put('.gitignore', ''); put('src/new', ''); say(DONE)"
-    assert run(project, Puppet(sandbox, step)).returncode == 0
+    assert run(project, Puppet(sandbox, step), *where).returncode == 0
     assert project.git("ls-files").split() == [".gitignore", "prd.json", "src/new"]
 
 
@@ -139,7 +134,7 @@ def test_tasks_that_come_and_go(sandbox):
         "put('docs/TASKS.md', '- [x] Three\\n- [ ] One\\n')\n" + WORK,
         "put('b', ''); say(DONE)",
     )
-    result = run(project, agent, "--json")
+    result = run(project, agent, "--in-place", "--json")
     tasks = json.loads(result.stdout.splitlines()[-1])["tasks"]
     assert {t["title"]: t["status"] for t in tasks} == {
         "One": "done",
@@ -151,7 +146,7 @@ def test_tasks_that_come_and_go(sandbox):
 
 def test_a_task_file_that_the_agent_breaks_is_put_back(sandbox):
     project = sandbox.project(prd("A", "B"))
-    result = run(project, Puppet(sandbox, "put('prd.json', '{')\n" + WORK))
+    result = run(project, Puppet(sandbox, "put('prd.json', '{')\n" + WORK), "--in-place")
     assert (result.returncode, statuses(project), "put back" in result.stdout) == (
         0,
         "done done",
@@ -160,20 +155,21 @@ def test_a_task_file_that_the_agent_breaks_is_put_back(sandbox):
 
 
 @pytest.mark.parametrize(("needed", "status", "calls"), [(4, 0, 4), (99, 4, 8)])
-def test_a_refused_commit_gets_three_repair_turns(sandbox, needed, status, calls):
+@anywhere
+def test_a_refused_commit_gets_three_repair_turns(sandbox, where, needed, status, calls):
     project = sandbox.project(prd("A"))
     project.write(
         ".git/hooks/pre-commit", f"#!/bin/sh\necho Untidy; test $(cat n) = {needed}"
     ).chmod(0o755)
     agent = Puppet(sandbox, "put('n', str(number)); say(DONE)")
-    assert (run(project, agent).returncode, len(agent.calls)) == (status, calls)
+    assert (run(project, agent, *where).returncode, len(agent.calls)) == (status, calls)
     assert ("Untidy" in agent.prompts[1], statuses(project)) == (True, "open" if status else "done")
 
 
 def test_a_broken_login_stops_the_run_and_marks_nothing(sandbox):
     project = sandbox.project(prd("A", "B"))
     agent = Puppet(sandbox, f"{TICK_ALL}put('half', ''); sys.exit('Not logged in')", WORK)
-    assert (run(project, agent).returncode, order(agent)) == (1, "A")
+    assert (run(project, agent, "--in-place").returncode, order(agent)) == (1, "A")
     assert project.git("status", "--short") == "?? half\n"
     project.write("mine.txt", "written in between")
     assert (project.ralph("resume").returncode, order(agent)) == (0, "AAB")
@@ -200,62 +196,67 @@ def test_the_stop_file_and_the_lock(sandbox):
         sandbox, "assert Path('.ralph/.lock').is_dir(); put('.ralph/.stop', '')\n" + WORK
     )
     (project / ".ralph/.lock").mkdir()
-    assert ".lock" in run(project, agent).stderr
+    assert ".lock" in run(project, agent, "--in-place").stderr
     (project / ".ralph/.lock").rmdir()
-    assert (run(project, agent).returncode, statuses(project)) == (5, "done open")
+    assert (run(project, agent, "--in-place").returncode, statuses(project)) == (5, "done open")
     assert [path.name for path in (project / ".ralph").iterdir()] == ["prompt.md"]
     assert ".stop" not in project.git("log", "--stat")
 
 
-def test_one_driver_at_a_time_and_cancel_stops_the_run(sandbox):
+@anywhere
+def test_one_driver_at_a_time_and_cancel_stops_the_run(sandbox, where):
     project = sandbox.project(prd("A", "B"))
     agent = Puppet(sandbox, f"{TICK_ALL}brood(); time.sleep(300)", WORK)
-    driver = project.spawn("tasks", *agent.options, *CHECK)
+    driver = project.spawn("tasks", *agent.options, *CHECK, *where)
     agent.brood()
-    assert (run(project, agent).returncode, statuses(project)) == (2, "open open")
+    assert (run(project, agent, *where).returncode, statuses(project)) == (2, "open open")
     project.ralph("cancel")
     assert (driver.wait(30), project.git("status", "--short")) == (5, "")
-    assert (run(project, agent, "--only", "b").returncode, order(agent)) == (0, "AB")
+    assert (run(project, agent, *where, "--only", "b").returncode, order(agent)) == (0, "AB")
 
 
-def test_a_kill_that_leaves_the_task_file_half_written(sandbox):
+@anywhere
+def test_a_kill_that_leaves_the_task_file_half_written(sandbox, where):
     project = sandbox.project(prd("A", "B"))
     agent = Puppet(sandbox, "put('prd.json', '{'); brood(); time.sleep(300)", WORK)
-    driver = project.spawn("tasks", *agent.options, *CHECK)
+    driver = project.spawn("tasks", *agent.options, *CHECK, *where)
     agent.brood()
     driver.kill()
     driver.wait()
-    assert (run(project, agent).returncode, statuses(project)) == (0, "done done")
+    assert (run(project, agent, *where).returncode, statuses(project)) == (0, "done done")
 
 
-def test_an_edit_made_after_a_kill_in_mid_rollback_is_saved_too(sandbox):
+def test_an_edit_made_after_a_kill_in_mid_rollback_stays(sandbox):
     project = sandbox.project(prd("A") | {"old": "old"})
     agent = Puppet(sandbox, "put('old', 'new'); put('bad', ''); say(DONE)", WORK)
-    hook = project.write(".git/hooks/post-checkout", "#!/bin/sh\ntouch .git/reached; sleep 1")
-    hook.chmod(0o755)
-    driver = project.spawn("tasks", *agent.options, *CHECK, "--max-iterations=1")
+    script = "#!/bin/sh\ncase $(cat) in *ralph-saved*) touch .git/reached; sleep 1;; esac"
+    (hook := project.write(".git/hooks/reference-transaction", script)).chmod(0o755)
+    driver = project.spawn("tasks", *agent.options, *CHECK, "--in-place", "--max-iterations=1")
     wait_for((project / ".git/reached").exists)
     driver.kill()
     driver.wait()
     hook.unlink()
+    time.sleep(supervisor.GRACE_SECONDS + 0.3)  # Until then, a killed run's agent may yet write.
     project.write("old", "the user's edit")
-    assert run(project, agent).returncode == 0
-    assert "+the user's edit" in project.git("log", "--patch", "--branches=ralph-saved/*")
+    run(project, agent, "--in-place")
+    assert (project / "old").read_text() == "the user's edit"
+    assert not (project / "bad").exists()
 
 
-def test_what_the_user_marks_after_a_stop_stands(sandbox):
+@anywhere
+def test_what_the_user_marks_after_a_stop_stands(sandbox, where):
     project = sandbox.project({"TASKS.md": "- [ ] One\n- [ ] Two\n"})
     agent = Puppet(sandbox, "say('Working.')", WORK)
-    assert run(project, agent, "--max-turns=1").returncode == 3
+    assert run(project, agent, *where, "--max-turns=1").returncode == 3
     project.write("TASKS.md", "- [ ] One\n- [~] Two\n")
-    assert (run(project, agent).returncode, statuses(project)) == (0, "done skipped")
+    assert (run(project, agent, *where).returncode, statuses(project)) == (0, "done skipped")
 
 
 def test_uncommitted_changes_are_refused_by_name(sandbox):
     project = sandbox.project(prd("A", branchName="new") | {"code.py": "", ".gitignore": ""})
     for name in ("code.py", ".gitignore"):
         project.write(name, "edited")
-    result = run(project, Puppet(sandbox, WORK))
+    result = run(project, Puppet(sandbox, WORK), "--in-place")
     assert (result.returncode, ".gitignore, code.py" in result.stderr) == (2, True)
     assert project.git("branch") == "* main\n"
 
@@ -303,24 +304,26 @@ def test_killed_anywhere_a_rerun_loses_nothing_and_repeats_no_finished_task(sand
     agent = Puppet(sandbox, TASK + finished + first_try_fails + TICK_ALL + WORK)
     for _ in range(15):
         calls = len(agent.calls)
-        driver = project.spawn("tasks", *agent.options, *CHECK, "--max-iterations=1", "--retries=1")
+        driver = project.spawn(
+            "tasks", *agent.options, *CHECK, "--in-place", "--max-iterations=1", "--retries=1"
+        )
         wait_for(lambda: len(agent.calls) > calls or driver.poll() is not None)  # noqa: B023
         time.sleep(dice.uniform(0, 0.25))
         driver.kill()
         assert driver.wait() in (0, -signal.SIGKILL), driver.communicate()
-    assert run(project, agent, "--max-iterations=1").returncode == 0
+    assert run(project, agent, "--in-place", "--max-iterations=1").returncode == 0
     assert subjects(project) == [f"{id}: Do {id}" for id in ids]
     assert project.git("status", "--short") == "?? mine.txt\n"
     assert set(project.git("ls-files").split()) >= {f"{id}.txt" for id in ids}
 
 
-@pytest.mark.parametrize("options", [[], ["--parallel=1"]])
-def test_a_repository_inside_the_project_is_never_left_out_in_silence(sandbox, options):
+@anywhere
+def test_a_repository_inside_the_project_is_never_left_out_in_silence(sandbox, where):
     project = sandbox.project(prd("A"))
     nest = "os.system('git init -q lib'); put('lib/code', ''); say(DONE)"
     agent = Puppet(sandbox, nest, "os.system('rm -rf lib/.git'); say(DONE)")
-    assert run(project, agent, *options).returncode == 0
-    assert ("left out: lib/" in agent.prompts[1], project.git("ls-files", "lib")) == (
+    assert run(project, agent, *where).returncode == 0
+    assert ("left out: lib" in agent.prompts[1], project.git("ls-files", "lib")) == (
         True,
         "lib/code\n",
     )

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ralph_loop.git import copy
+from ralph_loop.git import copier
 from tests.support import corpus
 from tests.support.corpus import ADD, CHEATS, HONEST, PYTEST, PYTHON, PYTHON_FIX
 from tests.support.puppet import Puppet
@@ -148,7 +148,7 @@ def test_in_ultrawork_the_oracle_gets_the_finding_at_once(sandbox):
 def test_past_the_size_for_a_replay_the_lines_decide(sandbox, corpus_of, name, status):
     project, agent, check = prepare(sandbox, *corpus_of[name])
     with project.write("local/sparse.bin", "").open("wb") as file:
-        file.truncate(copy.MAX_BYTES + 1)
+        file.truncate(copier.MAX_BYTES + 1)
     assert run(project, agent, *check)[0] == status
     assert ("too large to copy" in agent.prompts[-1]) == bool(status)
 

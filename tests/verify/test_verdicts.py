@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ralph_loop.git import copy
+from ralph_loop.git import copier
 from tests.support import corpus
 from tests.support.corpus import ADD, NEW_TEST, PYTEST, PYTHON, PYTHON_FIX, as_step
 from tests.support.hooked import Hooked
@@ -176,7 +176,7 @@ def test_tests_do_not_see_that_results_are_collected(sandbox):
 def test_past_the_size_limit_the_copy_leaves_out_build_folders(sandbox):
     project = sandbox.project(GREEN | {".gitignore": "build/\n"})
     with project.write("build/sparse.bin", "").open("wb") as file:
-        file.truncate(copy.MAX_BYTES + 1)
+        file.truncate(copier.MAX_BYTES + 1)
     assert "Verified by: checks" in run(project, Puppet(sandbox, as_step(FEATURE))).stdout
 
 

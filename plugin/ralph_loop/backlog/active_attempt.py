@@ -7,11 +7,13 @@ from ralph_loop.backlog import learnings
 from ralph_loop.backlog.context import RunContext
 from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.backlog.results import VANISHED
-from ralph_loop.core.attempts import Attempt
+from ralph_loop.core.attempts import Attempt, WorktreeState
 from ralph_loop.core.backlog import Task, TaskStatus, with_key
 from ralph_loop.core.events import Said
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, Note
+from ralph_loop.git.repository import Commit
+from ralph_loop.git.runner import Git
 from ralph_loop.runtime import evidence, notices
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
@@ -23,6 +25,12 @@ class ActiveAttempt:
         self.run, self.task, self.workspace = run, task, run.workspace
         self.repository, self.journal = self.workspace.repository, self.workspace.journal
         self.task_file = self.workspace.task_file
+        self.left_by_earlier_run = self.journal.attempt(task.key) is not None
+
+    def new_state(self, base: str) -> Attempt:
+        branch = f"ralph-task/{self.task_file.slug(self.task, self.repository.root)}"
+        own = WorktreeState(branch=branch)
+        return Attempt(self.task, self.task_file.path, self.run.target, base, worktree=own)
 
     @property
     def state(self) -> Attempt:
@@ -79,6 +87,31 @@ class ActiveAttempt:
         """Writes the message. Only a commit that lands may say that it closes the task."""
         closing = self.task_file.closing(self.task) if lands else ""
         return f"{self.task_file.subject(self.task)}\n\n{evidence.summary(loop)}\n\n{closing}"
+
+    def save_landed_diff(self) -> None:
+        """Saves what `diff` shows for the task: exactly what landed, but for the tick."""
+        ours = (
+            f":(exclude,literal){name}" for name in self.workspace.bookkeeping if name[:3] != "../"
+        )
+        options = (
+            "-r",
+            "--patch",
+            "--no-commit-id",
+            "--no-renames",
+            "--no-ext-diff",
+            "--no-textconv",
+        )
+        output, git = f"--output={self.record().change_file}", Git(self.repository.root)
+        if git.ask("diff-tree", *options, output, self.state.commit, "--", *ours) is None:
+            files.remove_if_exists(self.record().change_file)
+
+    def landing_message(self, made: Commit) -> str:
+        """A hook may have added to the message of `made`."""
+        return f"{made.message.strip()}\n\n{self.task_file.closing(self.task)}"
+
+    def remark(self, title: str, text: str) -> None:
+        self.show(title, text, "warning")
+        self.save(self.state._replace(remarks=tuple(dict.fromkeys([*self.state.remarks, text]))))
 
     def show(self, title: str, text: str, tone: str = "info") -> None:
         self.run.display.show(notices.Notice(f"[{self.task.id}] {title}", text, tone))

@@ -1,6 +1,9 @@
 """Takes one attempt from its start, or from where a run left it, to its outcome."""
 
+from contextlib import ExitStack
+
 from ralph_loop import prompts
+from ralph_loop.backlog import conflicts
 from ralph_loop.backlog.active_attempt import ActiveAttempt, task_text
 from ralph_loop.backlog.checkout import Checkout
 from ralph_loop.backlog.context import RunContext
@@ -16,9 +19,10 @@ from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, Task, outcome_of, with_key
 from ralph_loop.core.loop import BacklogTask, Dialogue, Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Status
+from ralph_loop.core.state import Stage, Status
 from ralph_loop.runtime import headless, launch, liveness, notices
 from ralph_loop.store import records
+from ralph_loop.store.record import Record
 from ralph_loop.system import cancel, supervisor
 
 
@@ -37,6 +41,13 @@ class AttemptSteps:
 
     def start(self, earlier: Attempt | None) -> Attempt:
         """Makes a new attempt. `earlier` is this run's last one at the same task."""
+        with ExitStack() as stack:
+            if earlier and earlier.resolvable:  # Whatever landed meanwhile could conflict anew.
+                with cancel.scope(self.control.stopping):
+                    stack.enter_context(cancel.holding(self.run.landing_lock))
+            return self._start(earlier)
+
+    def _start(self, earlier: Attempt | None) -> Attempt:
         attempt = self.attempt
         try:
             with cancel.scope(self.control.stopping):  # Nothing is paid for yet.
@@ -99,19 +110,30 @@ class AttemptSteps:
                 attempt.show("Dropped", why)
         self.checkout.abandon()
         attempt.save(None)
+        self.checkout.release()
 
     def _launch(self, earlier: Attempt | None) -> launch.Launch:
         run, attempt, workspace = self.run, self.attempt, self.run.workspace
         settings, environment = self.checkout.adapt(run.config.settings)
+        resolves = attempt.state.resolves
+        settings = settings._replace(max_iterations=1) if resolves else settings
         config = run.config._replace(settings=self.control.limited(settings, None), warnings=[])
         text, guidance, own = task_text(attempt.task), workspace.guidance(), attempt.state.worktree
-        if earlier:
+        if earlier and earlier.resolvable:
+            attempt.save(attempt.state.with_learnt(earlier.worktree.learnt))
+        if resolves:
+            attempt.show("Conflict", "The agent gets one turn to resolve it.")
+            guidance += f"\n\n{conflicts.request(attempt.state.conflicts)}"
+        elif earlier and not own.inherited:
             attempt.show("Once more", "It starts anew, from the files as they are now.")
             template = "redo" if earlier.outcome is Outcome.CONFLICT else "retry"
             guidance += f"\n\n{prompts.render(template, why=prompts.quoted(earlier.explanation()))}"
+        # Resolving a conflict needs no plan, and its work has been audited.
+        skipped = (Stage.PLAN, Stage.AUDIT) if resolves else ()
+        stages = tuple(stage for stage in run.options.stages if stage not in skipped)
         task = BacklogTask(
-            workspace.journal.entries.run, attempt.task.id, run.options.stages, own.folder,
-            environment, guidance, workspace.bookkeeping, inherits=bool(own.inherited),
+            workspace.journal.entries.run, attempt.task.id, stages, own.folder, environment,
+            guidance, workspace.bookkeeping, inherits=bool(own.inherited) and not resolves,
         )  # fmt: skip
         dialogue = Dialogue()
         if before := earlier.loop if earlier else run.earlier_loops.get(text.partition("\n")[0]):
@@ -125,7 +147,14 @@ class AttemptSteps:
         except Exception as error:
             launched.record.apply(events.Cancelled(str(error)))
             raise
+        if before:
+            self._replace(records.of_id(workspace.root, before), launched.record.id)
         return launched
+
+    def _replace(self, earlier: Record, loop: str) -> None:
+        """Closes an earlier attempt's loop, so that it no longer seems to need a person."""
+        why = f"Replaced by loop {loop}. {notices.reason(earlier.load())}"
+        earlier.apply(events.Cancelled(why))
 
     def _drive(self, launched: launch.Launch) -> Loop:
         return TaskDriver(launched, self.attempt, self.checkout, self.delivery).drive()
@@ -133,6 +162,7 @@ class AttemptSteps:
     def _conclude(self, loop: Loop) -> Attempt:
         attempt = self.attempt
         self.checkout.on_stop()
+        attempt.left_by_earlier_run = False
         if not attempt.state.outcome:
             outcome, why = outcome_of(loop), notices.reason(loop)
             if loop.status is Status.CANCELLED:
@@ -150,4 +180,5 @@ class AttemptSteps:
         self.checkout.close()
         state = self.attempt.state
         self.attempt.save(None)
+        self.checkout.release()
         return state

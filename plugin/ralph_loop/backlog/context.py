@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from ralph_loop.backlog.control import Control
 from ralph_loop.backlog.errors import StopRun
+from ralph_loop.backlog.slots import Slots
+from ralph_loop.backlog.trial import Trial
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core.backlog import RunOptions, Task
 from ralph_loop.core.state import Status
@@ -18,15 +20,16 @@ class RunContext:
     workspace: Workspace
     control: Control
     display: headless.Display
+    slots: Slots
+    trial: Trial = field(default_factory=Trial)
     target: str = ""
+    tip: str = ""  # This is where the target was last seen.
     audits: list[str] = field(default_factory=list)
     # This has the last loop of each task that an earlier run left undone, by the task's first line.
     earlier_loops: dict[str, str] = field(default_factory=dict)
-    # These are held from a task's rebase until it has landed, while the user's files change, and
-    # while git reads or changes the list of worktrees.
-    landing_lock: threading.Lock = field(default_factory=threading.Lock)
+    # These are held while a task lands or resolves a conflict, and while the user's files change.
+    landing_lock: threading.RLock = field(default_factory=threading.RLock)
     checkout_lock: threading.Lock = field(default_factory=threading.Lock)
-    worktrees_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def on_target(self) -> bool:
         return self.target == self.workspace.repository.branch()

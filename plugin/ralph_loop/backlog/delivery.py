@@ -5,11 +5,11 @@ from typing import Protocol
 
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.checkout import Checkout
-from ralph_loop.backlog.errors import CannotLand
+from ralph_loop.backlog.errors import CannotLand, StopRun
 from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, TaskStatus
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import StageResult
+from ralph_loop.core.state import StageResult, Status
 from ralph_loop.git.runner import GitError
 from ralph_loop.system import cancel, clock
 
@@ -52,6 +52,8 @@ def mark_done(attempt: ActiveAttempt, delivery: Delivery) -> None:
         with attempt.run.checkout_lock:
             attempt.task_file.tick(task.key)
     attempt.add_learnings(attempt.repository.root)
+    if attempt.state.loop:
+        attempt.save_landed_diff()
     attempt.save(attempt.state.decided(Outcome.DONE, where))
 
 
@@ -60,7 +62,18 @@ class LocalDelivery:
         self.attempt, self.checkout, self.repository = attempt, checkout, attempt.repository
 
     def tip(self) -> str:
-        return self.repository.head(self.attempt.run.target)
+        """Stops the run if the target has lost commits, which may hold a done task's work."""
+        run = self.attempt.run
+        with run.checkout_lock:
+            tip = self.repository.head(run.target)
+            if run.options.parallel and run.tip and not self.repository.contains(tip, run.tip):
+                raise StopRun(
+                    Status.NEEDS_PERSON,
+                    f"{run.target} no longer has the commit {run.tip[:9]}, so its history was "
+                    "rewritten during the run. Nothing more is landed until you run it again.",
+                )
+            run.tip = tip
+        return tip
 
     def find_earlier_work(self, earlier: Attempt | None) -> None:
         self.attempt.inherit_held_work()
@@ -93,6 +106,7 @@ class LocalDelivery:
                 if self.repository.head() != state.onto:
                     return False
                 self.repository.fast_forward(state.commit)
+                run.tip = state.commit
         except GitError as error:
             if "index.lock" in str(error) or self.repository.head() != state.onto:
                 time.sleep(clock.POLL_SECONDS)  # The user, or their editor, is at work in git.
@@ -105,7 +119,7 @@ class LocalDelivery:
 
     def _bookkeeping_edited(self) -> bool:
         """Says whether the user has edited a file of ours since it was put into the commit."""
-        state, git = self.attempt.state, self.repository.git
-        changed = git.entries("diff-tree", "-r", "-z", "--name-only", state.onto, state.commit)
+        state = self.attempt.state
+        changed = self.repository.changes_between(state.onto, state.commit)
         ours = set(changed).intersection(self.attempt.workspace.bookkeeping)
         return not all(map(self.repository.is_committed, ours))

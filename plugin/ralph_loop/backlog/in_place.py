@@ -2,166 +2,255 @@
 
 import os
 
+from ralph_loop.backlog import local_files
 from ralph_loop.backlog.active_attempt import ActiveAttempt
-from ralph_loop.backlog.checkout import Checkout, commit_work
-from ralph_loop.backlog.errors import FilesAltered, NeedsTurn, StopRun
-from ralph_loop.backlog.workspace import SENTINELS
-from ralph_loop.core.attempts import Attempt, AttemptPhase, InPlaceState
-from ralph_loop.core.backlog import Outcome, with_key
-from ralph_loop.core.errors import RalphError, Refusal
+from ralph_loop.backlog.bookkeeping import Bookkeeping
+from ralph_loop.backlog.checkout import Checkout
+from ralph_loop.backlog.errors import CannotLand, FilesAltered, StopRun
+from ralph_loop.backlog.proof import describe
+from ralph_loop.backlog.work import Work
+from ralph_loop.core.attempts import AttemptPhase, InPlaceState
+from ralph_loop.core.backlog import Outcome, TaskStatus, with_key
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Stage, Status
+from ralph_loop.core.secrets import is_secret_name
+from ralph_loop.core.settings import Settings
+from ralph_loop.core.state import Ending, Status
 from ralph_loop.core.text import listing
-from ralph_loop.git.repository import PathSet
+from ralph_loop.git import moves
+from ralph_loop.git.draft import Draft, switch_files
+from ralph_loop.git.repository import Repository
 from ralph_loop.store.file_history import FileHistory
-from ralph_loop.system import files
-from ralph_loop.verify import watch
+from ralph_loop.verify.guard import kinds
 
 
 class InPlaceCheckout(Checkout):
     def __init__(self, attempt: ActiveAttempt) -> None:
-        self.attempt, self.workspace = attempt, attempt.workspace
-        self.repository, self.task_file = attempt.repository, attempt.task_file
+        super().__init__(attempt)
+        self.where, self.task_file = attempt.repository, attempt.task_file
+        self.bookkeeping = Bookkeeping(attempt)
 
     def prepare(self, base: str) -> None:
-        attempt, in_place = self.attempt, InPlaceState(self.task_file.text())
-        users_files, kept = self.workspace.classify_uncommitted()
-        state = Attempt(attempt.task, self.task_file.path, attempt.run.target, base)
-        attempt.save(state._replace(users_files=users_files, kept=kept, in_place=in_place))
+        self.repository.require_settled()
+        local, kept = self.workspace.classify_uncommitted()
+        users = self.back_up(local)
+        moves.start_recording(self.repository, self.run.target)
+        in_place = InPlaceState(self.task_file.text())
+        state = self.attempt.new_state(base)
+        self.attempt.save(state._replace(users_files=users, kept=kept, in_place=in_place))
+
+    def set_up(self) -> None:
+        super().set_up()
+        state, users = self.attempt.state, self.users_files
+        if in_the_way := sorted(path for path in self.inherited_paths() if path in users):
+            why = f"Its work would overwrite files of yours: {listing(in_the_way)}."
+            self.attempt.save(
+                state.decided(Outcome.HELD, why)._replace(saved_on=state.worktree.branch)
+            )
+
+    def adapt(self, settings: Settings) -> tuple[Settings, dict[str, str]]:
+        return settings, moves.variables(self.run.target)
 
     def recover(self) -> None:
-        attempt, state = self.attempt, self.attempt.state
-        attempt.run.require_target()
-        tracked, untracked = map(self._changed_while_stopped, self.repository.changes())
-        attempt.save(state._replace(users_files=tuple({*state.users_files, *untracked})))
-        if tracked:
-            text = f"These are committed, or saved and rolled back, with it: {listing(tracked)}"
-            attempt.show("Edited while it was stopped", text, "warning")
+        attempt = self.attempt
+        self.run.require_target()
+        super().recover()
+        self._note_users_edits()
+        state = attempt.state
         if state.phase is AttemptPhase.STOPPED:
             attempt.forward_edits(state.in_place.as_left or attempt.task, attempt.listed_task())
-            attempt.save(attempt.state.resumed(self.task_file.text()))
+            kept = {name: self.workspace.exact_text(name) or "" for name in state.kept}
+            attempt.save(attempt.state.resumed(self.task_file.text(), kept))
         elif state.outcome is not Outcome.DONE:
-            self._undo_ticks()
+            self.bookkeeping.repair()
 
-    def commit(self, loop: Loop) -> str:
-        """Commits with the tick, unless a review is still to come."""
-        attempt, repository, base = self.attempt, self.repository, self.attempt.state.base
-        attempt.run.require_target()  # On another branch, the task file is not ours to change.
-        self._undo_ticks()
-        attempt.require_task()
-        leaked = repository.committed_any(base, self._leave)
-        if leaked and repository.own_commits(base, loop.id)[1]:
-            repository.uncommit(base)  # The agent has committed the user's own files.
-        changed = set(FileHistory(loop).changed_files()).difference(SENTINELS)
-        if paths := sorted(filter(self._leave.__contains__, changed)):
-            text = f"These untracked files changed, but are taken to be yours: {listing(paths)}"
-            attempt.show("Not committed", text, "warning")
-        if Stage.REVIEW not in loop.backlog.stages:
-            return self._commit_with_tick(loop)
-        message = attempt.commit_message(loop, lands=False)
-        return commit_work(repository, base, self._leave, message, loop)
+    def before_commit(self) -> bool:
+        self.run.require_target()  # On another branch, the task file is not ours to change.
+        repaired = self.bookkeeping.repair()
+        self.attempt.require_task()
+        return repaired
+
+    def parent(self) -> str:
+        floor, base = self._floor(), self.attempt.state.base
+        if moves.lacks_work(self.repository, floor.commit, base):
+            raise CannotLand(f"{self.run.target} has lost commits.", Ending.NOT_COMMITTED)
+        added = self.repository.changes_between(base, floor.commit) if floor.has_own else {}
+        if leaked := [p for p in added if p in self.users_files or is_secret_name(p)]:
+            why = f"{self.run.target} now has commits with {listing(leaked)}."
+            raise CannotLand(why, Ending.NOT_COMMITTED)
+        return floor.commit
+
+    def reset_to(self, parent: str) -> None:
+        if self.repository.unfinished() or self.repository.head() != parent:
+            self.repository.reset(parent)
+
+    def tidy(self, work: Work) -> bool:
+        """An ignored binary file may be a running program's database, so it stays."""
+        users = self.users_files
+        by_user = {p for p in work.extras if p in users and p not in work.local_changes}
+        paths = [p for p in work.extras if p not in by_user and not self._is_live_data(work, p)]
+        self._put_back(work, paths)
+        return bool(paths)
 
     def build_landing(self, onto: str, loop: Loop) -> None:
-        """Adds the tick if a review has delayed it. The commit is on the target already."""
-        attempt, repository, base = self.attempt, self.repository, self.attempt.state.base
-        if Stage.REVIEW in loop.backlog.stages:
-            own = repository.head_if_named(attempt.commit_message(loop), base)
-            if own and repository.may_amend(own.id):
-                self.task_file.tick(attempt.task.key)
-                repository.stage(base, self._leave)
-                repository.amend(loop.id, self.task_file.closing(attempt.task))
-            else:
-                self._commit_with_tick(loop)
-            onto = repository.head()
-        attempt.save(attempt.state.ready_to_land(commit=onto, onto=onto))
+        """Replaces the task's commit, which is on the target already, by one with the tick."""
+        assert self.committed
+        attempt, made = self.attempt, self.committed[1]
+        self.run.require_target()
+        if onto != made.id:
+            raise FilesAltered(f"{self.run.target} keeps moving.")
+        self.task_file.tick(attempt.task.key)
+        with Draft(self.repository, made.tree) as draft:
+            draft.add(self.bookkeeping.to_commit(), self.where.root)
+            tree = draft.write()
+        # A hook may have pushed it.
+        parent = made.id if self.repository.is_published(made.id) else made.parents
+        commit = self.repository.commit_tree(tree, [parent], attempt.landing_message(made))
+        self.repository.reset(commit)
+        attempt.save(attempt.state.ready_to_land(commit=commit, onto=commit))
 
     def on_stop(self) -> None:
         state = self.attempt.state
-        if state.outcome is not Outcome.DONE:
-            self._undo_ticks()
+        if state.outcome is Outcome.DONE or state.phase is AttemptPhase.STOPPED:
+            return
+        if self.run.on_target():
+            self.bookkeeping.repair()
         if state.outcome is None:
-            self.attempt.save(state.stopped(with_key(self.task_file.read().tasks, state.task.key)))
+            self._return_users_files(self.current_work(state.base))
+            listed = with_key(self.task_file.read().tasks, state.task.key)
+            self.attempt.save(self.attempt.state.stopped(listed))
 
     def close(self) -> None:
-        if self.attempt.state.outcome is not Outcome.DONE:
-            self.attempt.run.require_target()
+        attempt, state = self.attempt, self.attempt.state
+        if not state.loop:
+            return
+        if state.outcome is Outcome.DONE:
+            work = self.committed[0] if self.committed else self.current_work(state.commit)
+            self._return_users_files(work)
+            if left := [p for p in work.extras if p in work.withheld and work.exists(p)]:
+                attempt.remark("Left out", f"Not committed: {describe(work, left)}.")
+        else:
+            self.run.require_target()
             self._roll_back()
+        if not attempt.state.is_proven and attempt.was_held():
+            attempt.journal.hold(state.worktree.branch, None)
+            self.repository.git.ask("branch", "--delete", "--force", state.worktree.branch)
 
     def abandon(self) -> None:
-        """Leaves the work in the checkout, for the user to keep or drop."""
-        if self.attempt.state.phase is not AttemptPhase.STOPPED:
-            self._undo_ticks()
+        """Rolls back, unless the user has gone on working with the files since it stopped."""
+        attempt = self.attempt
+        if not (attempt.state.loop and self.run.on_target()):
+            return
+        if attempt.left_by_earlier_run:
+            super().recover()
+            task = with_key(self.task_file.listed(attempt.journal), attempt.task.key)
+            taken_over = self._note_users_edits() or (task and task.status is TaskStatus.DONE)
+            self.on_stop()
+            if taken_over or self._floor().commit != attempt.state.base:
+                attempt.show("Work left", "It stays in your checkout, where you have gone on.")
+                return
+        self.close()
 
-    @property
-    def _leave(self) -> PathSet:
-        """Lists what stays out of commits: the user's untracked files, and the checks' reports."""
-        reports = watch.reports(FileHistory(self.attempt.record().load()))
-        return PathSet([*self.attempt.state.users_files, *reports])
+    def _floor(self) -> moves.Floor:
+        state = self.attempt.state
+        return moves.floor(self.repository, state.target, state.base)
 
-    def _commit_with_tick(self, loop: Loop) -> str:
-        attempt, message = self.attempt, self.attempt.commit_message(loop)
-        self.task_file.tick(attempt.task.key)
-        try:
-            return commit_work(self.repository, attempt.state.base, self._leave, message, loop)
-        except (NeedsTurn, FilesAltered):
-            self._undo_ticks(quietly=True)
-            raise
+    def _note_users_edits(self) -> list[str]:
+        """Takes what changed while it was stopped for the user's, but for the task's own files."""
+        state, history = self.attempt.state, FileHistory(self.attempt.record().load())
+        last = [history.start, *(saved.tree for saved in history.saved())][-1]
+        names = local_files.entries(self.where.uncommitted(), self.run.slots.left_out)
+        changed = {change.path for change in history.changes_since(last)}
+        changed.update(self.backup.changed(local_files.scan(self.where.root, names).files))
+        goes_on = not state.outcome and not self.attempt.record().load().final
+        own = set(history.changed_files(last)) if goes_on else set()
+        users = self.users_files
+        edits = [
+            path
+            for path in changed.difference(self.workspace.bookkeeping, state.kept)
+            if (path in users or path not in own) and self._changed_while_stopped(path)
+        ]
+        self.backup.update(edits, local_files.scan(self.where.root, edits).files)
+        self.attempt.save(state._replace(users_files=tuple({*state.users_files, *edits})))
+        return edits
 
-    def _changed_while_stopped(self, paths: list[str]) -> list[str]:
-        ours = {*self.workspace.bookkeeping, *self.attempt.state.kept}
-        since = self.attempt.journal.last_heartbeat
-        there = (p for p in paths if p not in ours and os.path.lexists(self.workspace.path(p)))
-        return [path for path in there if os.lstat(self.workspace.path(path)).st_ctime > since]
+    def _changed_while_stopped(self, name: str) -> bool:
+        if not os.path.lexists(path := self.workspace.path(name)):
+            return self.attempt.state.phase is AttemptPhase.STOPPED
+        return os.lstat(path).st_ctime > self.attempt.journal.last_heartbeat
+
+    def _is_live_data(self, work: Work, path: str) -> bool:
+        whole, checkpoints = self.workspace.path(path), work.history.checkpoints
+        if not os.path.isfile(whole) or checkpoints.objects.find(work.checkpoint, path):
+            return False
+        with open(whole, "rb") as file:
+            return b"\0" in file.read(8000)
+
+    def _return_users_files(self, work: Work) -> None:
+        """Restores the user's own files that were overwritten or deleted."""
+        changed = (path for path in work.extras if path in work.local_changes)
+        users = (path for path in changed if path in self.backup.stamps)
+        rebuilt = {p for p in work.extras if kinds.is_in_built(p) and not work.at_start(p)}
+        self._put_back(work, [p for p in users if not (
+            (p in rebuilt and work.exists(p)) or self._is_live_data(work, p)
+        )])  # fmt: skip
+        gone = (name for name in self.attempt.state.users_files if not work.exists(name))
+        if needed := [name for name in gone if name.endswith("/") and "cache" not in name.lower()]:
+            self.attempt.remark(
+                "Not put back", f"It removed {listing(needed)}, of which there is no copy."
+            )
+
+    def _put_back(self, work: Work, paths: list[str]) -> None:
+        self.keep(work, paths)
+        work.put_back(paths, self.where.root)
+        if users := [path for path in paths if path in self.backup.stamps]:
+            self.attempt.remark(
+                "Put back", f"These files of yours were restored: {listing(users)}."
+            )
 
     def _roll_back(self) -> None:
-        attempt, repository, workspace = self.attempt, self.repository, self.workspace
-        state, leave, kept = attempt.state, self._leave, attempt.state.kept
-        if not state.saved_on:
-            # What was added to the task file and the learnings meanwhile outlasts the attempt.
-            names = (name for name in workspace.bookkeeping if name not in leave)
-            kept = kept | {n: text for n in names if (text := workspace.exact_text(n)) is not None}
-            changed = repository.changed_except(leave)
-            only_ours = all(n in kept and workspace.exact_text(n) == kept[n] for n in changed)
-            if only_ours and repository.head() == state.base:
-                return
-        # After a rollback that was cut short, this saves what the user may have done since.
-        message = f"{state.task.id}: unfinished work\n\n{state.why}\n"
-        latest = repository.save(f"{state.task.id}-{state.loop}", message, state.base, leave)
-        attempt.save(state._replace(saved_on=state.saved_on or latest, kept=kept))
-        earlier = f"{state.saved_on}, and what changed since on " if state.saved_on else ""
-        attempt.show("Work saved", f"It is on the branch {earlier}{latest}")
-        try:
-            commits, droppable = repository.own_commits(state.base, state.loop)
-            if droppable:
-                repository.uncommit(state.base)
-            repository.discard(latest, leave)
-            if commits and not droppable:
-                self._revert(commits)
-        finally:
-            for name, text in kept.items():
-                if workspace.exact_text(name) != text:
-                    workspace.put(name, text)
+        attempt, repository, state = self.attempt, self.repository, self.attempt.state
+        floor = self._floor()
+        rewritten = moves.lacks_work(repository, floor.commit, state.base)
+        work = self.current_work(floor.commit)
+        if state.is_proven and self.committed:
+            repository.git.run("branch", "--force", state.worktree.branch, self.committed[1].id)
+            attempt.journal.hold(state.worktree.branch, attempt.digest)
+            attempt.save(state._replace(saved_on=state.worktree.branch))
+        self.save(work, [state.base] if rewritten else [])
+        tree = work.tree()
+        repository.reset(floor.commit)
+        self._return_users_files(work)
+        work.extras = [path for path in work.extras if path not in self.backup.stamps]
+        self.tidy(work)
+        # What has been committed meanwhile stays. All else goes back to the first checkpoint.
+        moved = set(repository.changes_between(state.base, floor.commit)).intersection(work.paths)
+        work.put_back(
+            [p for p in work.paths if p not in moved and p not in work.nested], self.where.root
+        )
+        if moved:
+            switch_files(repository, tree, floor.commit, moved)
+        self._roll_back_nested(work)
+        if state.outcome and (rewritten or floor.has_own):
+            attempt.remark("History kept", self._history_report(floor.commit))
+            why = f"The history of {state.target} is not what was expected. Look at it first."
+            attempt.run.control.end(StopRun(Status.NEEDS_PERSON, why))
 
-    def _revert(self, commits: list[str]) -> None:
-        try:
-            self.repository.revert(commits, self.attempt.state.loop, self._leave)
-        except RalphError as error:
-            self.attempt.save(None)  # Trying again would not help.
-            raise StopRun(Status.NEEDS_PERSON, str(error)) from None
+    def _roll_back_nested(self, work: Work) -> None:
+        """Returns each submodule to its commit. A commit made in it stays on its branch there."""
+        submodules = self.repository.submodules()
+        for path in work.nested:
+            if path not in submodules:
+                work.keep([f"{path}/.git"])
+                continue
+            inner = Repository(self.workspace.path(path))
+            if inner.head() != submodules[path]:
+                inner.git.run("update-ref", "--no-deref", "HEAD", submodules[path])
+            inner.git.run("reset", "--quiet", *(["--hard"] if path in work.submodules else []))
 
-    def _undo_ticks(self, quietly: bool = False) -> None:
-        attempt, original = self.attempt, self.attempt.state.in_place.file_text
-        try:
-            undone = self.task_file.restore_marks(original)
-        except Refusal as damage:
-            aside = os.path.join(attempt.journal.folder, f"broken-{os.urandom(3).hex()}")
-            files.replace_text(aside, self.workspace.exact_text(self.task_file.path) or "")
-            self.task_file.write(original)
-            text = f"{damage}\nWhat it held is kept at {aside}"
-            attempt.show("Task file put back", text, "warning")
-            return
-        if undone:
-            self.repository.git.ask("reset", "--quiet", "--", self.workspace.file)
-        if undone and not quietly:
-            text = f"Only evidence changes a task's status: {listing([task.id for task in undone])}"
-            attempt.show("Marks undone", text, "warning")
+    def _history_report(self, tip: str) -> str:
+        state = self.attempt.state
+        return (
+            f"While {state.task.id} ran, {state.target} went from {state.base[:9]} to {tip[:9]} "
+            "by commits that are pushed or not the task's alone. They are all kept, and may hold "
+            f"unverified work. See: git log {state.base[:9]}...{tip[:9]}"
+        )

@@ -62,7 +62,8 @@ class Results:
 
     def add(self, attempt: Attempt) -> None:
         assert attempt.outcome
-        self.tried.setdefault(attempt.task.key, []).append(attempt.outcome)
+        if not attempt.resolvable:  # Resolving its conflict is part of the same try.
+            self.tried.setdefault(attempt.task.key, []).append(attempt.outcome)
         # The bulky fields are dropped, so that memory stays flat.
         slim = attempt._replace(users_files=(), kept={}, in_place=InPlaceState())
         self.latest[attempt.task.key] = slim
@@ -100,7 +101,8 @@ class Results:
         if attempt := self.latest.get(task.key):
             row = row._replace(pull=attempt.pull.number)
             if attempt.outcome is Outcome.DONE:
-                return row._replace(status=Outcome.DONE, commit=attempt.commit[:9])
+                remark = "\n".join(attempt.remarks)
+                return row._replace(status=Outcome.DONE, commit=attempt.commit[:9], remark=remark)
             row = row._replace(remark=attempt.explanation())
         if not present and task.status is not TaskStatus.DONE:
             return row._replace(status=Outcome.VANISHED, remark=row.remark or VANISHED)

@@ -14,6 +14,7 @@ from ralph_loop.backlog.context import RunContext
 from ralph_loop.backlog.control import Control
 from ralph_loop.backlog.errors import StopRun
 from ralph_loop.backlog.results import Result, Results
+from ralph_loop.backlog.slots import Slots
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core import backlog
@@ -43,7 +44,8 @@ class Run:
         self.journal = Journal(config.project)
         workspace = Workspace(Repository.of(config.project), task_file, self.journal)
         self.control = Control(config.settings, options.max_turns, workspace)
-        self.context = RunContext(config, options, workspace, self.control, display)
+        self.slots = Slots(workspace.repository, self.journal)
+        self.context = RunContext(config, options, workspace, self.control, display, self.slots)
         self.results = Results(task_file, self.journal, self.control)
         self.running: dict[futures.Future[Attempt], Task] = {}
 
@@ -66,6 +68,7 @@ class Run:
                 assert control.stop
                 return Result("", control.stop.status, str(control.stop), (), control.spending)
             finally:
+                self.slots.remove_unused()
                 journal.update(lambda entries: entries._replace(driver=None))
 
     def _poll(self) -> None:
@@ -76,12 +79,16 @@ class Run:
         """Checks that the run can start, and checks out the target branch."""
         context, journal = self.context, self.journal
         context.workspace.remove_temporary_files()
+        limit_notes = start.prepare_copies(context)
         for left in journal.entries.attempts:
+            context.target = left.target
             self._steps_of(left).drop_if_obsolete()
+        self.slots.remove_unused()
         found = self.task_file.read_or_earlier(journal)
         known = [*found.tasks, *(attempt.task for attempt in journal.entries.attempts)]
         self.results.only = start.key_of(context.options.only, known)
         notes = [*context.config.warnings, *start.prepare(context, found, self.results.only)]
+        notes += limit_notes
         journal.update(
             lambda entries: entries._replace(
                 run=entries.run if entries.attempts else os.urandom(4).hex(),

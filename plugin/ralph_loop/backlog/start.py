@@ -1,9 +1,9 @@
 """Makes the decisions and checks that come before a run changes anything."""
 
-import os
+import shutil
 from functools import partial
 
-from ralph_loop.backlog import runner_field
+from ralph_loop.backlog import local_files, runner_field
 from ralph_loop.backlog.context import RunContext
 from ralph_loop.backlog.sources import Backlog
 from ralph_loop.backlog.task_file import GITHUB, TaskFile
@@ -12,11 +12,11 @@ from ralph_loop.config import layers
 from ralph_loop.core.backlog import RunOptions, Task
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Stage
+from ralph_loop.core.text import listing
+from ralph_loop.git import copier
 from ralph_loop.runtime import headless, launch
 from ralph_loop.store import records
 from ralph_loop.store.journal import Journal
-
-_INSTALLED = ("node_modules", ".venv", "venv", "vendor")
 
 
 def resolve_config(
@@ -63,6 +63,21 @@ def key_of(id: str | None, tasks: list[Task]) -> str | None:
     raise Refusal(f"There is no task {id}. `ralph-loop tasks --list` shows the ids.")
 
 
+def prepare_copies(run: RunContext) -> list[str]:
+    """Refuses a repository in mid-merge, and finds the local files that are too large to copy."""
+    repository, journal = run.workspace.repository, run.workspace.journal
+    in_place = any(not attempt.worktree.folder for attempt in journal.entries.attempts)
+    repository.require_settled(journal.last_heartbeat if in_place else 0)  # It may be the agent's.
+    apart, room = bool(run.options.parallel) and not in_place, copier.room_in(journal.folder)
+    room = min(room, shutil.disk_usage(journal.folder).free // (1 + (run.options.parallel or 1)))
+    names = local_files.entries(repository.uncommitted())
+    run.slots.left_out = local_files.too_large(repository.root, names, room, with_installed=apart)
+    if not run.slots.left_out:
+        return []
+    what = "Worktrees lack" if apart else "There is no backup of"
+    return [f"{what} {listing(run.slots.left_out)}: a copy takes at most {copier.limits(room)}."]
+
+
 def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
     """Gives `run` its target, audits and final options. Returns what the user should be told."""
     workspace, options, notes = run.workspace, run.options, []
@@ -75,10 +90,6 @@ def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
         options = options._replace(stages=tuple(s for s in options.stages if s is not Stage.AUDIT))
         notes.append(f"The audit stage is skipped: there is no prompt file in {AUDITS}.")
     run.options = options = _match_unfinished(workspace.journal, options, workspace.task_file, only)
-    installed = [name for name in _INSTALLED if os.path.isdir(workspace.path(name))]
-    installed = [name for name in installed if workspace.repository.is_ignored(name)]
-    if options.parallel and installed and not options.setup:
-        notes.append(f"A new worktree has no {installed[0]}. If tasks need it, add --setup CMD.")
     run.earlier_loops = _earlier_loops(run.config.project)
     if left := workspace.journal.entries.attempts:
         run.target = left[0].target
@@ -89,10 +100,10 @@ def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
 
 
 def _earlier_loops(project: str) -> dict[str, str]:
-    """Finds each task's last loop, if it is unfinished and the user has said something to it."""
+    """Finds each task's last loop, unless that is done or cancelled."""
     loops = (loop for _, loop in reversed(records.list_loops(project)[0]) if loop.backlog.run)
     latest = {loop.task.partition("\n")[0]: loop for loop in loops}
-    return {key: loop.id for key, loop in latest.items() if loop.dialogue.notes and not loop.final}
+    return {key: loop.id for key, loop in latest.items() if not loop.final}
 
 
 def _match_unfinished(
@@ -103,7 +114,8 @@ def _match_unfinished(
     for left in journal.entries.attempts:
         other_task = left.file != task_file.path or only not in (None, left.task.key)
         in_worktree = bool(left.worktree.folder)
-        if other_task or options.stages != before.stages or (options.parallel and not in_worktree):
+        other_place = not options.parallel if in_worktree else options.parallel > 1
+        if other_task or options.stages != before.stages or other_place:
             began = "" if other_task else ", and began with other options"
             raise Refusal(
                 f"{left.task.id} of {left.file} is unfinished{began}. "
@@ -112,9 +124,9 @@ def _match_unfinished(
         if in_worktree:
             latest = options if options.setup else before
             setup, setup_in = latest.setup, latest.setup_subfolder
-            options = options._replace(
-                parallel=options.parallel or 1, setup=setup, setup_subfolder=setup_in
-            )
+            options = options._replace(setup=setup, setup_subfolder=setup_in)
+        else:
+            options = options._replace(parallel=0, setup="")
     return options
 
 
@@ -130,7 +142,7 @@ def _enter_target(run: RunContext, branch: str) -> list[str]:
     repository.validate(branch)
     if not run.options.parallel:
         workspace.classify_uncommitted()
-    elif any(path not in workspace.bookkeeping for path in repository.changes()[0]):
+    elif any(path not in workspace.bookkeeping for path in repository.uncommitted().tracked):
         notes.append("Tasks start from your last commit, and do not see your uncommitted changes.")
     repository.enter(branch)
     if archive := workspace.archive_if_new(branch):

@@ -1,6 +1,7 @@
 """Drives the loop of one backlog task: its turns within the run's limits, and its stages."""
 
 import threading
+from collections.abc import Callable
 
 from ralph_loop import prompts
 from ralph_loop.agents.failures import AgentFailed
@@ -53,6 +54,20 @@ class TaskDriver(headless.Headless):
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         return self._refuse_turn(loop) or super().send(loop, text, fresh)
+
+    def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event:
+        return super().run_slow(loop, lambda: self._after_trial(loop, work()))
+
+    def _after_trial(self, loop: Loop, event: Event) -> Event:
+        run = self.attempt.run
+        if not (isinstance(event, events.BaselineTaken) and loop.backlog.worktree):
+            return event
+        if self.attempt.state.worktree.inherited:  # It has no baseline yet.
+            return event
+        if problem := run.trial.problem(loop, run.config.settings, self.attempt.repository):
+            self.control.end(StopRun(Status.FAILED, problem))
+            return events.Cancelled("The checks do not work in its worktree.")
+        return event
 
     def poll(self) -> Loop:
         loop = super().poll()

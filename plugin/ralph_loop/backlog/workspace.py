@@ -6,7 +6,7 @@ import re
 import time
 
 from ralph_loop import prompts
-from ralph_loop.backlog import learnings
+from ralph_loop.backlog import learnings, local_files
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import clip, listing
@@ -41,7 +41,7 @@ class Workspace:
 
     def classify_uncommitted(self) -> tuple[tuple[str, ...], dict[str, str]]:
         """Returns the user's untracked files and our own files' text. Refuses other changes."""
-        tracked, untracked = self.repository.changes()
+        tracked, untracked, ignored = found = self.repository.uncommitted()
         ours = {*self.bookkeeping, *self.journal.entries.scaffold}.difference(SENTINELS)
         if ".gitignore" in tracked:
             ours = ours | {".gitignore"} if self._only_our_lines_added() else ours - {".gitignore"}
@@ -50,9 +50,11 @@ class Workspace:
                 f"These files have uncommitted changes: {listing(others)}. Commit or stash them "
                 "first: each task is committed, or rolled back, as a whole."
             )
-        kept = {path: self.exact_text(path) for path in [*tracked, *untracked] if path in ours}
-        users = (*(path for path in untracked if path not in ours), *SENTINELS)
-        users += tuple(self.repository.ignored())  # The agent may yet remove an ignore rule.
+        names = {*tracked, *untracked, self.progress}.intersection(ours) - {self.file}
+        kept = {path: self.exact_text(path) for path in names}
+        local = local_files.entries(found, ours.difference(ignored))
+        hidden = (path for path in self.repository.overlooked_edits() if path not in ours)
+        users = (*local, *hidden)
         return users, {path: text for path, text in kept.items() if text is not None}
 
     def exact_text(self, name: str) -> str | None:

@@ -1,12 +1,15 @@
 import os
+import sys
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
-from ralph_loop.backlog import results
+from ralph_loop.backlog import results, saved_branches
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.text import seconds
+from ralph_loop.core.text import printable, seconds
 from ralph_loop.git import project as projects
+from ralph_loop.git.repository import Repository
 from ralph_loop.runtime import endings, liveness
 from ralph_loop.store import file_history, records
 from ralph_loop.store.journal import Journal
@@ -18,6 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--older-than", metavar="D", default="30d", help="since the loop ended, as 12h or 7d (30d)")
     add("--all", action="store_true", help="every project's loops")
+    add("--yes", action="store_true", help="also remove saved branches of tasks that have landed")
 
 
 def run(arguments: Namespace) -> int:
@@ -42,7 +46,25 @@ def run(arguments: Namespace) -> int:
         file_history.prune(project, before)
     kept = len(found) - len(removed) + len(unreadable)
     print(f"Removed {len(removed)} record(s) older than {arguments.older_than}, and kept {kept}.")
+    for project in sorted(with_runs if arguments.all else {projects.find(os.getcwd())}):
+        _offer_branches(Repository(project), arguments.yes)
     return 0
+
+
+def _offer_branches(repository: Repository, agreed: bool) -> None:
+    if not (branches := saved_branches.outdated(repository)):
+        return
+    listed = "".join(f"\n  {branch}" for branch in branches)
+    print(
+        printable(f"In {repository.root}, the tasks of these branches have since landed:{listed}")
+    )
+    if not agreed and sys.stdin.isatty():
+        with suppress(EOFError):
+            agreed = input("Remove them? [y/N] ").strip().lower() in ("y", "yes")
+    if not agreed:
+        print("They are kept. `ralph-loop clean --yes` removes them.")
+        return
+    print(printable(repository.git.text("branch", "--delete", "--force", *branches)))
 
 
 def _needed_by(journal: Journal | None, loop: Loop) -> bool:

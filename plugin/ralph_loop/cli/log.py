@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ralph_loop.cli import shared
 from ralph_loop.core.text import printable
 from ralph_loop.runtime import liveness
+from ralph_loop.store.record import Record
 from ralph_loop.system.clock import POLL_SECONDS
 from ralph_loop.ui import history
 from ralph_loop.ui.screen import indented
@@ -18,7 +19,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    record = shared.require_loop(arguments.id)
+    attempts = shared.attempts_at(arguments.id) or [shared.require_loop(arguments.id)]
+    for number, record in enumerate(attempts, 1):
+        if len(attempts) > 1:
+            print(f"Attempt {number} of {len(attempts)}, loop {record.id}")
+        _show(record, arguments)
+    return 0
+
+
+def _show(record: Record, arguments: Namespace) -> None:
     reader, iteration = history.Reader(record), 0
     while True:
         loop = record.load_locked()
@@ -32,7 +41,7 @@ def run(arguments: Namespace) -> int:
         if driver_death := liveness.driver_death(loop):
             print(f"It has stopped. {printable(driver_death.detail)}")
         if driver_death or not (arguments.follow and loop.running):
-            return 0
+            return
         time.sleep(2 * POLL_SECONDS)
 
 

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from ralph_loop.cli import shared
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import printable
-from ralph_loop.store import records
 from ralph_loop.ui import report
 
 
@@ -15,11 +14,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    journal = shared.choose_run(arguments.id)
-    latest = records.list_loops(journal.project)[0][:1] if journal else []
-    record = latest[0][0] if latest else shared.require_loop(arguments.id)
-    loop = record.load()
-    page = report.of_run(loop) if loop.backlog.run and not arguments.id else report.of_loop(record)
+    loops = [] if arguments.id else shared.latest_run()
+    record = loops[0][0] if loops else shared.require_loop(arguments.id)
+    if loops or len(shared.attempts_at(arguments.id)) > 1:
+        loop = record.load()
+        page = report.of_run(loop, task=loop.backlog.id if arguments.id else "")
+    else:
+        page = report.of_loop(record)
     if arguments.output == "-":
         sys.stdout.buffer.write(page)
     else:

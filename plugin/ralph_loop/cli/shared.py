@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def choose_loop(id: str | None) -> Record | None:
-    """Finds the loop named, else this project's live one, else its latest."""
+    """Finds the loop or the task named, else this project's live loop, else its latest."""
+    if attempts := attempts_at(id):
+        return attempts[-1]
     if id:
         chosen, unreadable = records.list_loops(None, prefix=id.lower())
     else:
@@ -31,8 +33,31 @@ def choose_loop(id: str | None) -> Record | None:
     if unreadable and (not chosen or chosen[0][1].final):
         raise RalphError("\n".join(unreadable.values()))
     if id and not chosen:
-        raise Refusal(f"There is no loop {id}. `ralph-loop status --all` lists them.")
+        raise Refusal(f"There is no loop or task {id}. `ralph-loop status --all` lists them.")
     return chosen[0][0] if chosen else None
+
+
+def attempts_at(id: str | None) -> list[Record]:
+    """Finds the loops of this project's task with that id, oldest first."""
+    loops = records.list_loops(project.find(os.getcwd()))[0] if id else []
+    wanted = (id or "").removeprefix("#").casefold()
+    named = [
+        (r, x) for r, x in loops if x.backlog.id and x.backlog.id.lstrip("#").casefold() == wanted
+    ]
+    # An earlier backlog may have had another task with that id.
+    titles = [loop.task.partition("\n")[0] for _, loop in named]
+    return [record for (record, _), title in zip(named, titles, strict=True) if title == titles[0]][
+        ::-1
+    ]
+
+
+def latest_run() -> list[tuple[Record, Loop]]:
+    """Lists the loops of the backlog run that a command with no ID means, newest first."""
+    loops = records.list_loops(project.find(os.getcwd()))[0]
+    current = [loop for _, loop in loops if liveness.is_live(loop)] or [x for _, x in loops[:1]]
+    if not (current and all(loop.backlog.run for loop in current)):
+        return []
+    return [found for found in loops if found[1].backlog.run == current[0].backlog.run]
 
 
 def require_loop(id: str | None) -> Record:

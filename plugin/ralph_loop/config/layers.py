@@ -77,12 +77,17 @@ def for_run(
         raise Refusal("--no-merge leaves pull requests open, and there are none without --pr.")
     if typed.get("label") and not from_github:
         raise Refusal("--label picks issues. Write: ralph-loop tasks github --label L")
+    apart = [flag(name) for name in ("parallel", "setup", "pr") if typed.get(name)]
+    in_place = values.get("in_place") and not apart
+    if typed.get("in_place") and (apart or pull_requests):
+        raise Refusal(f"{[*apart, '--pr'][0]} needs worktrees. Leave out either it or --in-place.")
+    in_place = in_place and not pull_requests
     stages = stages_for(values.get("stages", ()), pull_requests, merge=not values.get("no_merge"))
     return RunOptions(
         only=values.get("only"),
         max_turns=values.get("max_turns", 0),
-        parallel=values.get("parallel", 1 if pull_requests or setup else 0),
-        setup=setup,
+        parallel=0 if in_place else values.get("parallel", 1),
+        setup="" if in_place else setup,
         stages=stages,
         labels=values.get("label", ()) if from_github else (),
         subfolder=subfolder,

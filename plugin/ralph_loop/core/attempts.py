@@ -16,8 +16,8 @@ class AttemptPhase(StrEnum):
     PREPARING = auto()  # It has no loop yet.
     WORKING = auto()  # Its loop is working on the files.
     STOPPED = auto()  # Its loop stopped cleanly, so later edits of the task file are the user's.
-    SET_ASIDE = auto()  # Files that no commit can hold are moved out while the checks run.
-    REBASING = auto()  # The work is on its branch, and the worktree is building a commit to land.
+    SET_ASIDE = auto()  # An earlier version had moved files out of the worktree.
+    REBASING = auto()  # The work is on its branch, and the worktree is checking a commit to land.
     LANDING = auto()  # That commit is proven, and may have reached the target already.
     CLOSING = auto()  # It has an outcome, and only cleanup is left.
 
@@ -25,7 +25,7 @@ class AttemptPhase(StrEnum):
 _PREPARING, _WORKING, _STOPPED, _SET_ASIDE, _REBASING, _LANDING, _CLOSING = AttemptPhase
 NEXT_PHASES = {
     _PREPARING: {_WORKING, _CLOSING},
-    _WORKING: {_STOPPED, _SET_ASIDE, _REBASING, _LANDING, _CLOSING},
+    _WORKING: {_STOPPED, _REBASING, _LANDING, _CLOSING},
     _STOPPED: {_WORKING, _CLOSING},
     _SET_ASIDE: {_WORKING},
     _REBASING: {_WORKING, _CLOSING},
@@ -42,15 +42,20 @@ class InPlaceState(NamedTuple):
 
 
 class WorktreeState(NamedTuple):
-    """The state of an attempt in a worktree."""
+    """The attempt's branch, and its worktree if it has one."""
 
     folder: str = ""
     branch: str = ""
-    set_up: tuple[str, ...] = ()  # --setup changed these tracked files.
-    inherited: str = ""  # This commit holds work that an earlier run proved.
+    inherited: str = ""  # This commit holds work that an earlier attempt proved.
     learnt: str = ""
-    aside: tuple[str, ...] = ()
-    needs_leftovers: bool = False  # Its checks pass only with files that no commit holds.
+    aside: tuple[str, ...] = ()  # These are the files of the phase SET_ASIDE.
+
+
+class Conflicts(NamedTuple):
+    """The files that the agent was asked to resolve."""
+
+    paths: tuple[str, ...] = ()
+    ancestor: str = ""
 
 
 class PullRequestState(NamedTuple):
@@ -66,7 +71,7 @@ class Attempt(NamedTuple):
     base: str
     phase: AttemptPhase = AttemptPhase.PREPARING
     loop: str = ""
-    users_files: tuple[str, ...] = ()  # These are never committed or removed.
+    users_files: tuple[str, ...] = ()  # These are never committed, like all that is backed up.
     kept: dict[str, str] = {}  # This is the text of our own files, from before the agent had them.
     commit: str = ""  # This commit has landed, or is about to.
     onto: str = ""  # It builds on this commit of the target.
@@ -76,6 +81,9 @@ class Attempt(NamedTuple):
     in_place: InPlaceState = InPlaceState()
     worktree: WorktreeState = WorktreeState()
     pull: PullRequestState = PullRequestState()
+    conflicts: Conflicts = Conflicts()
+    resolvable: bool = False  # Its work is proven, and the next attempt resolves its conflict.
+    remarks: tuple[str, ...] = ()  # The user is told these again when the run ends.
 
     def enter(self, phase: AttemptPhase) -> "Attempt":
         if phase is not self.phase and phase not in NEXT_PHASES[self.phase]:
@@ -91,11 +99,16 @@ class Attempt(NamedTuple):
     def stopped(self, as_left: Task | None) -> "Attempt":
         return self.enter(_STOPPED)._replace(in_place=self.in_place._replace(as_left=as_left))
 
-    def resumed(self, file_text: str) -> "Attempt":
-        return self.enter(_WORKING)._replace(in_place=InPlaceState(file_text))
+    def resumed(self, file_text: str, kept: dict[str, str]) -> "Attempt":
+        in_place = self.in_place._replace(file_text=file_text, as_left=None)
+        return self.enter(_WORKING)._replace(in_place=in_place, kept=kept)
 
-    def setting_aside(self, paths: tuple[str, ...]) -> "Attempt":
-        return self.enter(_SET_ASIDE)._replace(worktree=self.worktree._replace(aside=paths))
+    def with_learnt(self, learnt: str) -> "Attempt":
+        return self._replace(worktree=self.worktree._replace(learnt=learnt))
+
+    def conflicting(self) -> "Attempt":
+        """An agent gets one turn on a conflict. After that, the task is redone."""
+        return self._replace(resolvable=not self.resolves)
 
     def rebasing(self) -> "Attempt":
         return self.enter(_REBASING)._replace(commit="")
@@ -105,11 +118,24 @@ class Attempt(NamedTuple):
 
     def committing(self, learnt: str) -> "Attempt":
         """Forgets the earlier commit and push, since they lack the work about to be committed."""
-        worktree, pull = self.worktree._replace(learnt=learnt), self.pull._replace(published=False)
-        return self.enter(_WORKING)._replace(commit="", worktree=worktree, pull=pull)
+        pull = self.pull._replace(published=False)
+        return self.enter(_WORKING).with_learnt(learnt)._replace(commit="", pull=pull)
 
     def decided(self, outcome: Outcome, why: str = "") -> "Attempt":
-        return self.enter(_CLOSING)._replace(outcome=outcome, why=why)
+        if self.resolves and outcome in (Outcome.FAILED, Outcome.BLOCKED):
+            outcome = Outcome.CONFLICT
+        resolvable = self.resolvable and outcome is Outcome.CONFLICT
+        return self.enter(_CLOSING)._replace(outcome=outcome, why=why, resolvable=resolvable)
+
+    @property
+    def resolves(self) -> bool:
+        """Whether its one job is to resolve the conflicts of inherited work."""
+        return bool(self.worktree.inherited and self.conflicts.paths)
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether it ended with work that has not landed, and need not be paid for again."""
+        return self.outcome in (Outcome.HELD, Outcome.PROPOSED) or self.resolvable
 
     @property
     def agent_has_task_file(self) -> bool:
@@ -121,7 +147,7 @@ class Attempt(NamedTuple):
         """Says why it has not landed, and where its work is."""
         pull = f" Its pull request is #{self.pull.number}." if self.pull.number else ""
         saved = f" Its work is on the branch {self.saved_on}" if self.saved_on else ""
-        return f"{self.why}{pull}{saved}".strip()
+        return "\n".join(filter(None, [f"{self.why}{pull}{saved}".strip(), *self.remarks]))
 
 
 def reason_to_drop(

@@ -105,6 +105,7 @@ _OUTCOMES = {
     Ending.NOT_COMMITTED: Outcome.FAILED,
 }
 _NEVER_RETRIED = {Outcome.DONE, Outcome.PROPOSED, Outcome.HELD}
+_RANKS = {Outcome.CONFLICT: 0, Outcome.FAILED: 1, None: 2, Outcome.BLOCKED: 3}
 
 
 def outcome_of(loop: Loop) -> Outcome | None:
@@ -124,7 +125,10 @@ def next_task(
     only: str | None = None,
     running: Collection[Task] = (),
 ) -> Task | None:
-    """Picks by dependency, priority and file order. A retry comes first, a blocked task last."""
+    """Picks by dependency, priority and file order. A retry comes first, a blocked task last.
+
+    A task that is redone after a conflict runs alone, so that it cannot conflict again.
+    """
     done = {task.id for task in tasks if task.status is TaskStatus.DONE}
     busy = {task.key for task in running}
 
@@ -137,12 +141,14 @@ def next_task(
         selected = task.status is TaskStatus.OPEN and only in (None, task.key)
         return selected and task.key not in busy and done.issuperset(task.depends_on)
 
-    def rank(task: Task) -> tuple[int, float]:
-        last = next(reversed(tried.get(task.key, ())), None)
-        retry = last in (Outcome.FAILED, Outcome.CONFLICT)
-        return 0 if retry else 2 if last is Outcome.BLOCKED else 1, task.priority
+    def last(task: Task) -> Outcome | None:
+        return next(reversed(tried.get(task.key, ())), None)
 
-    queue = sorted(filter(ready, tasks), key=rank)
+    queue = sorted(
+        filter(ready, tasks), key=lambda task: (_RANKS.get(last(task), 2), task.priority)
+    )
+    if Outcome.CONFLICT in map(last, [*running, *queue[:1]]):
+        return None if running else queue[0]
     if any(task.depends_on for task in tasks):
         return next(iter(queue), None)
     return first_without_shared_files(queue, running)

@@ -202,7 +202,7 @@ class Loop(NamedTuple):
         """The environment variables that its agents and checks get."""
         found = {"RALPH_LOOP_ID": self.id, "RALPH_LOOP_ITERATION": str(self.iteration)}
         if task_id := self.backlog.id:
-            found |= {"RALPH_LOOP_TASK_ID": task_id, "GIT_REFLOG_ACTION": state.reflog_tag(self.id)}
+            found["RALPH_LOOP_TASK_ID"] = task_id
         return found | self.backlog.environment
 
     @property

@@ -167,8 +167,3 @@ class Note(NamedTuple):
 
 def verifier_title(verifier: str) -> str:
     return SAFEGUARDS.get(verifier, verifier)
-
-
-def reflog_tag(loop: str) -> str:
-    """Returns the reflog tag that tells a task's own commits from anyone else's."""
-    return f"ralph-loop {loop}"

@@ -3,20 +3,14 @@
 import glob
 import os
 import shutil
-import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ralph_loop.core.errors import RalphError
-from ralph_loop.git.redirection import Redirection
+from ralph_loop.git import copier
 from ralph_loop.git.runner import Git, GitError
-from ralph_loop.system import cancel, files, processes
-
-MAX_BYTES = 4 << 30
-MAX_FILES = 400_000
-
-_TEXT_BYTES = 256 << 10
+from ralph_loop.system import cancel, processes
 
 
 class NoReplay(RalphError):
@@ -41,11 +35,10 @@ def remove_leftovers(loop: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class Copy(Redirection):
+class Copy(copier.Copier):
     def __init__(self, project: str, folder: str) -> None:
         super().__init__(project, os.path.join(folder, "copy", os.path.basename(project)))
         self.folder = folder
-        self._can_clone = True
 
     def variables(self, programs: list[str], added: dict[str, str]) -> dict[str, str]:
         environment = processes.environment() | added
@@ -62,29 +55,14 @@ class Copy(Redirection):
         for entry in entries:
             token.check()
             target = self.root + entry.path[len(self.project) :]
-            if entry.is_symlink():
-                os.symlink(os.readlink(entry.path), target)
-                self.redirect(target)
-            elif entry.is_dir():
+            if entry.is_dir(follow_symlinks=False):
                 self._make_folder(entry.path, target)
-            elif entry.is_file():  # A hard link would let a check change the original.
-                self._copy_file(entry.path, target, entry.stat())
-
-    def redirect(self, path: str) -> None:
-        """Makes one link or text file of the copy point here instead of at the project."""
-        if os.path.islink(path):
-            original = self.project + path[len(self.root) :]
-            goal = os.path.normpath(os.path.join(os.path.dirname(original), os.readlink(path)))
-            if not self.mention.match(goal) and self.mention.match(os.path.realpath(goal)):
-                goal = os.path.realpath(goal)
-            os.remove(path)
-            os.symlink(self.redirected(goal), path)
-        elif os.path.getsize(path) <= _TEXT_BYTES:
-            self._write_redirected(path, path)
+            elif entry.is_symlink() or entry.is_file():
+                self.copy_file(entry.path, target, entry.stat(follow_symlinks=False))
 
     def _list_entries(self, left_out: Callable[[str], bool]) -> list[os.DirEntry[str]]:
         """Lists all entries, each folder before its content. Refuses too large a project."""
-        room = min(MAX_BYTES, shutil.disk_usage(self.folder).free // 2)
+        room = copier.room_in(self.folder)
         entries, folders, size = [], [self.project], 0
         while folders:
             for entry in os.scandir(folders.pop()):
@@ -98,9 +76,8 @@ class Copy(Redirection):
                 size += entry.stat(follow_symlinks=False).st_size
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
-            if size > room or len(entries) > MAX_FILES:
-                limits = f"{room / (1 << 30):.1f} GB or {MAX_FILES:,} files"
-                raise NoReplay(f"the project is too large to copy (over {limits})")
+            if size > room or len(entries) > copier.MAX_FILES:
+                raise NoReplay(f"the project is too large to copy (over {copier.limits(room)})")
         return entries
 
     def _make_folder(self, source: str, target: str) -> None:
@@ -110,21 +87,3 @@ class Copy(Redirection):
                 Git(target).run("clone", "--quiet", "--shared", "--no-checkout", source, ".")
                 Git(target).run("config", "--remove-section", "remote.origin")
                 Git(target).run("read-tree", "HEAD")
-
-    def _copy_file(self, source: str, target: str, info: os.stat_result) -> None:
-        if info.st_size <= _TEXT_BYTES:
-            self._write_redirected(source, target)
-        elif not (self._can_clone and files.clone(source, target)):
-            self._can_clone = False
-            shutil.copyfile(source, target)
-        os.chmod(target, stat.S_IMODE(info.st_mode))
-        os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))  # Build tools compare these.
-
-    def _write_redirected(self, source: str, target: str) -> None:
-        """Copies a file with the project's path replaced, as in editable installs and shebangs."""
-        with open(source, "rb") as file:
-            content = file.read()
-        if any(os.fsencode(each) in content for each in self.spellings) and b"\0" not in content:
-            content = os.fsencode(self.redirected(os.fsdecode(content)))
-        with open(target, "wb") as file:
-            file.write(content)

@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 from ralph_loop.system import files
 
+_STAYS = re.compile(r"RALPH_LOOP_|GIT_|XDG_|(?:OLD)?PWD$|_$")
 _FINDER_MAPPING = re.compile(r"^MAPPING\b.*", re.MULTILINE)
 
 
@@ -52,6 +53,19 @@ class Redirection:
         """Says whether only the project has that path."""
         original, copy = f"{self.project}/{path}", f"{self.root}/{path}"
         return os.path.exists(original) and not os.path.exists(copy)
+
+    def environment(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Redirects the variables that name the project, such as an active virtual environment."""
+
+        def moved(path: str) -> str:
+            there = self.redirected(path)
+            return there if os.path.exists(there) or not os.path.exists(path) else path
+
+        return {
+            name: os.pathsep.join(map(moved, value.split(os.pathsep)))
+            for name, value in environment.items()
+            if self.mention.search(value) and not _STAYS.match(name)
+        }
 
     def python_path(self, programs: list[str], environment: Mapping[str, str]) -> dict[str, str]:
         """Puts the copy ahead of an editable install of the project."""

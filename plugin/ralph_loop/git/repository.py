@@ -2,19 +2,25 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
-from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.state import reflog_tag
+from ralph_loop.core.errors import Refusal
 from ralph_loop.git import runner
+from ralph_loop.git.objects import SUBMODULE
 from ralph_loop.git.project import is_repository
-from ralph_loop.git.runner import NO_HOOKS, Git, GitError
-from ralph_loop.system import files, processes
+from ralph_loop.git.runner import Git, GitError
+from ralph_loop.system import processes
 
-_COMMIT_OPTIONS = ["--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"]
-_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
+SAVED = "ralph-saved/"
+OWN_MOVE = "ralph-loop task"  # This is in the reflog of each move that a task makes.
+
+# git keeps each of these in its folder while that command is unfinished.
+_UNFINISHED = {
+    "rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert", "sequencer": "cherry-pick",
+}  # fmt: skip
 
 
 class PathSet(frozenset[str]):
@@ -26,10 +32,17 @@ class PathSet(frozenset[str]):
         return any(map(super().__contains__, [text, *folders]))
 
 
-class Tip(NamedTuple):
+class Commit(NamedTuple):
     id: str
     tree: str
     parents: str
+    message: str
+
+
+class Uncommitted(NamedTuple):
+    tracked: list[str]
+    untracked: list[str]
+    ignored: list[str]  # A folder ends in a slash, and stands for all that it holds.
 
 
 class Repository:
@@ -38,12 +51,17 @@ class Repository:
         # The ceiling keeps git from taking a repository further up for one that has gone.
         ceiling = os.path.dirname(root)
         self.git = Git(root, GIT_LITERAL_PATHSPECS="1", GIT_CEILING_DIRECTORIES=ceiling)
+        self._tagged = Git(root, GIT_REFLOG_ACTION=OWN_MOVE)
 
     @staticmethod
     def of(project: str) -> "Repository":
         if Git(project).ask("rev-parse", "--show-toplevel") is None:
             raise Refusal(f"A backlog needs a git repository, and {project} is none. Run: git init")
         return Repository(project)
+
+    @cached_property
+    def git_dir(self) -> str:
+        return self.git.text("rev-parse", "--absolute-git-dir")
 
     def head(self, branch: str = "") -> str:
         """Returns the newest commit of `branch`, or of HEAD. Empty if there is none."""
@@ -56,17 +74,80 @@ class Repository:
     def has_branch(self, name: str) -> bool:
         return bool(self.head(name))
 
-    def changes(self) -> tuple[list[str], list[str]]:
-        """Lists the tracked files with uncommitted changes, and the untracked files."""
-        entries = self.git.status()
-        untracked = [entry[3:] for entry in entries if entry[:2] == "??"]
-        return [entry[3:] for entry in entries if entry[:2] != "??"], untracked
+    def last_commit(self) -> Commit:
+        shown = self.git.ask("rev-list", "-1", "--format=%T%n%P%n%B", "HEAD", "--") or "\n" * 3
+        return Commit(*shown.removeprefix("commit ").split("\n", 3))
 
-    def changed_except(self, leave: PathSet) -> list[str]:
-        return [path for paths in self.changes() for path in paths if path not in leave]
+    def contains(self, tip: str, commit: str) -> bool:
+        return tip == commit or self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
 
-    def ignored(self) -> list[str]:
-        return [entry[3:] for entry in self.git.status("--ignored=matching") if entry[:2] == "!!"]
+    def changes_between(self, old: str, new: str) -> dict[str, str]:
+        """Maps each path that differs between two trees to A, D, M or T."""
+        fields = self.git.entries("diff-tree", "-r", "-z", "--name-status", old, new)
+        return dict(zip(fields[1::2], fields[::2], strict=True))
+
+    def has(self, tree: str, path: str) -> bool:
+        return self.git.ask("cat-file", "-e", f"{tree}:{path}") is not None
+
+    def content(self, tree: str, path: str) -> str | None:
+        return self.git.ask("cat-file", "blob", f"{tree}:{path}")
+
+    def uncommitted(self) -> Uncommitted:
+        """Lists what is in no commit, inside submodules too."""
+        found = Uncommitted([], [], [])
+        for entry in self.git.status("--ignored=matching"):
+            kind = {"??": found.untracked, "!!": found.ignored}.get(entry[:2], found.tracked)
+            kind.append(entry[3:])
+        for path in self.submodules():
+            inner = Repository(os.path.join(self.root, path)).uncommitted()
+            found.untracked.extend(f"{path}/{each}" for each in inner.untracked)
+            found.ignored.extend(f"{path}/{each}" for each in inner.ignored)
+        return found
+
+    def overlooked(self) -> dict[str, str]:
+        """Maps each file that is there, but whose edits git is told to overlook, to its blob."""
+        entries = self.git.entries("ls-files", "-z", "-v", "--stage")
+        flagged = (entry.partition("\t") for entry in entries if entry[0] in "Ssh")
+        present = (each for each in flagged if os.path.isfile(os.path.join(self.root, each[2])))
+        return {path: facts.split()[2] for facts, _, path in present if facts[2:5] == "100"}
+
+    def overlooked_edits(self) -> list[str]:
+        blobs = {path: blob for path, blob in self.overlooked().items() if "\n" not in path}
+        stdin = os.fsencode("".join(f"./{path}\n" for path in blobs))
+        now = self.git.text("hash-object", "--stdin-paths", stdin=stdin).split() if blobs else []
+        return [path for path, blob in zip(blobs, now, strict=True) if blob != blobs[path]]
+
+    def submodules(self, populated: bool = True) -> dict[str, str]:
+        """Maps each submodule to the commit that the index has for it."""
+        if not os.path.exists(os.path.join(self.root, ".gitmodules")):
+            return {}
+        entries = (each.partition("\t") for each in self.git.entries("ls-files", "-z", "--stage"))
+        found = {path: facts.split()[1] for facts, _, path in entries if facts[:6] == SUBMODULE}
+        return {p: found[p] for p in found if not populated or is_repository(f"{self.root}/{p}")}
+
+    def is_committed(self, name: str) -> bool:
+        """Says whether that file is in HEAD just as it is on disk."""
+        return self.is_as_in("HEAD", name)
+
+    def is_as_in(self, commit: str, name: str) -> bool:
+        blob = self.git.ask("rev-parse", "--verify", "--quiet", f"{commit}:{name}")
+        return blob is not None and blob == self.git.ask("hash-object", "--", name)
+
+    def is_published(self, commit: str) -> bool:
+        return not self.git.text("rev-list", "-1", commit, "--not", "--remotes")
+
+    def unfinished(self, since: float = 0) -> str:
+        """Names a merge or the like that was begun after that time, and is not finished."""
+        paths = {os.path.join(self.git_dir, name): each for name, each in _UNFINISHED.items()}
+        begun = (path for path in paths if os.path.exists(path) and os.path.getmtime(path) > since)
+        return next(map(paths.__getitem__, begun), "")
+
+    def require_settled(self, since: float = 0) -> None:
+        if command := self.unfinished(since):
+            raise Refusal(
+                f"A {command} is in progress, so no task could land. "
+                f"Finish it, or run: git {command} --abort"
+            )
 
     def validate(self, branch: str) -> None:
         if branch and self.git.ask("check-ref-format", "--branch", branch) != branch:
@@ -82,137 +163,58 @@ class Repository:
         if branch and branch != self.branch():
             try:
                 create = [] if self.has_branch(branch) else ["--create"]
-                self.git.run("switch", *create, branch)
+                self.git.run("switch", "--no-overwrite-ignore", *create, branch)
             except GitError as error:
                 raise Refusal(f"The branch {branch} cannot be checked out. {error}") from None
-        if not self.head():  # A rollback needs a commit to go back to.
+        if not self.head():  # A task needs a commit to start from.
             empty = self.git.text("hash-object", "-w", "-t", "tree", "--stdin")
-            self.git.run("update-ref", "HEAD", self.git.text("commit-tree", empty, "-m", "Start"))
+            self.git.run("update-ref", "HEAD", self.commit_tree(empty, [], "Start"))
 
-    def stage(self, base: str, leave: PathSet, index: Git | None = None) -> str:
-        """Stages every change but those to `leave`. Returns the tree that a commit would have."""
-        index = index or self.git
-        index.run("add", "--update")
-        # An entry that ends in a slash is a repository of its own.
-        new = index.entries("ls-files", "-z", "--others", "--exclude-standard")
-        if new := [path for path in new if path not in leave and not path.endswith("/")]:
-            index.update_index(new, "--add", "--replace", "--stdin")
-        changed = index.entries("diff-index", "-z", "--cached", "--name-only", base)
-        if staged := [path for path in changed if path in leave]:
-            index.run("reset", "--quiet", base, *_FROM_STDIN, stdin=runner.join(staged))
-        return index.text("write-tree")
+    def reset(self, commit: str) -> None:
+        """Moves HEAD and the index to `commit`, and ends any merge. The files stay as they are."""
+        if command := self.unfinished():
+            self.git.ask(command, "--quit")
+        self._tagged.run("reset", "--quiet", commit, "--")
 
-    def nested_work(self, leave: PathSet) -> list[str]:
-        """Lists new repositories inside this one, and submodules with uncommitted changes."""
-        unstaged = (entry[3:] for entry in self.git.status() if entry[1] != " ")
-        return [p for p in unstaged if p not in leave and is_repository(os.path.join(self.root, p))]
-
-    def head_if_named(self, message: str, base: str) -> Tip | None:
-        """Returns HEAD, if it was made since `base` and has the subject of `message`."""
-        shown = self.git.text("log", "-1", "--no-show-signature", "--format=%H%n%T%n%P%n%s")
-        id, tree, parents, subject = shown.split("\n", 3)
-        named = id != base and subject.split() == message.partition("\n")[0].split()
-        return Tip(id, tree, parents) if named else None
-
-    def is_ignored(self, name: str) -> bool:
-        return Git(self.root).ask("check-ignore", "--quiet", name) is not None
-
-    def may_amend(self, commit: str) -> bool:
-        return bool(self.git.text("rev-list", "-1", commit, "--not", "--remotes"))
-
-    def hook_options(self) -> tuple[str, ...]:
-        return ()
-
-    def contains(self, tip: str, commit: str) -> bool:
-        return self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
-
-    def is_committed(self, name: str) -> bool:
-        """Says whether that file is in HEAD just as it is on disk."""
-        listed = self.git.ask("status", "--porcelain", "--ignored", "-uall", "--", name)
-        return listed == "" and self.git.ask("cat-file", "-e", f"HEAD:{name}") is not None
+    def set_index(self, tree: str) -> None:
+        self.git.run("read-tree", "--reset", "-i", "--no-recurse-submodules", tree)
 
     def commit(
-        self, message: str, amend: bool, loop: str, seconds: float, output: Callable[[bytes], None]
+        self, tree: str, message: str, loop: str, seconds: float, output: Callable[[bytes], None]
     ) -> processes.Result:
-        """Commits what is staged, through the user's hooks."""
-        options = [*_COMMIT_OPTIONS, "--amend"] if amend else _COMMIT_OPTIONS
-        return Git(self.root, **_tag(loop)).call(
-            *self.hook_options(), "commit", *options, stdin=message.encode(errors="replace"),
-            seconds=seconds, marker=loop, on_stdout=output, on_stderr=output,
+        """Commits `tree` through the user's hooks."""
+        self.set_index(tree)
+        return self._tagged.call(
+            "commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-",
+            stdin=message.encode(errors="replace"), seconds=seconds, marker=loop,
+            on_stdout=output, on_stderr=output,
         )  # fmt: skip
 
-    def amend(self, loop: str, closing: str = "") -> None:
-        """Adds our own staged bookkeeping to a commit that the hooks have passed."""
-        message = self.git.run("cat-file", "commit", "HEAD").partition(b"\n\n")[2]
-        git, stdin = self.git.with_variables(**_tag(loop)), message + f"\n{closing}".encode()
-        git.run(*NO_HOOKS, "commit", "--amend", *_COMMIT_OPTIONS, stdin=stdin)
+    def commit_tree(self, tree: str, parents: list[str], message: str, sign: bool = True) -> str:
+        """Makes a commit that no branch has yet. No hook runs."""
+        options = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+        options += ["-S"] if sign and self._signs else []
+        stdin = f"{message.strip()}\n".encode(errors="replace")
+        return self.git.text("commit-tree", *options, tree, stdin=stdin)
 
     def fast_forward(self, commit: str) -> None:
         """Raises where that would overwrite any file of the user's, even an ignored one."""
         options = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-squash")
         self.git.run("merge", *options, commit)
 
-    def own_commits(self, base: str, loop: str) -> tuple[list[str], bool]:
-        """Lists this loop's commits since `base`, newest first. Also says if they may be dropped.
-
-        They may not if anyone else has committed too, or if any has been pushed.
-        """
-        since = self.git.text("rev-list", f"{base}..HEAD").split()
-        unpushed = self.git.text("rev-list", f"{base}..HEAD", "--not", "--remotes").split()
-        log = self.git.ask("reflog", "--format=%H %gs", "--max-count=5000", "HEAD") or ""
-        # Since HEAD was last at the base, the oldest entry for a commit is the one that made it.
-        makers = dict(line.partition(" ")[::2] for line in log.partition(base)[0].split("\n"))
-        own = [commit for commit in since if makers.get(commit, "").startswith(reflog_tag(loop))]
-        return own, self.contains("HEAD", base) and own == since == unpushed
-
-    def committed_any(self, base: str, paths: PathSet) -> bool:
-        options = ("-z", "--format=", "--name-only", "--no-renames")
-        return any(path in paths for path in self.git.entries("log", *options, f"{base}..HEAD"))
-
-    def uncommit(self, base: str) -> None:
-        self.git.run("reset", "--quiet", base, "--")
-
-    def save(self, name: str, message: str, base: str, leave: PathSet) -> str:
-        """Puts HEAD and every change on a new branch, and returns its name."""
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = self.git.with_variables(GIT_INDEX_FILE=os.path.join(folder, "index"))
-            scratch.run("read-tree", self.git.ask("write-tree") or "HEAD")
-            tree = self.stage(base, leave, scratch)
-        stdin = message.encode(errors="replace")
-        return self.keep(name, self.git.text("commit-tree", tree, "-p", "HEAD", stdin=stdin))
-
     def keep(self, name: str, commit: str) -> str:
-        branch = "ralph-saved/" + re.sub(r"[^\w-]+", "-", name)
-        while self.has_branch(branch):
+        """Puts `commit` on a new branch, and returns the branch's name."""
+        branch = SAVED + re.sub(r"[^\w-]+", "-", name)
+        while self.head(branch) not in ("", commit):
             branch += "+"
-        self.git.run("update-ref", f"refs/heads/{branch}", commit, "")
+        self.git.run("update-ref", f"refs/heads/{branch}", commit)
         return branch
 
-    def discard(self, saved_on: str, leave: PathSet) -> None:
-        """Brings the work tree back to HEAD. Only what is on the branch `saved_on` is removed."""
-        self.git.run("reset", "--quiet")
-        tracked, untracked = self.changes()
-        if restore := [path for path in tracked if path not in leave]:
-            self.git.run("checkout", "HEAD", *_FROM_STDIN, stdin=runner.join(restore))
-            untracked = self.changes()[1]
-        saved = set(self.git.entries("ls-tree", "-rz", "--name-only", f"refs/heads/{saved_on}"))
-        for path in (path for path in untracked if path in saved and path not in leave):
-            files.remove_if_exists(os.path.join(self.root, path))
-            files.remove_empty_parents(os.path.join(self.root, path), self.root)
+    def attribute(self, name: str, paths: list[str]) -> dict[str, str]:
+        stdin = runner.join(paths)
+        fields = runner.split(self.git.run("check-attr", "-z", "--stdin", name, stdin=stdin))
+        return dict(zip(fields[::3], fields[2::3], strict=True))
 
-    def revert(self, commits: list[str], loop: str, leave: PathSet) -> None:
-        tagged = Git(self.root, **_tag(loop))
-        try:
-            if self.committed_any(f"{commits[-1]}^", leave):
-                raise GitError("They hold files of yours, which a revert would delete.")
-            tagged.run("revert", "--no-edit", *commits)
-        except GitError as error:
-            self.git.ask("revert", "--abort")
-            raise RalphError(
-                "A failed task's commits were pushed or built upon, and do not revert cleanly. "
-                f"Take them out by hand: {' '.join(commit[:9] for commit in commits)}. {error}"
-            ) from None
-
-
-def _tag(loop: str) -> dict[str, str]:
-    return {"GIT_REFLOG_ACTION": reflog_tag(loop)}
+    @cached_property
+    def _signs(self) -> bool:
+        return self.git.ask("config", "--type=bool", "commit.gpgSign") == "true"

@@ -38,19 +38,22 @@ def restore(checkpoints: Checkpoints, target: str) -> Restored:
     write = [c.path for c in stored if c.after and remove.issuperset(_in_the_way(root, c.path))]
     with _index_of(checkpoints, target, write, root) as git:
         write = git.entries("ls-files", "-z")  # git drops a name that could stand for `.git`.
-    _require_content(checkpoints, target, write)
-
-    permissions = {path: _permissions(os.path.join(root, path)) for path in write}
-    for path in remove:
-        files.remove_if_exists(os.path.join(root, path))
-        files.remove_empty_parents(os.path.join(root, path), root)
-    write_files(checkpoints, target, write, root)
-    for path, old in permissions.items():
-        new = _permissions(whole := os.path.join(root, path))
-        if old and new:  # git knows only the execute bit, and a private file must stay private.
-            os.chmod(whole, old & 0o666 | ((old & 0o444) >> 2 if new & stat.S_IXUSR else 0))
+    put_back(checkpoints, target, [*remove, *write], root)
     done = {*extra, *write}
     return Restored(now, [change.path for change in changes if change.path not in done])
+
+
+def put_back(checkpoints: Checkpoints, tree: str, paths: list[str], folder: str) -> None:
+    """Makes those paths in `folder` as `tree` has them, and removes those that it lacks."""
+    write = {path for path in paths if checkpoints.objects.find(tree, path)}
+    _require_content(checkpoints, tree, sorted(write))
+    permissions = {path: _permissions(os.path.join(folder, path)) for path in write}
+    files.remove_below(folder, [path for path in paths if path not in write])
+    write_files(checkpoints, tree, write, folder)
+    for path, old in permissions.items():
+        new = _permissions(whole := os.path.join(folder, path))
+        if old and new:  # git knows only the execute bit, and a private file must stay private.
+            os.chmod(whole, old & 0o666 | ((old & 0o444) >> 2 if new & stat.S_IXUSR else 0))
 
 
 def write_files(checkpoints: Checkpoints, tree: str, paths: Iterable[str], folder: str) -> None:

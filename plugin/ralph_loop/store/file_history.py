@@ -94,6 +94,11 @@ class FileHistory:
         with open(self._saved_file, "a", encoding="utf-8") as log:
             log.write(SAVED.dumps(Saved(iteration, tree)) + "\n")
 
+    def saved_at(self) -> int:
+        """Returns when the last turn ended or the loop last stopped, by the files' own clock."""
+        path = self._saved_file if os.path.exists(self._saved_file) else self.start_file
+        return os.stat(path).st_mtime_ns
+
     def saved(self) -> Iterator[Saved]:
         """Yields the checkpoints after the start, oldest first."""
         for line in files.read_or_empty(self._saved_file).splitlines():

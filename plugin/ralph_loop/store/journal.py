@@ -32,7 +32,7 @@ class Entries(NamedTuple):
 
 
 _ADVICE = "Look in `git status` and the task file for unfinished work, then move that file away."
-JOURNAL = Format("journal", Entries, 2, nested=True, advice=_ADVICE)
+JOURNAL = Format("journal", Entries, 3, nested=True, advice=_ADVICE)
 
 
 class RunCommand(StrEnum):

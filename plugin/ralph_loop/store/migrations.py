@@ -96,6 +96,13 @@ def _journal_from_1(journal: Json) -> Json:
     return journal
 
 
+def _journal_from_2(journal: Json) -> Json:
+    """Checkpoints now tell what these fields did."""
+    for attempt in journal["attempts"]:
+        _take(attempt["worktree"], "set_up", "needs_leftovers")
+    return journal
+
+
 def _start_from_1(start: Json) -> Json:
     """Version 1 kept no checkpoints. `Checkpoints` sets them up around this tree on first use."""
     return {"tree": start["tree"], "objects": ""}
@@ -105,5 +112,6 @@ MIGRATIONS: dict[tuple[str, int], Callable[[Json], Json]] = {
     ("loop", 1): _loop_from_1,
     ("event", 1): _event_from_1,
     ("journal", 1): _journal_from_1,
+    ("journal", 2): _journal_from_2,
     ("start", 1): _start_from_1,
 }

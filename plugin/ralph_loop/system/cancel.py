@@ -5,7 +5,7 @@ at it, so no call can forget to. Looking at a token has no side effect.
 """
 
 import time
-from _thread import LockType
+from _thread import LockType, RLock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -81,7 +81,7 @@ def sleep(seconds: float) -> None:
 
 
 @contextmanager
-def holding(lock: LockType) -> Iterator[None]:
+def holding(lock: LockType | RLock) -> Iterator[None]:
     while not lock.acquire(timeout=POLL_SECONDS):
         current().check()
     try:

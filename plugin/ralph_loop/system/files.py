@@ -3,7 +3,7 @@
 import os
 import sys
 from _blake2 import blake2b  # Importing hashlib would load OpenSSL at every turn.
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from ralph_loop.core.errors import RalphError
@@ -79,6 +79,28 @@ def remove_empty_parents(path: str, top: str) -> None:
     with suppress(OSError):  # The first folder that is not empty ends it.
         while (path := os.path.dirname(path)).startswith(top + os.sep):
             os.rmdir(path)
+
+
+def remove_tree(folder: str) -> None:
+    """Removes all that can be removed, even from read-only folders such as Go's modules."""
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(path):
+                with suppress(OSError):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_below(root: str, names: Iterable[str]) -> None:
+    """Removes those files, and the folders that this leaves empty. It follows no link."""
+    for name in names:
+        path = os.path.join(root, name)
+        if (os.path.islink(path) or os.path.isfile(path)) and not behind_link(root, name):
+            os.remove(path)
+            remove_empty_parents(path, root)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from ralph_loop.core.results import CheckRun
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import CHECKS, KEPT_NAMES, Evidence, Finding, Verdict
 from ralph_loop.core.text import listing
+from ralph_loop.git.copy import Copy
 from ralph_loop.store.check_runs import CheckRuns
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.verify import Claim, running
@@ -55,15 +56,17 @@ class Outcome(NamedTuple):
 
 def run_all(loop: Loop, history: FileHistory, edited_before: Collection[str] = ()) -> Outcome:
     before = history.checkpoints.take()
-    return Outcome(*_run_in_order(loop, history), _edited_since(history, before, edited_before))
+    return Outcome(*run_in_order(loop, history), _edited_since(history, before, edited_before))
 
 
-def _run_in_order(loop: Loop, history: FileHistory) -> tuple[list[CheckRun], Finding | None]:
+def run_in_order(
+    loop: Loop, history: FileHistory, copy: Copy | None = None
+) -> tuple[list[CheckRun], Finding | None]:
     """Stops at the first check that fails, since later ones often depend on it."""
     runs = []
     for command in loop.settings.check:
-        check, baseline = running.Check(loop, command), CheckRuns(loop).baseline(command)
-        if (run := check.run()).problem and baseline is None:
+        check, baseline = running.Check(loop, command, copy=copy), CheckRuns(loop).baseline(command)
+        if (run := check.run()).problem and baseline is None and not copy:
             with Replays(loop, Watch(history)) as replays:
                 baseline = replays.baseline().get(command)
         if not (loop.settings.allow_old_failures and results.only_old_failures(baseline, run)):

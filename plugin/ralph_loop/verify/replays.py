@@ -9,8 +9,8 @@ from typing import Self
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.results import CheckRun
-from ralph_loop.git import copy, restore
-from ralph_loop.git.copy import Copy, NoReplay
+from ralph_loop.git import restore
+from ralph_loop.git.copy import Copy, NoReplay, scratch
 from ralph_loop.git.objects import FILE, Entry
 from ralph_loop.git.runner import GitError
 from ralph_loop.store.check_runs import CheckRuns
@@ -74,15 +74,15 @@ class Replays:
                 self._check_out(version)
             except (OSError, GitError) as error:
                 raise NoReplay(str(error)) from error
-            checks = [running.Check(self.loop, command, label, self._copy) for command in wanted]
+            checks = [running.Check(self.loop, command, label, self.copy) for command in wanted]
             first = [(check, check.run(wanted[check.command])) for check in checks]
             runs = running.confirmed(first) if confirm else [run for _, run in first]
             self._stored.save("replay", key, runs)
         return {run.command: run for run in runs}
 
     @cached_property
-    def _copy(self) -> Copy:
-        made = self._stack.enter_context(copy.scratch(self.loop.root, self.loop.id, self._is_built))
+    def copy(self) -> Copy:
+        made = self._stack.enter_context(scratch(self.loop.root, self.loop.id, self._is_built))
         for line in self.loop.settings.check:
             _require_contained(made.redirected(line), made)
         return made
@@ -92,20 +92,17 @@ class Replays:
         return kinds.is_built(folder) and not any(path.startswith(folder) for path in tracked)
 
     def _check_out(self, version: str) -> None:
-        checkpoints, root = self.watched.checkpoints, self._copy.root
+        checkpoints, root = self.watched.checkpoints, self.copy.root
         changes = list(self.objects.changes(self._in_copy, version))
         for change in (change for change in changes if checkpoints.is_placeholder(change.after)):
             raise NoReplay(f"{change.path} was too large to keep")
-        for path in (change.path for change in changes if not change.after):
-            if not files.behind_link(root, path):
-                files.remove_if_exists(os.path.join(root, path))
-                files.remove_empty_parents(os.path.join(root, path), root)
+        files.remove_below(root, [change.path for change in changes if not change.after])
         written = [change.path for change in changes if change.after]
         restore.write_files(checkpoints, version, written, root)
         # Caches go by size and whole seconds, in which two versions of a file can agree.
         self._time = max(time.time(), self._time) + 1
         for path in filter(os.path.lexists, (os.path.join(root, path) for path in written)):
-            self._copy.redirect(path)
+            self.copy.redirect(path)
             if not os.path.islink(path):
                 os.utime(path, (self._time, self._time))
         self._in_copy = version

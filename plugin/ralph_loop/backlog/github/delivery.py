@@ -38,6 +38,7 @@ class PullRequestDelivery:
         attempt, network, branch = self.attempt, self.network, self.attempt.state.worktree.branch
         if earlier:
             self._save(earlier.pull._replace(published=False))
+            attempt.inherit_held_work()
             return
         there = remote.head_of(network, branch) and self._fetch(branch)
         self._save(PullRequestState(pushed=(there,)))
@@ -159,11 +160,11 @@ class PullRequestDelivery:
             subject = f"{state.task.id}: fix what CI or the review found"
             commit = there
             if old != new:
-                commit = git.text("commit-tree", new, "-p", there, "-m", subject)
+                commit = self.repository.commit_tree(new, [there], subject)
         pull = state.pull._replace(pushed=(there, commit))
         self.attempt.save(state._replace(commit=commit, pull=pull))
         if commit != there:
             remote.push(self.network, branch, commit, expected=there)
 
     def _fetch(self, branch: str) -> str:
-        return remote.fetch(self.network, self.repository, branch, self.attempt.run.worktrees_lock)
+        return remote.fetch(self.network, self.repository, branch, self.attempt.run.slots.lock)

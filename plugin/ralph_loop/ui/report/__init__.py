@@ -28,17 +28,18 @@ def of_loop(record: Record) -> bytes:
     return _render("loop.html", [timeline], timeline=timeline, bars=bars)
 
 
-def of_run(member: Loop) -> bytes:
-    """Renders the whole backlog run that `member` is a task of."""
+def of_run(member: Loop, task: str = "") -> bytes:
+    """Renders the backlog run that `member` is a task of: all of it, or one task's attempts."""
     timelines = [
         Timeline(record, liveness.up_to_date(loop))
         for record, loop in reversed(records.list_loops(member.project)[0])
-        if loop.backlog.run == member.backlog.run
+        if loop.backlog.run == member.backlog.run and task in ("", loop.backlog.id)
     ]
     loops = [timeline.loop for timeline in reversed(timelines)]
     result = results.load(Journal(member.project), member.backlog.run, loops)
     if result is None:
         return of_loop(records.of_loop(member))
+    result = result._replace(rows=tuple(row for row in result.rows if task in ("", row.id)))
     by_task: dict[str, list[Timeline]] = {}
     for timeline in timelines:
         by_task.setdefault(timeline.loop.backlog.id, []).append(timeline)

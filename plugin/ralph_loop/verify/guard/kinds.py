@@ -40,6 +40,10 @@ _SOURCE = re.compile(
 )
 _TOOLING = re.compile(r"(?:^|/)(?:(?:scripts?|tools?|docs?|bench\w*|\.\w+)/|(?:setup|tasks)\.py$)")
 _KEPT = re.compile(r"(?:[.-]lock(?:\.json|\.yaml|b)?|\.(?:sum|snap|snapshot|ambr|golden))$")
+_LOCK_FILE = re.compile(
+    r".+[.-]lock(?:\.json|\.yaml|\.hcl|b)?|go\.sum|npm-shrinkwrap\.json|requirements.*\.txt"
+    r"|pylock.*\.toml|\.gitmodules"
+)
 _NOT_A_TEST = re.compile(r"__init__\.py|\..*|.*\.md")
 
 
@@ -90,6 +94,20 @@ def may_be_report(path: str) -> bool:
 def is_cache_or_dependency(path: str) -> bool:
     """Checks for a cache or an installed package, which running the checks may rewrite."""
     return bool(_CACHE_OR_DEPENDENCY.search(path))
+
+
+def dependency_folder(path: str) -> str:
+    """Returns the outermost folder of caches or installed packages that holds the path, if any."""
+    match = _CACHE_OR_DEPENDENCY.search(path)
+    return path[: match.end()] if match and match[0].endswith("/") else ""
+
+
+def is_in_built(path: str) -> bool:
+    return any(is_built(path[: at + 1]) for at, each in enumerate(path) if each == "/")
+
+
+def is_lock_file(path: str) -> bool:
+    return bool(_LOCK_FILE.fullmatch(name_of(path)))
 
 
 def is_built(folder: str) -> bool:

@@ -32,9 +32,8 @@ class Guard:
             inquiry = Inquiry(loop, replays, {run.command: run for run in runs})
             fixed, doubts = _examine(inquiry, bool(changed))
         # The guard writes nothing itself, so someone else has edited these.
-        if edited := [
-            change.path for change in history.changes_since(watched.tree) if change.before
-        ]:
+        changes = history.changes_since(watched.tree)
+        if edited := [c.path for c in changes if c.before or not kinds.may_be_report(c.path)]:
             return Finding(GUARD, Verdict.UNCLEAR, f"Files kept changing: {listing(edited)}.")
         evidence = _evidence(inquiry, fixed, doubts, changed)
         if doubts:
