@@ -1,17 +1,18 @@
 """What a backlog costs: listing a long one, and the driver's own time for each task."""
 
 import statistics
+import subprocess
 import tempfile
 import time
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 
 from benchmarks.common import row, spread
-from tests.support.sandbox import Sandbox, write
+from tests.support.sandbox import TOOLS, Sandbox, write
 
 AGENT = """#!/usr/bin/env bash
 cat > /dev/null
-echo $EPOCHREALTIME >> ../times
+echo $EPOCHREALTIME >> "$TIMES"
 echo work > task_$RALPH_LOOP_TASK_ID.txt
 echo '<promise>DONE</promise>'
 """
@@ -42,9 +43,47 @@ def main():
                     assert project.ralph("tasks", name, "--list").stdout.count("\n") == count + 1
                     seconds.append(time.perf_counter() - began)
                 row(f"Listing {count:,} tasks of {name}", f"{statistics.median(seconds):.2f} s")
-        project = sandbox.project(task_files(300))
-        assert project.ralph("tasks", "--agent-command=agent", "--check=true").returncode == 0
-        times = [float(line) for line in Path(folder, "times").read_text().split()]
-        each = [later - earlier for earlier, later in pairwise(times)]
-        row("Each task of 300, the first 50", spread(each[:50])[1])
-        row("Each task of 300, the last 50", spread(each[-50:])[1])
+        for where in ("", "--in-place"):
+            each = gaps(sandbox, sandbox.project(task_files(300)), *filter(None, [where]))[1:]
+            row(f"Each task of 300, the first 50 {where}".strip(), spread(each[:50])[1])
+            row(f"Each task of 300, the last 50 {where}".strip(), spread(each[-50:])[1])
+        with_dependencies(sandbox)
+
+
+def gaps(sandbox, project, *options):
+    """The seconds until the first agent starts, and from each one's start to the next."""
+    times, began = write(sandbox.folder / "times", ""), time.time()
+    command = ["tasks", "--agent-command=agent", "--check=true", *options]
+    assert project.ralph(*command, env={"TIMES": str(times)}).returncode == 0
+    return [b - a for a, b in pairwise([began, *map(float, times.read_text().split())])]
+
+
+def with_dependencies(sandbox):
+    """Uses the packages that the tests install, as often as it takes to reach 50,000 files."""
+    project = sandbox.project(task_files(50) | {".gitignore": "node_modules"})
+    sources = [
+        p for p in (TOOLS / "node_modules").rglob("*") if p.is_file() and p.stat().st_size < 1 << 20
+    ]
+    for count, source in zip(range(50_000), cycle(sources)):
+        name = source.relative_to(TOOLS / "node_modules")
+        project.write(f"node_modules/{count // len(sources)}/{name}", source.read_bytes())
+    before = megabytes(sandbox.records)
+    sandbox.allow("du")
+    measure = f"[ $RALPH_LOOP_TASK_ID != 49 ] || du -sk '{sandbox.records}' > \"$TIMES.used\"\n"
+    write(sandbox.bin / "agent", AGENT + measure)
+    first, *later = gaps(sandbox, project)
+    late = int((sandbox.folder / "times.used").read_text().split()[0]) / 1024 - before
+    size = megabytes(project / "node_modules")
+    row(
+        f"With 50,000 files ({size:.0f} MB) in node_modules, until the first turn", f"{first:.1f} s"
+    )
+    row("With those files, each later task", spread(later)[1])
+    after = megabytes(sandbox.records) - before
+    row(
+        "With those files, disk used by 50 tasks",
+        f"{late:.0f} MB at the last, {after:.0f} MB after",
+    )
+
+
+def megabytes(folder):
+    return int(subprocess.run(["du", "-sk", folder], capture_output=True).stdout.split()[0]) / 1024

@@ -136,7 +136,7 @@ def test_parallel_pull_requests_each_tick_their_box_and_are_proven_on_the_new_ba
     )
 
 
-def test_a_conflict_is_redone_in_the_same_pull_request(sandbox, project, github):
+def test_a_conflict_is_resolved_in_the_same_pull_request(sandbox, project, github):
     def ci(commit):
         if not (project / "A1.txt").exists():
             project.write("A1.txt", "someone else's")
@@ -144,9 +144,9 @@ def test_a_conflict_is_redone_in_the_same_pull_request(sandbox, project, github)
             project.git("push", "origin", "main")
 
     github.ci = ci
-    agent = Puppet(sandbox, WORK)
+    agent = Puppet(sandbox, WORK, "put('A1.txt', \"someone else's work\"); say(DONE)")
     assert (run(project, agent, *ONE).returncode, len(agent.calls), len(github.pulls)) == (0, 2, 1)
-    assert github.git("show", "main:A1.txt") == "work"
+    assert github.git("show", "main:A1.txt") == "someone else's work"
 
 
 def test_ci_that_stays_red_gets_three_turns(sandbox, project, github):

@@ -29,4 +29,4 @@ def test_the_task_file_is_the_users_again_only_after_an_orderly_stop():
     working = NEW.started("loop")
     assert working.agent_has_task_file
     assert not working.stopped(None).agent_has_task_file
-    assert working.stopped(None).resumed("text").agent_has_task_file
+    assert working.stopped(None).resumed("text", {}).agent_has_task_file

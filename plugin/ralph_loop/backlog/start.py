@@ -142,9 +142,11 @@ def _enter_target(run: RunContext, branch: str) -> list[str]:
     repository.validate(branch)
     if not run.options.parallel:
         workspace.classify_uncommitted()
-    elif any(path not in workspace.bookkeeping for path in repository.uncommitted().tracked):
-        notes.append("Tasks start from your last commit, and do not see your uncommitted changes.")
     repository.enter(branch)
+    if run.options.parallel:
+        notes += filter(None, [workspace.commit_scaffold()])
+        if set(repository.uncommitted().tracked).difference(workspace.bookkeeping):
+            notes.append("Tasks start from your last commit, without your uncommitted changes.")
     if archive := workspace.archive_if_new(branch):
         notes.append(f"The last branch's files were archived in {archive}")
     return notes

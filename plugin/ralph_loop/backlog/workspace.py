@@ -42,9 +42,7 @@ class Workspace:
     def classify_uncommitted(self) -> tuple[tuple[str, ...], dict[str, str]]:
         """Returns the user's untracked files and our own files' text. Refuses other changes."""
         tracked, untracked, ignored = found = self.repository.uncommitted()
-        ours = {*self.bookkeeping, *self.journal.entries.scaffold}.difference(SENTINELS)
-        if ".gitignore" in tracked:
-            ours = ours | {".gitignore"} if self._only_our_lines_added() else ours - {".gitignore"}
+        ours = self._own_files(tracked)
         if others := [path for path in tracked if path not in ours]:
             raise Refusal(
                 f"These files have uncommitted changes: {listing(others)}. Commit or stash them "
@@ -56,6 +54,28 @@ class Workspace:
         hidden = (path for path in self.repository.overlooked_edits() if path not in ours)
         users = (*local, *hidden)
         return users, {path: text for path, text in kept.items() if text is not None}
+
+    def commit_scaffold(self) -> str:
+        """Commits what `init` wrote, so that tasks can tick it in git. Says if that failed."""
+        if not self.journal.entries.scaffold:
+            return ""
+        tracked, untracked, _ = self.repository.uncommitted()
+        ours = self._own_files(tracked).intersection(self.journal.entries.scaffold)
+        self.journal.update(lambda entries: entries._replace(scaffold=()))
+        if not (names := sorted(ours.intersection([*tracked, *untracked]))):
+            return ""
+        git = self.repository.git
+        git.run("add", "--", *names)
+        if git.ask("commit", "--quiet", "--message=Add the backlog", "--", *names) is not None:
+            return ""
+        git.run("reset", "--quiet", "--", *names)
+        return f"git refused to commit {listing(names)}, so ticks go into no commit until you do."
+
+    def _own_files(self, changed: list[str]) -> set[str]:
+        ours = {*self.bookkeeping, *self.journal.entries.scaffold}.difference(SENTINELS)
+        if ".gitignore" not in changed:
+            return ours
+        return ours | {".gitignore"} if self._only_our_lines_added() else ours - {".gitignore"}
 
     def exact_text(self, name: str) -> str | None:
         return files.read_exact(self.path(name))

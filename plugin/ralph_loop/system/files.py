@@ -89,7 +89,7 @@ def remove_tree(folder: str) -> None:
     for parent, folders, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in folders):
             if not os.path.islink(path):
-                with suppress(OSError):
+                with suppress(OSError):  # It belongs to another user, so it stays.
                     os.chmod(path, 0o700)
     shutil.rmtree(folder, ignore_errors=True)
 
