@@ -197,6 +197,7 @@ def test_the_users_allow_rules_give_it_no_tool_that_writes_and_deny_rules_hold(
     )
     write(home / ".copilot/mcp-config.json", {"mcpServers": {"own": server | {"tools": ["*"]}}})
     config = home / ".codex/config.toml"
+    append(config, "")
     write(config, f'default_permissions = "own"\n{config.read_text()}')
     append(
         config,
