@@ -28,7 +28,7 @@ def test_installing_twice_changes_nothing_and_uninstall_leaves_the_users_files(s
     assert "already" in project.ralph("install", "opencode").stdout
     assert (sandbox.home / BRIDGE).stat().st_mtime_ns == written
     assert project.ralph("uninstall").returncode == project.ralph("uninstall").returncode == 0
-    assert not (sandbox.home / BRIDGE).exists()
+    assert list((sandbox.home / BRIDGE).parent.iterdir()) == [paths[1]]
     assert [path.read_text() for path in paths] == list(own.values())
 
 

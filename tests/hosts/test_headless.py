@@ -2,12 +2,14 @@
 
 import json
 import re
+import time
 
 import pytest
 
 from tests.support import opencode
 from tests.support.agents import AGENTS
 from tests.support.model import DONE, REJECTED, VERIFIED, Reply
+from tests.support.sandbox import wait_for
 
 CALL = 1020  # tokens in each scripted model call
 
@@ -166,11 +168,32 @@ def test_from_init_to_three_committed_stories(agent, model, project):
 
 
 @only("opencode")
+def test_cancel_stops_the_work_itself(agent, model, project):
+    model.play(agent.shell("while true; do echo x >> beats; sleep 0.05; done"))
+    driver = project.spawn("run", "Build it", "--yolo")
+    wait_for((project / "beats").exists)
+    project.ralph("cancel")
+    driver.wait(60)
+    beats = (project / "beats").read_text()
+    time.sleep(0.5)
+    assert (project / "beats").read_text() == beats
+    assert len(model.worker) == 1
+
+
+@only("opencode")
 def test_what_a_subagent_spends_is_counted(agent, model, project):
     model.play(opencode.subagent("general", "Look around"), "I looked.", DONE)
     loop = run(project)
     assert loop["tokens"] == 3 * CALL
     assert loop["cost"] == pytest.approx(3 * 0.0033)
+
+
+@only("opencode")
+def test_what_a_compaction_spends_is_counted(agent, model, project):
+    model.play(agent.shell("ls", input_tokens=199_000), DONE, aside="## Objective\nBuild it")
+    loop = run(project)
+    assert len(model.aside) == 1
+    assert loop["tokens"] == 198_000 + 3 * CALL
 
 
 @only("opencode")

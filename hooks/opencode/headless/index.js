@@ -1,4 +1,5 @@
 // The plugin that a headless call is given. It needs no installation.
+import { appendFileSync } from "node:fs"
 import { shieldOracle1, shieldOracle2 } from "../oracle.js"
 
 const SLASH_COMMAND = /^\/([\w:-]+)(?:\s+(.*))?$/s
@@ -8,12 +9,20 @@ export default {
 
   server: async () => shieldOracle1(),
 
+  // This runs again in mid-turn if the agent changes the project's plugins.
   async setup(host) {
     if (!host.session) return // This is version 1.
     await shieldOracle2(host)
     await expandCommands(host)
     await interruptAtExit(host)
+    const stop = new AbortController()
+    reportUnprintedUsage(host, stop.signal).catch(() => {}) // It fails only at the shutdown.
+    return () => stop.abort()
   },
+}
+
+async function isSubagent(host, sessionID) {
+  return Boolean((await host.session.get({ sessionID })).parentID)
 }
 
 // `run` cannot name a command. So the command is run here, and its prompt replaces the typed one.
@@ -25,19 +34,35 @@ function expandCommands(host) {
       throw new Error("This prompt is sent in place of its command.")
     }
     const [whole, name, text = ""] = SLASH_COMMAND.exec(prompt.text) ?? []
-    if (!whole) return
+    if (!whole || (await isSubagent(host, sessionID))) return
     typed = { sessionID, prompt }
-    await host.session.command({ sessionID, name, text }).catch((error) => {
+    try {
+      await host.session.command({ sessionID, name, text })
+    } catch (error) {
       if (prompt.text === whole) throw error
-    }).finally(() => (typed = undefined))
+    } finally {
+      typed = undefined
+    }
   })
+}
+
+// `run` prints nothing of what subagents and compactions spend.
+async function reportUnprintedUsage(host, signal) {
+  for await (const { type, data } of host.event.subscribe({ signal })) {
+    if (!data?.tokens || !/^session\.(step|compaction)\./.test(type)) continue
+    if (type.includes("step") && !(await isSubagent(host, data.sessionID))) continue
+    const usage = { tokens: data.tokens, cost: data.cost }
+    appendFileSync(process.env.RALPH_LOOP_USAGE_FILE, JSON.stringify(usage) + "\n")
+  }
 }
 
 // A turn that is cut short by an exit would go on by itself at the shared service's next start.
 // So it is interrupted first, and only then does OpenCode hear that it should shut down.
 async function interruptAtExit(host) {
   const sessions = new Set()
-  await host.session.hook("prompt", ({ sessionID }) => void sessions.add(sessionID))
+  for (const hook of ["prompt", "context"]) {
+    await host.session.hook(hook, ({ sessionID }) => void sessions.add(sessionID))
+  }
   const end = (sessionID) =>
     host.session.interrupt({ sessionID }).then(() => host.session.wait({ sessionID }))
   const interrupt = () => Promise.allSettled([...sessions].map(end))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ralph_loop.agents import Invocation, Job, Json
 from ralph_loop.agents.opencode import oracle, program
-from ralph_loop.agents.opencode.output import Reader
+from ralph_loop.agents.opencode.output import USAGE_FILE, Reader
 from ralph_loop.core.errors import RalphError
 from ralph_loop.system import paths, processes
 
@@ -35,6 +35,7 @@ class OpenCode:
             # Otherwise the shared service would do the work, and go on after a cancel.
             model = job.model and "#".join(filter(None, [job.model, self.variant]))
             command += ["--standalone", *job.option("--model", model)]
+            variables["RALPH_LOOP_USAGE_FILE"] = job.write(USAGE_FILE, "")
         else:
             command += [*job.option("--model", job.model), *job.option("--variant", self.variant)]
             experimental = {"continue_loop_on_deny": True} | config.get("experimental", {})
@@ -43,8 +44,8 @@ class OpenCode:
                 command, prompt = [*command, "--command", slash[1]], slash[2] or ""
         if job.read_only:
             command += ["--agent", oracle.AGENT]
-            config, variables = oracle.configure(job.start, config, self.worker_rules)
-            variables |= program.QUICK_START
+            config, sealed = oracle.configure(job.start, config, self.worker_rules)
+            variables |= sealed | program.QUICK_START
         elif job.yolo:
             command += ["--auto"]
         if second or job.read_only:

@@ -64,7 +64,7 @@ def has_project_settings(root: str, folder: str) -> bool:
     """Says whether an OpenCode that runs in `folder` takes settings or code from the project."""
     if any(_inside(root, name) for name in _PATH_VARIABLES):
         return True
-    names = ("opencode.json", "opencode.jsonc", ".opencode")
+    folder, names = os.path.realpath(folder), ("opencode.json", "opencode.jsonc", ".opencode")
     if any(os.path.lexists(os.path.join(folder, name)) for name in names):
         return True
     return len(folder) > len(root) and has_project_settings(root, os.path.dirname(folder))

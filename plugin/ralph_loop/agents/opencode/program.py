@@ -24,11 +24,9 @@ def is_version_2(program: str) -> bool:
     return path is not None and _major(path, os.stat(path).st_ctime_ns) >= 2
 
 
-def session(program: str, id: str) -> Json:
-    """Returns a conversation's facts, with its tokens and cost."""
-    second = is_version_2(program)
-    words = ["api", "--standalone", "GET", f"/api/session/{id}"] if second else ["export", id]
-    result = processes.run([shutil.which(program) or program, *words], os.sep, SECONDS)
+def export(program: str, session: str) -> Json:
+    """Returns the facts of a conversation in version 1, with its tokens and cost."""
+    result = processes.run([shutil.which(program) or program, "export", session], os.sep, SECONDS)
     # An export can be long, and its facts come first.
     text = result.stdout.decode(errors="replace")
     return dict(json.JSONDecoder().raw_decode(text, text.index("{", text.index("{") + 1))[0])

@@ -11,7 +11,7 @@ from ralph_loop.agents.opencode.oracle import has_project_settings
 from ralph_loop.agents.opencode.program import TITLE
 from ralph_loop.config import manifest
 from ralph_loop.core.effects import Prompt
-from ralph_loop.core.errors import Refusal
+from ralph_loop.core.errors import RalphError, Refusal
 from ralph_loop.core.state import Note
 from ralph_loop.core.text import printable
 from ralph_loop.git import project
@@ -32,13 +32,14 @@ POLL_SECONDS = 0.5
 
 class Dispatcher:
     def __init__(
-        self, link: Link, version: int, pid: int, program: str, argv: list[str], directory: str
-    ) -> None:
+        self, link: Link, pid: int, argv: list[str], directory: str,
+        version: int = 1, program: str = HOST,  # The bridge of 0.1.0 sends neither.
+    ) -> None:  # fmt: skip
         self.link = link
         self.turns = Turns1(link) if version == 1 else Turns2(link)
         self.client, self.terminals = self.turns.client, terminals.Terminals()
         one_shot = "run" in argv and "--mini" not in argv
-        configured = has_project_settings(project.find(directory), directory)
+        configured = _has_project_settings(directory)
         self.instance = Instance(
             pid, program, directory, one_shot, configured, self.turns, self.terminals, {}
         )
@@ -179,6 +180,13 @@ class Dispatcher:
             failure = printable(debug.explain(error))
             self.client.toast(Notice("ralph-loop failed", failure, "error"))
             return {"failure": failure}
+
+
+def _has_project_settings(folder: str) -> bool:
+    try:
+        return has_project_settings(project.find(folder), folder)
+    except RalphError:  # Without git no loop can start, and the start will say so.
+        return True
 
 
 def _prompts(command: str) -> bool:

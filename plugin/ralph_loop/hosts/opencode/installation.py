@@ -40,8 +40,12 @@ class OpenCode:
         path = _bridge_file(project)
         if not (stale := _stale(project)):
             return f"already installed in {path}"
-        if os.path.lexists(path) and not self.installed(project):
-            raise Refusal(f"{path} is another plugin. Rename or remove it, then install again.")
+        folder = path.removesuffix(".js")
+        for other in (path, *glob.glob(os.path.join(glob.escape(folder), "index.*"))):
+            if os.path.lexists(other) and not self.installed(project):
+                raise Refusal(
+                    f"{other} is another plugin. Rename or remove it, then install again."
+                )
         for file, text in stale.items():
             os.makedirs(os.path.dirname(file), exist_ok=True)
             files.replace_text(file, text)

@@ -98,8 +98,7 @@ class Loops:
             self.active[loop.id] = record
             session, last = loop.owner.conversation, loop.dialogue.last_turn
             if loop.phase is Phase.VERIFYING:
-                for oracle in self.turns.busy_children(session):
-                    self.client.abort(oracle)  # Nobody waits for it any more.
+                self.turns.abort_children(session)  # Nobody waits for that oracle any more.
             elif self.turns.find_turn(session, last):
                 continue
             self.feed(record, events.StepLost(loop.ticket, last))

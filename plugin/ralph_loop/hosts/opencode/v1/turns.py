@@ -82,8 +82,10 @@ class Turns1(turns.Turns):
     def find_turn(self, session: str, after: str) -> bool:
         return self._is_busy(session) or self.client.newest_id(session) not in ("", after)
 
-    def busy_children(self, session: str) -> list[str]:
-        return [busy for busy in self.client.busy() if self.client.parent(busy) == session]
+    def abort_children(self, session: str) -> None:
+        for busy in self.client.busy():
+            if self.client.parent(busy) == session:
+                self.client.abort(busy)
 
     def outcome(self, session: str, after: str) -> Outcome | None:
         if self._is_busy(session):

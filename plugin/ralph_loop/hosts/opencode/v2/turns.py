@@ -15,6 +15,9 @@ from ralph_loop.hosts.opencode.v2.client import Client2
 
 _SPOKEN = ("user", "assistant")
 
+# Nobody asks for the outcomes of plain conversations, so the oldest are dropped.
+KEPT_OUTCOMES = 100
+
 
 class Turns2(turns.Turns):
     client: Client2
@@ -23,7 +26,8 @@ class Turns2(turns.Turns):
         super().__init__()
         self.client = Client2(link)
         self._outcomes: dict[str, Outcome] = {}
-        self._waiting: set[str] = set()  # These wait for a subagent in the background.
+        self._busy: set[str] = set()
+        self._hooked: set[str] = set()  # The idle hook has already reported on these.
         self._rejected: set[str] = set()
         self._notes: dict[str, tuple[Sender, str]] = {}
 
@@ -39,6 +43,8 @@ class Turns2(turns.Turns):
         match event["type"].split("."):
             case ["idle"]:
                 yield from self._read_idle(session, facts["background"])
+            case ["session", "execution", "started"]:
+                self._busy.add(session)
             case ["session", "execution", ending]:
                 yield from self._read_ending(session, ending, facts)
             case ["session", "step" | "compaction", _] if facts.get("tokens"):
@@ -60,6 +66,8 @@ class Turns2(turns.Turns):
 
     def expect(self, session: str) -> None:
         self.forget(session)
+        self._busy.add(session)
+        self._notes.pop(session, None)
 
     def forget(self, session: str) -> None:
         self._outcomes.pop(session, None)
@@ -73,35 +81,31 @@ class Turns2(turns.Turns):
         tail = self.client.tail(session)
         if _last_spoken(tail).get("id", after) == after:
             return False
+        self._busy.add(session)
         if tail[-1]["type"] == "idle":
             list(self._read_ending(session, tail[-1]["outcome"], tail[-1]))
         return True
 
-    def busy_children(self, session: str) -> list[str]:
-        children = self.client.children(session)
-        return [each for each in children if "outcome" not in self.client.session(each)]
+    def abort_children(self, session: str) -> None:
+        for child in self.client.children(session):
+            self.abort(child)
 
     def abort(self, session: str) -> None:
-        for child in self.busy_children(session):  # An interruption leaves them running.
-            self.abort(child)
         self.client.abort(session)
+        self.abort_children(session)  # An interruption leaves them running.
 
     def leave_note(self, session: str, sender: Sender, text: str) -> None:
-        tail = self.client.tail(session)
-        if (
-            tail and tail[-1]["type"] != "idle"
-        ):  # In a busy conversation it would cost a model call.
+        if session in self._busy:  # There it would cost a model call, so it waits.
             self._notes[session] = sender, text
         else:
             self.client.leave_note(session, sender, text)
 
     def _read_idle(self, session: str, background: list[Json]) -> Iterator[News]:
+        self._busy.add(session)
+        self._hooked.add(session)
         # A shell is not waited for, since it may be a server that never ends.
-        if any(job["kind"] == "subagent" for job in background):
-            self._waiting.add(session)
-            return
-        self._waiting.discard(session)
-        yield from self._read_reply(session)
+        if not any(job["kind"] == "subagent" for job in background):
+            yield from self._read_reply(session)
 
     def _read_reply(self, session: str) -> Iterator[News]:
         reply = _last_spoken(self.client.tail(session))
@@ -113,9 +117,12 @@ class Turns2(turns.Turns):
         yield self._ended(session, Replied(reply["id"], text, usage.tokens))
 
     def _read_ending(self, session: str, ending: str, facts: Json) -> Iterator[News]:
+        hooked = session in self._hooked
+        self._hooked.discard(session)
+        self._busy.discard(session)
         if note := self._notes.pop(session, None):
             self.client.leave_note(session, *note)
-        elif ending == "failed":
+        if ending == "failed":
             yield self._ended(
                 session, turns.errored(self.client.newest_id(session), facts["error"])
             )
@@ -125,7 +132,7 @@ class Turns2(turns.Turns):
             stopped = Stopped(turns.REJECTED if session in self._rejected else why)
             self._ended(session, stopped)
             yield stopped
-        elif session not in self._waiting:
+        elif not hooked:
             yield from self._read_reply(session)
 
     def _read_denial(self, session: str, call: str) -> Iterator[News]:
@@ -138,6 +145,8 @@ class Turns2(turns.Turns):
 
     def _ended(self, session: str, outcome: Outcome) -> News:
         self._outcomes[session] = outcome
+        for oldest in list(self._outcomes)[:-KEPT_OUTCOMES]:
+            self._outcomes.pop(oldest, None)
         self.signal_idle()
         return turns.MayHaveEnded()
 
