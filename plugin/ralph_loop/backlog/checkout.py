@@ -135,13 +135,13 @@ class Checkout(ABC):
         """Deals with the task file and the learnings. Says whether that changed any file."""
         return False
 
-    def commit(self, loop: Loop) -> str:
+    def commit(self, loop: Loop, history: FileHistory) -> str:
         """Commits the files that were verified. The tick waits until the work lands."""
-        attempt, (checkpoint, fingerprint) = self.attempt, FileHistory(loop).take()
-        if fingerprint != loop.progress.current:
+        attempt, checkpoint = self.attempt, history.checkpoints.latest()
+        if history.fingerprint(checkpoint) != loop.progress.current:
             raise FilesAltered("The files keep changing after they are verified.")
         checkpoint = "" if self.before_commit() else checkpoint
-        work = Work(attempt, self.where, self.backup, loop, self.parent(), checkpoint)
+        work = Work(attempt, self.where, self.backup, history, self.parent(), checkpoint)
         if nested := [path for path in work.nested if path not in work.submodules]:
             raise NeedsTurn(
                 f"These are repositories of their own, whose changes would be left out: "
@@ -167,7 +167,8 @@ class Checkout(ABC):
         return f"Committed as {self.committed[1].id[:9]}."
 
     def current_work(self, parent: str) -> Work:
-        return Work(self.attempt, self.where, self.backup, self.attempt.record().load(), parent)
+        history = FileHistory(self.attempt.record().load())
+        return Work(self.attempt, self.where, self.backup, history, parent)
 
     def save(self, work: Work, more_parents: list[str]) -> None:
         """Puts unfinished work on a branch of its own, as one commit."""

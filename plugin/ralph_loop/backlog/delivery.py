@@ -100,10 +100,10 @@ class LocalDelivery:
     def _fast_forward(self) -> bool:
         state, run = self.attempt.state, self.attempt.run
         cancel.current().check()
-        run.require_target()
         try:
             with run.checkout_lock:
-                if self.repository.head() != state.onto:
+                if self.repository.position() != (state.onto, run.target):
+                    run.require_target()
                     return False
                 self.repository.fast_forward(state.commit)
                 run.tip = state.commit

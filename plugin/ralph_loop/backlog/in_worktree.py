@@ -50,13 +50,14 @@ class WorktreeCheckout(Checkout):
         worktree.start_from(self.attempt.state.base)
         with self.run.checkout_lock:
             local = self.repository.uncommitted()
-        self.run.slots.fill(worktree, local)
+        names = self.run.slots.fill(worktree, local)
         os.makedirs(paths.below(worktree.root, self.run.config.subfolder), exist_ok=True)
         if self.run.options.setup:
             self.attempt.show("Setting up", self.run.options.setup)
             if problem := self._run_setup(worktree.root):
                 raise StopRun(Status.FAILED, problem)
-        users = self.back_up(local_files.entries(worktree.uncommitted()))
+            names = local_files.entries(worktree.uncommitted())
+        users = self.back_up(names)
         kept = {progress: files.read_or_empty(f"{worktree.root}/{progress}")} if progress else {}
         self.attempt.save(self.attempt.state._replace(kept=kept, users_files=users))
 
@@ -97,8 +98,8 @@ class WorktreeCheckout(Checkout):
         return self.attempt.state.base
 
     def reset_to(self, parent: str) -> None:
-        self.where.attach(self.branch)
-        if self.where.unfinished() or self.where.head() != parent:
+        if self.where.unfinished() or self.where.position() != (parent, self.branch):
+            self.where.attach(self.branch)
             self.where.reset(parent)
 
     def tidy(self, work: Work) -> bool:
@@ -179,15 +180,20 @@ class WorktreeCheckout(Checkout):
         try:
             self.where.check_out(commit)
             self.run.slots.share_dependencies(self.where)
-            failure = checks.run_all(loop, work.history).failure
+            failure = self._failing_check(loop, work)
             if failure and self.run.options.setup:  # What landed meanwhile may need more installed.
                 self._run_setup(self.where.root)
-                failure = checks.run_all(loop, work.history).failure
+                failure = self._failing_check(loop, work)
         finally:
             self.on_stop()
         if failure:
-            why = f"On top of {self.attempt.state.target}, {failure.detail}"
+            why = f"On top of {self.attempt.state.target}, {failure}"
             raise CannotLand(why, Ending.CONFLICT)
+
+    def _failing_check(self, loop: Loop, work: Work) -> str:
+        work.history.checkpoints.take()  # What we have just written is no check's doing.
+        failure = checks.run_all(loop, work.history).failure
+        return failure.detail if failure else ""
 
     def _run_setup(self, root: str) -> str:
         """Runs --setup. Returns how it failed, or nothing."""

@@ -43,10 +43,10 @@ class Slots:
     def backup_of(self, root: str) -> Backup:
         return Backup(root, self._backup_folder(root), self.repository.root)
 
-    def fill(self, worktree: Worktree, users: Uncommitted) -> None:
-        """Makes a worktree's local files like the user's. Its dependencies stay as they are."""
+    def fill(self, worktree: Worktree, users: Uncommitted) -> list[str]:
+        """Makes a worktree's local files like the user's, and lists them. Dependencies stay."""
         project, root = self.repository.root, worktree.root
-        wanted = local_files.scan(project, local_files.entries(users, self.left_out))
+        wanted = local_files.scan(project, names := local_files.entries(users, self.left_out))
         present = local_files.scan(root, local_files.entries(worktree.uncommitted()))
         same = {
             name
@@ -63,6 +63,7 @@ class Slots:
         installed = local_files.scan(project, missing, enter_installed=True)
         local_files.copy(copier, installed, installed.files)
         self.share_dependencies(worktree)
+        return [*names, *(name for name in present.installed if name not in wanted.installed)]
 
     def note_install(self, worktree: Worktree) -> None:
         self._installs.append(worktree.root)

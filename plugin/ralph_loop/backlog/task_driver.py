@@ -19,7 +19,6 @@ from ralph_loop.core.text import printable
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import calls, headless, notices
 from ralph_loop.runtime.launch import Launch
-from ralph_loop.store.file_history import FileHistory
 
 PLAN_TOKENS = 3000
 
@@ -111,15 +110,18 @@ class TaskDriver(headless.Headless):
         except StopRun as stop:
             self.control.end(stop)
             return Interrupted(loop.ticket, str(stop))
-        commits = stage in (Stage.COMMIT, Stage.MERGE)
-        fingerprint = FileHistory(loop).fingerprint() if commits else loop.progress.current
+        history, fingerprint = self.engine.history_of(loop), loop.progress.current
+        if stage in (Stage.COMMIT, Stage.MERGE):
+            fingerprint = history.fingerprint(
+                history.checkpoints.latest() if kind is StagePassed else ""
+            )
         return kind(loop.ticket, result, fingerprint)
 
     def _result_of(self, loop: Loop, stage: Stage) -> StageResult:
         if stage is Stage.CI:
             return self.delivery.run_ci(loop)
         if stage is Stage.COMMIT:
-            return StageResult(stage, self.checkout.commit(loop))
+            return StageResult(stage, self.checkout.commit(loop, self.engine.history_of(loop)))
         audits, done = self.attempt.run.audits, loop.backlog.extra_turns.count(Stage.AUDIT)
         if done < len(audits):
             raise NeedsTurn(audits[done])

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from ralph_loop.backlog import local_files, withheld
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.local_files import Backup
-from ralph_loop.core.loop import Loop
 from ralph_loop.git import restore
 from ralph_loop.git.draft import Draft
 from ralph_loop.git.project import is_repository
@@ -23,12 +22,12 @@ class Work:
     """The files decide, as the loop's checkpoints have them, whatever the agent did in git."""
 
     def __init__(
-        self, attempt: ActiveAttempt, where: Repository, backup: Backup, loop: Loop, parent: str,
-        checkpoint: str = "",
+        self, attempt: ActiveAttempt, where: Repository, backup: Backup, history: FileHistory,
+        parent: str, checkpoint: str = "",
     ) -> None:  # fmt: skip
         """`parent` is the commit that the work goes on."""
         self.where, self.backup, self.parent = where, backup, parent
-        self.history = history = FileHistory(loop)
+        self.history = history
         self.checkpoint = checkpoint = checkpoint or history.checkpoints.take()
         self.kept_in = attempt.record().path("left-out")
         uncommitted, users = (

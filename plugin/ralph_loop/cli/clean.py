@@ -59,7 +59,7 @@ def _offer_branches(repository: Repository, agreed: bool) -> None:
         printable(f"In {repository.root}, the tasks of these branches have since landed:{listed}")
     )
     if not agreed and sys.stdin.isatty():
-        with suppress(EOFError):
+        with suppress(EOFError):  # Ctrl-D means no.
             agreed = input("Remove them? [y/N] ").strip().lower() in ("y", "yes")
     if not agreed:
         print("They are kept. `ralph-loop clean --yes` removes them.")

@@ -9,6 +9,7 @@ an earlier checkpoint, the base. Only those are read. The objects go to one stor
 
 import os
 import stat
+import time
 from collections.abc import Iterable, Iterator
 
 from ralph_loop.git import runner
@@ -25,12 +26,14 @@ _COMPARED_BYTES = 256 << 20
 
 # Once more than this differs from the base, the base moves up, so that turns do not get slower.
 _REREAD_FILES, _REREAD_BYTES = 24, 1 << 20
+_FRESH_SECONDS = 0.1
 
 
 class Checkpoints:
     def __init__(self, git_dir: str, root: str, objects: ObjectStore, start: str = "") -> None:
         """`checkpoint_setup` makes `git_dir`. Files in `start` are kept even if later ignored."""
         self.git_dir, self.root, self.objects, self.start = git_dir, root, objects, start
+        self._latest = "", 0.0
         # Files that were unchanged at the start are borrowed from the project's own repository.
         borrowed = os.path.join(git_dir, "objects").replace("\\", "\\\\").replace('"', '\\"')
         self.git = runner.PrivateGit(
@@ -44,6 +47,16 @@ class Checkpoints:
 
     def take(self) -> str:
         """Returns the checkpoint of the files as they are now. Ignored files are left out."""
+        tree = self._scan()
+        self._latest = tree, time.monotonic()
+        return tree
+
+    def latest(self) -> str:
+        """Reuses a checkpoint taken just now. It is for a step that takes another when it ends."""
+        tree, taken = self._latest
+        return tree if tree and time.monotonic() - taken < _FRESH_SECONDS else self.take()
+
+    def _scan(self) -> str:
         with files.locked(self._path("lock")):
             files.remove_if_exists(self._path("index.lock"))  # Only a killed git can have left it.
             if not self.head:  # A power failure can empty it, and any checkpoint will do as a base.

@@ -7,7 +7,7 @@ from typing import Self
 
 from ralph_loop.git import runner
 from ralph_loop.git.repository import Repository
-from ralph_loop.git.runner import NO_HOOKS, Git, GitError
+from ralph_loop.git.runner import NO_HOOKS, Git, GitError, PrivateGit
 from ralph_loop.system import files
 
 # Each of these would have git overlook a file, or write beside the real index.
@@ -21,7 +21,9 @@ class Draft:
         self._scratch = tempfile.TemporaryDirectory(prefix="ralph-loop-")
         self.folder = os.path.join(self._scratch.name, "files")  # Merges write their files here.
         os.mkdir(self.folder)
-        self._run(self.folder, "read-tree", tree)
+        # No filter runs for what touches only the index.
+        self._index = PrivateGit(self.folder, **self._git(self.folder).variables)
+        self._index.run(*_PLAIN, "read-tree", tree)
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +62,7 @@ class Draft:
         return sorted(unmerged)
 
     def write(self) -> str:
-        return self._run(self.folder, "write-tree")
+        return self._index.text(*_PLAIN, "write-tree")
 
     def _git(self, folder: str) -> Git:
         index, git_dir = os.path.join(self._scratch.name, "index"), self.repository.git_dir

@@ -69,7 +69,14 @@ class Repository:
         return self.git.ask("rev-parse", "--verify", "--quiet", name) or ""
 
     def branch(self) -> str:
-        return (self.git.ask("symbolic-ref", "--quiet", "HEAD") or "").removeprefix("refs/heads/")
+        name = self.git.start("symbolic-ref", "--quiet", "HEAD")(b"").stdout
+        return os.fsdecode(name).removesuffix("\n").removeprefix("refs/heads/")
+
+    def position(self) -> tuple[str, str]:
+        """Returns the commit of HEAD, and its branch."""
+        shown = self.git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD") or ""
+        commit, _, name = shown.partition("\n")
+        return commit, name.removeprefix("refs/heads/")
 
     def has_branch(self, name: str) -> bool:
         return bool(self.head(name))

@@ -12,8 +12,9 @@ NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 
 # These run no hook, filter or other program, so they need no supervisor.
 _READ_ONLY = frozenset({
-    "cat-file", "check-attr", "check-ignore", "check-ref-format", "config", "diff-tree", "grep",
-    "for-each-ref", "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse", "var",
+    "cat-file", "check-attr", "check-ignore", "check-ref-format", "config", "diff-index",
+    "diff-tree", "for-each-ref", "grep", "ls-files", "ls-tree", "merge-base", "rev-list",
+    "rev-parse", "var",
 })  # fmt: skip
 # Each of these would start a background process, only for the supervisor to end it.
 _NO_DAEMONS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")

@@ -11,7 +11,17 @@ from ralph_loop.core import effects, events
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Event
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import ORACLE, Ending, FailureKind, Finding, Stage, Usage, Verdict
+from ralph_loop.core.state import (
+    CHECKS,
+    GUARD,
+    ORACLE,
+    Ending,
+    FailureKind,
+    Finding,
+    Stage,
+    Usage,
+    Verdict,
+)
 from ralph_loop.core.transitions import Step
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import notices
@@ -63,7 +73,7 @@ class Engine:
 
     def end_turn(self, loop: Loop, turn: str, reply: str, context_tokens: int) -> Event:
         """Saves the turn's checkpoint, and returns the event to feed."""
-        history = self._history_of(loop)
+        history = self.history_of(loop)
         tree, fingerprint = history.take()
         history.save(loop.iteration, tree)
         self._turn_end = loop.ticket, tree
@@ -97,7 +107,7 @@ class Engine:
                 assert self.run_stage
                 return self.driver.run_slow(loop, partial(self.run_stage, loop, effect.stage))
             case effects.Inherit():
-                return events.Inherited(loop.ticket, self._history_of(loop).fingerprint())
+                return events.Inherited(loop.ticket, self.history_of(loop).fingerprint())
             case effects.Wait():
                 return self.driver.wait(loop)
             case effects.Halt():
@@ -117,24 +127,24 @@ class Engine:
         notice = notices.announce(kind, loop, self.driver.hints(loop), warnings)
         self.driver.announce(kind, notice, loop)
 
-    def _history_of(self, loop: Loop) -> FileHistory:
+    def history_of(self, loop: Loop) -> FileHistory:
         self._history = self._history or FileHistory(loop)
         return self._history
 
     def _changed_files(self, loop: Loop) -> list[str]:
         ticket, tree = self._turn_end
-        return self._history_of(loop).changed_files(tree if loop.ticket == ticket + 1 else "")
+        return self.history_of(loop).changed_files(tree if loop.ticket == ticket + 1 else "")
 
     def _take_baseline(self, loop: Loop) -> Event:
         from ralph_loop.verify import baseline
 
-        return events.BaselineTaken(loop.ticket, baseline.take(loop, self._history_of(loop)))
+        return events.BaselineTaken(loop.ticket, baseline.take(loop, self.history_of(loop)))
 
     def _verify(self, loop: Loop, name: str) -> Event:
         from ralph_loop.agents.failures import AgentFailed
         from ralph_loop.verify import Claim, all_verifiers
 
-        history = self._history_of(loop)
+        history = self.history_of(loop)
         claim = Claim(loop, history, partial(self.driver.ask_oracle, loop), cancel.current())
         try:
             found = all_verifiers()[name].verify(claim)
@@ -142,7 +152,9 @@ class Engine:
                 raise RalphError(f"It returned {type(found).__name__}, where a Finding is needed.")
             verdict, evidence = Verdict(found.verdict), found.evidence
             finding = Finding(name, verdict, str(found.detail), tuple(found.files), evidence)
-            return events.Judged(loop.ticket, finding, history.fingerprint())
+            # These two end by looking at the files, and their verdict is about that state.
+            tree = history.checkpoints.latest() if name in (CHECKS, GUARD) else ""
+            return events.Judged(loop.ticket, finding, history.fingerprint(tree))
         except Exception as error:
             if isinstance(error, AgentFailed) and error.failure.kind is FailureKind.USAGE_LIMIT:
                 return events.Failed(loop.ticket, error.failure, loop.dialogue.last_turn)

@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
 
 
 def run_all(loop: Loop, history: FileHistory, edited_before: Collection[str] = ()) -> Outcome:
-    before = history.checkpoints.take()
+    before = history.checkpoints.latest()
     return Outcome(*run_in_order(loop, history), _edited_since(history, before, edited_before))
 
 

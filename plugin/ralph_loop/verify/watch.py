@@ -59,10 +59,10 @@ def reports(history: FileHistory, tree: str = "") -> list[str]:
 class Watch:
     """Compares the followed files at the loop's start with their state now."""
 
-    def __init__(self, history: FileHistory) -> None:
+    def __init__(self, history: FileHistory, tree: str = "") -> None:
         self.checkpoints = checkpoints = history.checkpoints
         self.before, hidden, protect = WATCHED.require(history.watched_file)
-        self.tree = tree = checkpoints.take()
+        self.tree = tree = tree or checkpoints.take()
         self.after = checkpoints.with_files(tree, [*hidden, *_ignored_files(checkpoints, protect)])
         self.reports = set(reports(history, self.after))
         self.changed = {

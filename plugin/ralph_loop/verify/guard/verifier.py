@@ -25,7 +25,7 @@ class Guard:
             runs, failure, _ = checks.run_all(loop, history)
         if failure:
             return failure
-        with Replays(loop, watched := Watch(history)) as replays:
+        with Replays(loop, watched := Watch(history, history.checkpoints.latest())) as replays:
             others = {*loop.backlog.bookkeeping, *history.written_by_checks(watched.after)}
             paths = set(watched.changed) - others
             changed = sum(not kinds.is_cache_or_dependency(path) for path in paths)
