@@ -75,7 +75,7 @@ def _run(argv: list[str]) -> int:
             if hasattr(module, "configure"):
                 module.configure(subparser)
             if name in _TAKE_LOOP_ID:
-                help = "a loop's id or its start (default: this project's)"
+                help = "a loop's id or its start, or a task's id (default: this project's)"
                 subparser.add_argument("id", nargs="?", metavar="ID", help=help)
             return int(module.run(_parse(subparser, argv[1:])))
     if parser.parse_args(argv).version:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -42,7 +43,9 @@ class Checklist:
     def reads(self, path: str, text: str) -> bool:
         return True
 
-    def read(self, text: str) -> Backlog:
+    @staticmethod
+    @lru_cache(maxsize=2)  # A run reads the same text several times for each task.
+    def read(text: str) -> Backlog:
         tasks = [item.task for item in _items(text)]
         if not tasks:
             raise Refusal("no checkboxes were found in it. Write each task as: - [ ] Do this")

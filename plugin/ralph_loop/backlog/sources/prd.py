@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
@@ -82,7 +83,9 @@ class Prd:
     def reads(self, path: str, text: str) -> bool:
         return path.lower().endswith(".json") or text.lstrip().startswith("{")
 
-    def read(self, text: str) -> Backlog:
+    @staticmethod
+    @lru_cache(maxsize=2)  # A run reads the same text several times for each task.
+    def read(text: str) -> Backlog:
         try:
             document = json.loads(text)
         except json.JSONDecodeError as error:
@@ -135,6 +138,7 @@ def _edits(text: str, story: Span, marks: dict[str, str]) -> Iterator[tuple[int,
         yield last.value.end, last.value.end, f",{space}{json.dumps(field)}{colon}{marks[field]}"
 
 
+@lru_cache(maxsize=2)
 def stories(text: str) -> list[Span]:
     """Finds the list of tasks, and returns the span of each task in it."""
     root = json_spans.root(text)
