@@ -126,6 +126,18 @@ def test_a_task_that_needs_what_cannot_be_committed_goes_back(sandbox, where, na
 
 
 @pytest.mark.parametrize(
+    "name", ["node_modules/p/index.js", ".venv/lib/python3/site-packages/p/a.py"]
+)
+def test_a_task_that_needs_a_patched_package_does_not_land(sandbox, where, name):
+    project = sandbox.project(prd("A") | {".gitignore": "node_modules\n.venv", name: "no"})
+    agent = Puppet(sandbox, f"put('{name}', 'yes')\n" + WORK)
+    result = run(project, agent, f'--check=test "$(cat {name})" = yes', ONCE, *where)
+    assert statuses(project) == "open"
+    assert name in agent.prompts[1].partition("cannot be committed, because")[2]
+    assert "install them again" in result.stdout if where else (project / name).read_text() == "no"
+
+
+@pytest.mark.parametrize(
     "hide",
     [
         "git update-index --skip-worktree deep/code",

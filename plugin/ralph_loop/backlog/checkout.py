@@ -3,11 +3,13 @@
 Each step reads the journal and can be repeated, so a run that is killed anywhere can go on.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
-from ralph_loop.backlog import conflicts, local_files, proof, saved_branches
+from ralph_loop.backlog import conflicts, local_files, patched, proof, saved_branches
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.errors import CannotLand, FilesAltered, NeedsTurn
 from ralph_loop.backlog.local_files import Backup
@@ -34,6 +36,7 @@ class Checkout(ABC):
         self.workspace, self.repository = attempt.workspace, attempt.repository
         self.committed: tuple[Work, Commit] | None = None  # The commit stage sets this.
         self._inherited_tree = ""
+        self._searches: dict[int, Future[list[str]]] = {}
 
     @abstractmethod
     def prepare(self, base: str) -> None:
@@ -131,6 +134,15 @@ class Checkout(ABC):
         """Hands the folder on to the next task, once the journal has forgotten this one."""
         return
 
+    def search_packages(self, loop: Loop) -> Future[list[str]]:
+        """Starts to look for edited packages. That is slow, so it overlaps with the checks."""
+        if (turn := loop.dialogue.prompts) not in self._searches:
+            began, pool = os.stat(FileHistory(loop).start_file).st_mtime_ns, ThreadPoolExecutor(1)
+            folders = self.attempt.state.users_files
+            self._searches = {turn: pool.submit(patched.since, began, self.where.root, folders)}
+            pool.shutdown(wait=False)
+        return self._searches[turn]
+
     def before_commit(self) -> bool:
         """Deals with the task file and the learnings. Says whether that changed any file."""
         return False
@@ -141,7 +153,8 @@ class Checkout(ABC):
         if history.fingerprint(checkpoint) != loop.progress.current:
             raise FilesAltered("The files keep changing after they are verified.")
         checkpoint = "" if self.before_commit() else checkpoint
-        work = Work(attempt, self.where, self.backup, history, self.parent(), checkpoint)
+        parent, packages = self.parent(), self.search_packages(loop).result()
+        work = Work(attempt, self.where, self.backup, history, parent, packages, checkpoint)
         if nested := [path for path in work.nested if path not in work.submodules]:
             raise NeedsTurn(
                 f"These are repositories of their own, whose changes would be left out: "
@@ -167,8 +180,8 @@ class Checkout(ABC):
         return f"Committed as {self.committed[1].id[:9]}."
 
     def current_work(self, parent: str) -> Work:
-        history = FileHistory(self.attempt.record().load())
-        return Work(self.attempt, self.where, self.backup, history, parent)
+        packages = self.search_packages(loop := self.attempt.record().load()).result()
+        return Work(self.attempt, self.where, self.backup, FileHistory(loop), parent, packages)
 
     def save(self, work: Work, more_parents: list[str]) -> None:
         """Puts unfinished work on a branch of its own, as one commit."""

@@ -87,6 +87,7 @@ class InPlaceCheckout(Checkout):
         """An ignored binary file may be a running program's database, so it stays."""
         users = self.users_files
         by_user = {p for p in work.extras if p in users and p not in work.local_changes}
+        by_user.update(work.patched)  # There is no copy of these.
         paths = [p for p in work.extras if p not in by_user and not self._is_live_data(work, p)]
         self._put_back(work, paths)
         return bool(paths)
@@ -193,6 +194,9 @@ class InPlaceCheckout(Checkout):
         self._put_back(work, [p for p in users if not (
             (p in rebuilt and work.exists(p)) or self._is_live_data(work, p)
         )])  # fmt: skip
+        if work.patched:
+            text = f"It edited installed packages, so install them again: {listing(work.patched)}."
+            self.attempt.remark("Not put back", text)
         gone = (name for name in self.attempt.state.users_files if not work.exists(name))
         if needed := [name for name in gone if name.endswith("/") and "cache" not in name.lower()]:
             self.attempt.remark(

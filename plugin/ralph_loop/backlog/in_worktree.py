@@ -168,6 +168,7 @@ class WorktreeCheckout(Checkout):
             attempt.save(attempt.state.with_learnt(self._learnt()))
             attempt.add_learnings(self.repository.root)
         self.keep(work, [path for path in work.extras if not (landed and kinds.is_in_built(path))])
+        work.put_back(set(work.patched).intersection(work.extras), self.where.root)
         if landed and (locks := [*filter(kinds.is_lock_file, work.paths), *work.submodules]):
             self.run.slots.note_install(self.where)
             text = f"It changed {listing(locks)}. Install the dependencies again in your checkout."

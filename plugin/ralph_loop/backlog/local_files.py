@@ -75,9 +75,8 @@ def copy(into: Copier, listing: Listing, names: Iterable[str]) -> None:
     for name in [*listing.folders, *names]:
         token.check()
         folder, target = os.path.dirname(name), os.path.join(into.root, name)
-        with suppress(
-            OSError
-        ):  # It has just gone, cannot be read, or a tracked file is in the way.
+        # It has just gone, cannot be read, or a tracked file is in the way.
+        with suppress(OSError):
             if folder not in made and not files.behind_link(into.root, name):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 made.add(folder)
@@ -114,7 +113,7 @@ class Backup:
         self.stamps = {name: self.stamps[name] for name in self.stamps if name not in outdated}
         for name in new:
             cancel.current().check()
-            with suppress(FileNotFoundError, PermissionError):
+            with suppress(FileNotFoundError, PermissionError):  # It then has no backup.
                 if not (self.origin and is_same(found[name], _lstat(self.origin, name))):
                     copy_exactly(os.path.join(self.root, name), os.path.join(self.folder, name))
                 self.stamps[name] = _stamp(found[name])

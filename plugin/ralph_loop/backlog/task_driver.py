@@ -14,7 +14,7 @@ from ralph_loop.core.backlog import RunSpending
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import Altered, Event, FollowUp, Interrupted, StagePassed
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Stage, StageResult, Status
+from ralph_loop.core.state import Phase, Stage, StageResult, Status
 from ralph_loop.core.text import printable
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import calls, headless, notices
@@ -55,6 +55,8 @@ class TaskDriver(headless.Headless):
         return self._refuse_turn(loop) or super().send(loop, text, fresh)
 
     def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event:
+        if loop.phase is Phase.VERIFYING:
+            self.checkout.search_packages(loop)
         return super().run_slow(loop, lambda: self._after_trial(loop, work()))
 
     def _after_trial(self, loop: Loop, event: Event) -> Event:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from ralph_loop.backlog import local_files, withheld
+from ralph_loop.backlog import local_files, patched, withheld
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.local_files import Backup
 from ralph_loop.git import restore
@@ -23,7 +23,7 @@ class Work:
 
     def __init__(
         self, attempt: ActiveAttempt, where: Repository, backup: Backup, history: FileHistory,
-        parent: str, checkpoint: str = "",
+        parent: str, edited_packages: list[str], checkpoint: str = "",
     ) -> None:  # fmt: skip
         """`parent` is the commit that the work goes on."""
         self.where, self.backup, self.parent = where, backup, parent
@@ -65,6 +65,8 @@ class Work:
             for path in changed.union(self.local_changes, self.withheld) - written
             if path not in lands and path not in unseen and not self._is_by_product(path)
         )
+        self.patched = [] if patched.is_explained_by(self.paths) else edited_packages
+        self.extras += [path for path in self.patched if path not in lands]
         edited = self.local_changes.intersection(
             self.extras, backup.stamps, {*changed, *self._staged}
         )
@@ -110,7 +112,8 @@ class Work:
         if tracked := [path for path in large if self.where.has(self.parent, path)]:
             with Draft(self.where, self.parent) as draft:
                 draft.check_out(tracked, root)
-        self.backup.restore([path for path in paths if path in self.backup.stamps], root)
+        copied = {*self.backup.stamps, *self.patched}
+        self.backup.restore([path for path in paths if path in copied], root)
 
     def _staged_changes(self) -> dict[str, str]:
         """Only the index shows an ignored file that was added by force, or a submodule's commit."""
