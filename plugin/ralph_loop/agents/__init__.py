@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ralph_loop import prompts
 from ralph_loop.core import reported
-from ralph_loop.core.state import Usage
+from ralph_loop.core.state import ToolCalls, Usage
 from ralph_loop.core.text import fence_after
 
 MAX_LINE_BYTES = 4 << 20
@@ -115,6 +115,8 @@ class Reader(ABC):
         self.hopeless = False  # The call cannot succeed, so it is ended at once.
         self.conversation = ""
         self.usage: Usage | None = None  # This counts this call alone, so far.
+        self.model = ""  # Set it as soon as it is known. It prices a usage that names none.
+        self.tools = ToolCalls()
         self.more_to_come = False  # Its last model call asked for a tool.
         self.context_tokens = 0
         self.activity = ""
@@ -136,8 +138,9 @@ class Reader(ABC):
         return None
 
     def use(self, tool: str, arguments: object) -> None:
-        """Notes a tool call, for the screen. What was said before it is not the final reply."""
+        """Notes a tool call, once. What was said before it is not the final reply."""
         self.activity, self.reply = reported.tool_call(tool, arguments), ""
+        self.tools = self.tools.plus(self.activity)
 
     def deny(self, tool: str, arguments: object = None) -> None:
         if len(self.denials) < MAX_DENIALS:

@@ -3,7 +3,7 @@
 from ralph_loop.core import claims, events, promise, retries, stages, transitions, user_commands
 from ralph_loop.core.effects import NoticeKind, Prompt
 from ralph_loop.core.loop import Loop, Retries
-from ralph_loop.core.state import Ending, Now, Phase, Usage
+from ralph_loop.core.state import TOOL_CHARS, Ending, Now, Phase, Usage
 from ralph_loop.core.text import clip, headline
 from ralph_loop.core.transitions import Step, end
 
@@ -13,7 +13,6 @@ MAX_OVERFLOWS = 3
 KEPT_BILLS = 16
 KEPT_REPLIES = 3
 KEPT_DENIALS = 20
-TOOL_CHARS = 200
 REPLY_CHARS = 6000
 
 

@@ -1,7 +1,8 @@
 """The small values that loops, events and effects are made of."""
 
+from collections.abc import Callable
 from enum import StrEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PROTECT, CHECKS, GUARD, ORACLE = "protect", "checks", "guard", "oracle"
 HEADLESS = "headless"
@@ -10,6 +11,7 @@ HEADLESS = "headless"
 SAFEGUARDS = {PROTECT: "protected files", GUARD: "test guard"}
 
 KEPT_NAMES = 50
+KEPT_TOOL_CALLS, TOOL_CHARS = 40, 200
 
 
 class Phase(StrEnum):
@@ -129,17 +131,42 @@ class Failure(NamedTuple):
 
 
 class Usage(NamedTuple):
+    """What model calls spent. The kinds add up to `tokens`, unless an agent gave only a total."""
+
     tokens: int = 0
     cost: float = 0
     estimated: bool = False  # We counted some tokens ourselves, because the agent did not.
+    input: int = 0  # These were not read from a cache.
+    cached: int = 0
+    output: int = 0  # Reasoning is included.
+    cache_writes: int = 0  # This is the part of `input` that was written to a cache.
+    model: str = ""  # In a sum, this is the latest one.
+    cost_estimated: bool = False  # Some of the cost comes from a table of prices.
 
     def plus(self, more: "Usage") -> "Usage":
-        estimated = self.estimated or more.estimated
-        return Usage(self.tokens + more.tokens, self.cost + more.cost, estimated)
+        return self._combined(more, lambda a, b: a + b)._replace(
+            estimated=self.estimated or more.estimated,
+            model=more.model or self.model,
+            cost_estimated=self.cost_estimated or more.cost_estimated,
+        )
 
     def beyond(self, counted: "Usage") -> "Usage":
-        tokens, cost = max(0, self.tokens - counted.tokens), max(0, self.cost - counted.cost)
-        return Usage(tokens, cost, self.estimated)
+        return self._combined(counted, lambda a, b: max(0, a - b))
+
+    def _combined(self, other: "Usage", combine: Callable[[Any, Any], Any]) -> "Usage":
+        names = ("tokens", "cost", "input", "cached", "output", "cache_writes")
+        return self._replace(**{n: combine(getattr(self, n), getattr(other, n)) for n in names})
+
+
+class ToolCalls(NamedTuple):
+    """A turn's tool calls in brief."""
+
+    first: tuple[str, ...] = ()
+    total: int = 0
+
+    def plus(self, *calls: str) -> "ToolCalls":
+        kept = (call[:TOOL_CHARS] for call in calls[: KEPT_TOOL_CALLS - len(self.first)])
+        return ToolCalls((*self.first, *kept), self.total + len(calls))
 
 
 class Now(NamedTuple):
