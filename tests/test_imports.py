@@ -9,7 +9,7 @@ import pytest
 from tests.support.sandbox import ROOT
 
 PACKAGE = ROOT / "plugin" / "ralph_loop"
-PURE = {"collections", "difflib", "enum", "graphlib", "math", "re", "typing"}
+PURE = {"collections", "difflib", "enum", "functools", "graphlib", "math", "re", "typing"}
 
 # Each part may import only those before it.
 LAYERS = """

@@ -14,7 +14,7 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Finding, Status, Usage, Verdict
 from ralph_loop.hosts import Diagnosis, Host
 from ralph_loop.plugins import hookimpl
-from ralph_loop.runtime import headless, launch, notices
+from ralph_loop.runtime import costs, headless, launch, notices
 from ralph_loop.runtime.observers import Observer
 from ralph_loop.system import signals
 from ralph_loop.ui.screen import Relay
@@ -64,5 +64,9 @@ def run(
     if driver.signal:
         signal.raise_signal(driver.signal)
     reason, reply = notices.reason(loop), "".join(loop.dialogue.replies[-1:])
-    seconds, usage, findings = loop.spent.seconds, loop.spent.usage, loop.verification.findings
+    seconds, usage, findings = (
+        loop.spent.seconds,
+        costs.priced(loop).spent.total,
+        loop.verification.findings,
+    )
     return Result(loop.id, loop.status, reason, loop.iteration, seconds, usage, reply, findings)

@@ -19,7 +19,7 @@ def is_count(value):
 
 
 def is_sound(reader):
-    tokens, cost, _ = reader.usage or Usage()
+    tokens, cost, *_ = reader.usage or Usage()
     texts = [reader.reply, reader.conversation, reader.activity, reader.denied]
     return (
         all(type(text) is str for text in texts)
@@ -104,9 +104,10 @@ def test_any_one_odd_value_in_a_transcript(tmp_path, host):
         path.write_bytes(lines(entries))
         return HookState().read_new(dialect, str(path), TranscriptUpdate(), {"timestamp": 1})
 
-    assert list(scan(TRANSCRIPTS[host]).tokens.values()) == [7]
+    assert [each.tokens for each in scan(TRANSCRIPTS[host]).usage.values()] == [7]
     usual = {name: type(value) for name, value in vars(TranscriptUpdate()).items()}
     for entries in (each for each in spoilt(TRANSCRIPTS[host]) if isinstance(each, list)):
         update = scan(entries)
         assert {name: type(value) for name, value in vars(update).items()} == usual, entries
-        assert all(type(call) is str and is_count(n) for call, n in update.tokens.items()), entries
+        for call, usage in update.usage.items():
+            assert (type(call), type(usage.model), is_count(usage.tokens)) == (str, str, True)

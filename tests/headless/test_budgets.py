@@ -53,11 +53,11 @@ def test_a_usage_limit_past_the_time_limit_is_not_waited_for(sandbox, project):
     assert run(project, agent, "--max-time=1h")[:2] == (3, 1)
 
 
-@pytest.mark.parametrize(("earlier", "status"), [([], 1), ([SPEND % ("'Working.'", 0.1)], 3)])
-def test_a_call_that_we_cut_short_is_not_free(sandbox, project, earlier, status):
+@pytest.mark.parametrize("earlier", [[], [SPEND % ("'Working.'", 0.1)]])
+def test_a_call_that_we_cut_short_is_not_free(sandbox, project, earlier):
     message = {"id": "m", "usage": {"input_tokens": 50_000}, "content": []}
     hang = f"say({{'type': 'assistant', 'message': {message}}}); time.sleep(300)"
     agent = Puppet(sandbox, *earlier, hang, name="claude")
     found, calls, loop = run(project, agent, "--max-cost=1", "--idle-timeout=3")
-    assert (found, calls) == (status, len(earlier) + 1)
-    assert "--idle-timeout" in loop["reason"] if status == 1 else loop["cost"] == pytest.approx(5.1)
+    assert (found, calls) == (3, len(earlier) + 1)
+    assert loop["cost"] == pytest.approx(5.1) if earlier else "named no model" in loop["reason"]

@@ -92,7 +92,7 @@ def test_commands_and_refusals_take_no_model_call(host, model, project):
     host.type("/ralph-loop continue", again=True)
     assert host.outcome() == ("limit", 2)
     host.type("/cancel-ralph", again=True)
-    host.type("/ralph-loop Build it --max-cost 1")
+    host.type("/ralph-loop Build it --max-cost free")
     assert (host.outcome(), len(project.loops()), len(model.worker)) == (("cancelled", 2), 1, 2)
 
 

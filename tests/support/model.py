@@ -23,6 +23,8 @@ class Reply:
     status: int = 200  # otherwise `text` is the error's message
     headers: dict = field(default_factory=dict)
     input_tokens: int = 1000
+    cached_tokens: int = 0  # of those
+    model: str = "scripted"
 
 
 class Hold:

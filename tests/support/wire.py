@@ -59,10 +59,11 @@ def chat_completions(reply):
     if reply.tool:
         call = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
         delta["tool_calls"] = [{"index": 0, "id": new_id(), "type": "function", "function": call}]
-    chunk = {"id": new_id(), "object": "chat.completion.chunk", "created": 0, "model": "scripted"}
+    chunk = {"id": new_id(), "object": "chat.completion.chunk", "created": 0, "model": reply.model}
     closing = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if reply.tool else "stop"}
     usage = {
         "prompt_tokens": reply.input_tokens,
+        "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
         "completion_tokens": OUTPUT_TOKENS,
         "total_tokens": reply.input_tokens + OUTPUT_TOKENS,
     }
@@ -76,9 +77,12 @@ def anthropic_messages(reply):
         call = {"type": "tool_use", "id": f"toolu_{new_id()}", "name": reply.tool, "input": {}}
         filling = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
         blocks = [*blocks[: bool(reply.text)], (call, filling)]
-    usage = {"input_tokens": reply.input_tokens, "output_tokens": OUTPUT_TOKENS}
+    usage = {"input_tokens": reply.input_tokens - reply.cached_tokens}
+    usage |= {"cache_read_input_tokens": reply.cached_tokens, "output_tokens": OUTPUT_TOKENS}
     message = {"id": f"msg_{new_id()}", "type": "message", "role": "assistant", "content": []}
-    events = [{"type": "message_start", "message": message | {"model": "scripted", "usage": usage}}]
+    events = [
+        {"type": "message_start", "message": message | {"model": reply.model, "usage": usage}}
+    ]
     for index, (block, delta) in enumerate(blocks):
         events.append({"type": "content_block_start", "index": index, "content_block": block})
         events.append({"type": "content_block_delta", "index": index, "delta": delta})
@@ -101,6 +105,7 @@ def openai_responses(reply):
         events.append({"type": "response.output_item.done", "item": item})
     usage = {"input_tokens": reply.input_tokens, "output_tokens": OUTPUT_TOKENS}
     usage["total_tokens"] = sum(usage.values())
+    usage["input_tokens_details"] = {"cached_tokens": reply.cached_tokens}
     return stream(*events, {"type": "response.completed", "response": response | {"usage": usage}})
 
 
@@ -113,6 +118,7 @@ def gemini_content(reply):
     events[-1]["candidates"][0]["finishReason"] = "STOP"
     usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": OUTPUT_TOKENS}
     events[-1]["usageMetadata"] = usage | {"totalTokenCount": sum(usage.values())}
+    events[-1]["usageMetadata"]["cachedContentTokenCount"] = reply.cached_tokens
     return stream(*events)
 
 

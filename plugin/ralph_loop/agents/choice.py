@@ -2,8 +2,9 @@
 
 import os
 import shutil
+from contextlib import suppress
 
-from ralph_loop.agents import Agent, all_agents
+from ralph_loop.agents import Agent, all_agents, prices
 from ralph_loop.agents.call import locate
 from ralph_loop.agents.custom import Custom, split_model
 from ralph_loop.core import promise
@@ -38,7 +39,7 @@ def validate_worker(settings: Settings, project: str) -> Settings:
     agent = worker(settings)
     if isinstance(agent, Custom) and settings.model:
         split_model(agent.words)
-    _validate(agent, settings, project)
+    _validate(agent, settings.model, settings, project)
     return settings
 
 
@@ -46,7 +47,7 @@ def validate_oracle(settings: Settings, project: str, default: str | None) -> bo
     """Returns whether there is an oracle to ask. Ultrawork is refused without one."""
     agent = oracle(settings, default)
     if agent and (settings.ultrawork or settings.check):
-        _validate(agent, settings, project)
+        _validate(agent, settings.oracle_model, settings, project)
     elif settings.ultrawork and settings.oracle:
         raise Refusal("This needs an oracle's approval, and --oracle is none. Name an agent there.")
     elif settings.ultrawork:
@@ -57,14 +58,26 @@ def validate_oracle(settings: Settings, project: str, default: str | None) -> bo
     return agent is not None
 
 
-def _validate(agent: Agent, settings: Settings, project: str) -> None:
+def model_of(agent: Agent, chosen: str | None) -> str:
+    """Returns the agent's model, as far as that is known before it starts."""
+    if isinstance(agent, Custom) and not chosen:
+        with suppress(Refusal):  # Its last word is `-m`, which may mean anything.
+            chosen = split_model(agent.words)[1]
+    return chosen or ""
+
+
+def _validate(agent: Agent, model: str | None, settings: Settings, project: str) -> None:
     if not locate(agent.program, project):
         where = f"a program, seen from {project}" if os.path.dirname(agent.program) else "on PATH"
         raise Refusal(f"{agent.program} is not {where}. Install it, or choose another agent.")
-    if settings.max_cost and not agent.reports_cost:
+    if not settings.max_cost or agent.reports_cost:
+        return
+    if model := model_of(agent, model):
+        prices.require(model)
+    elif isinstance(agent, Custom):  # Any other agent names its model as it works.
         raise Refusal(
-            f"{agent.name} reports no cost, so --max-cost could not be kept. "
-            "Use --max-tokens or --max-time."
+            f"{agent.name} reports no cost and no model, so --max-cost could not be kept. "
+            "Name its model, or use --max-tokens or --max-time."
         )
 
 

@@ -11,6 +11,7 @@ from ralph_loop.core.events import Cancelled, Event, Interrupted, PauseAsked
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import ORACLE, Phase, Status, Usage
+from ralph_loop.runtime import costs
 from ralph_loop.store.journal import RunCommand
 from ralph_loop.system.cancel import CancelToken
 from ralph_loop.system.signals import Signalled
@@ -96,7 +97,9 @@ class Control:
     def limited(self, settings: Settings, loop: Loop | None) -> Settings:
         """Lets a loop spend only what the run has left."""
         run, used = self.settings, self.spending
-        seconds, own = (loop.spent.seconds, loop.spent.usage) if loop else (0, Usage())
+        seconds, own = (
+            (loop.spent.seconds, costs.priced(loop).spent.total) if loop else (0, Usage())
+        )
         return settings._replace(
             max_time=run.max_time and max(run.max_time - used.seconds, 0.001) + seconds,
             max_tokens=run.max_tokens and max(run.max_tokens - used.usage.tokens, 1) + own.tokens,

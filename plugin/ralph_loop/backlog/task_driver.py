@@ -17,7 +17,7 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Phase, Stage, StageResult, Status
 from ralph_loop.core.text import printable
 from ralph_loop.prompts import tokens
-from ralph_loop.runtime import calls, headless, notices
+from ralph_loop.runtime import calls, costs, headless, notices
 from ralph_loop.runtime.launch import Launch
 
 PLAN_TOKENS = 3000
@@ -30,7 +30,7 @@ class TaskDriver(headless.Headless):
         super().__init__(launched, attempt.run.display)
         self.attempt, self.checkout, self.delivery = attempt, checkout, delivery
         self.control, self.engine.run_stage = attempt.run.control, self._run_stage
-        self._counted = launched.step[0].spent.usage  # What it spent earlier is not this run's.
+        self._counted = launched.step[0].spent.total  # What it spent earlier is not this run's.
         self._counting = threading.Lock()
         self._allowed_iteration = 0
 
@@ -38,7 +38,7 @@ class TaskDriver(headless.Headless):
         try:
             return super().drive()
         finally:
-            self._count(self.record.load())
+            self._count(costs.priced(self.record.load()))
 
     def hints(self, loop: Loop) -> notices.CommandHints:
         return notices.CommandHints(resume="", cancel="ralph-loop cancel")
@@ -91,9 +91,12 @@ class TaskDriver(headless.Headless):
 
     def _count(self, loop: Loop) -> None:
         with self._counting:
-            if (more := loop.spent.usage.beyond(self._counted)).tokens or more.cost:
+            total, counted = loop.spent.total, self._counted
+            # A reported cost may be lower than the estimate that it replaces.
+            more = total.beyond(counted)._replace(cost=total.cost - counted.cost)
+            if total != counted and total.tokens >= counted.tokens:
                 self.control.count(self.attempt.task.key, RunSpending(usage=more))
-                self._counted = loop.spent.usage
+                self._counted = total
 
     def _run_stage(self, loop: Loop, stage: Stage) -> Event:
         kind: type[StagePassed | FollowUp | Altered]

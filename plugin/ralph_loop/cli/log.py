@@ -1,14 +1,19 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from ralph_loop.cli import shared
-from ralph_loop.core.text import printable
-from ralph_loop.runtime import liveness
+from ralph_loop.core.text import columns, printable
+from ralph_loop.runtime import costs, liveness
+from ralph_loop.store import records
 from ralph_loop.store.record import Record
 from ralph_loop.system.clock import POLL_SECONDS
-from ralph_loop.ui import history
-from ralph_loop.ui.screen import indented
+from ralph_loop.ui import history, money
+from ralph_loop.ui.screen import indented, label
+
+if TYPE_CHECKING:
+    from ralph_loop.store.journal import Journal
 
 SHOWN_LINES = 20
 
@@ -19,30 +24,71 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.follow and (journal := shared.choose_run(arguments.id)):
+        return _follow_run(journal, arguments.full)
     attempts = shared.attempts_at(arguments.id) or [shared.require_loop(arguments.id)]
     for number, record in enumerate(attempts, 1):
         if len(attempts) > 1:
             print(f"Attempt {number} of {len(attempts)}, loop {record.id}")
-        _show(record, arguments)
+        log = _Log(record, arguments.full)
+        while log.show_new() and arguments.follow:
+            time.sleep(2 * POLL_SECONDS)
+        log.close()
     return 0
 
 
-def _show(record: Record, arguments: Namespace) -> None:
-    reader, iteration = history.Reader(record), 0
-    while True:
-        loop = record.load_locked()
-        for logged in reader.read_new(loop):
-            if logged.entries and logged.iteration != iteration:
-                iteration = logged.iteration
-                day = time.strftime("%Y-%m-%d", time.localtime(logged.time))
-                print(f"{'Run' if loop.interval else 'Iteration'} {iteration}, {day}")
-            for log_entry in logged.entries:
-                sys.stdout.write(_lines(logged.time, log_entry, arguments.full))
+def _follow_run(journal: "Journal", full: bool) -> int:
+    """Follows each task of the backlog run, until the run stops."""
+    from ralph_loop.store.journal import Journal
+
+    logs: dict[str, _Log | None] = {}
+    known, shown, live = records.LoopCache(), [""], True
+    while live:
+        live = (journal := Journal(journal.project)).live
+        for record, loop in reversed(records.list_loops(journal.project, known)[0]):
+            if not loop.backlog.run or loop.backlog.run != journal.entries.run:
+                continue
+            log = logs.setdefault(loop.id, _Log(record, full, shown))
+            if log and not (log.show_new() and live) and (loop.final or not live):
+                log.close()
+                logs[loop.id] = None
+        time.sleep(2 * POLL_SECONDS * live)
+    return 0
+
+
+class _Log:
+    def __init__(self, record: Record, full: bool, shown: list[str] | None = None) -> None:
+        """Logs that take turns share `shown`, which holds the latest heading."""
+        self.record, self.full, self.reader = record, full, history.Reader(record)
+        self._names_task, self._shown = bool(shown), shown or [""]
+
+    def show_new(self) -> bool:
+        """Returns whether the loop is still running."""
+        self._loop = loop = self.record.load_locked()
+        for logged in self.reader.read_new(loop):
+            self._show(logged.time, logged.iteration, logged.entries)
+        return liveness.is_live(loop)
+
+    def close(self) -> None:
+        loop = self._loop
+        self._show(time.time(), loop.iteration, self.reader.unfinished(loop)[1])
         if driver_death := liveness.driver_death(loop):
             print(f"It has stopped. {printable(driver_death.detail)}")
-        if driver_death or not (arguments.follow and loop.running):
-            return
-        time.sleep(2 * POLL_SECONDS)
+        if shares := costs.priced(loop, in_flight_too=True).spent.by_payer:
+            table = columns([[*map(str.upper, money.HEADINGS)], *money.rows(shares)])
+            text = f"{table}\n{money.footnote(shares)}".strip()
+            print(f"{self._label()}Spent in all\n{indented(text)}")
+
+    def _label(self) -> str:
+        return label(self._loop) if self._names_task else ""
+
+    def _show(self, at: float, iteration: int, entries: list[history.LogEntry]) -> None:
+        heading = f"{self._label()}{'Run' if self._loop.interval else 'Iteration'} {iteration}"
+        if entries and heading != self._shown[0]:
+            self._shown[0] = heading
+            print(f"{heading}, {time.strftime('%Y-%m-%d', time.localtime(at))}")
+        for log_entry in entries:
+            sys.stdout.write(_lines(at, log_entry, self.full))
 
 
 def _lines(at: float, log_entry: history.LogEntry, full: bool) -> str:

@@ -9,7 +9,7 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, Status
 from ralph_loop.core.text import columns, duration, printable
 from ralph_loop.git import project
-from ralph_loop.runtime import liveness, notices, views
+from ralph_loop.runtime import costs, liveness, notices, views
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
 
@@ -48,13 +48,13 @@ def _table(loops: list[Loop], with_project: bool) -> str:
     # On a screen, the newest must not scroll away.
     most = SCREEN_ROWS if sys.stdout.isatty() else len(loops)
     for loop in (loop for at, loop in enumerate(loops) if at < most or loop.running):
-        cost = loop.spent.whole_cost
+        spent = costs.priced(loop).spent
         rows.append([
             loop.id,
             f"{loop.status} (gone)" if loop.ending is Ending.DRIVER_DIED else loop.status,
             f"{loop.iteration}/{loop.cap or '-'}",
             time.strftime("%b %d %H:%M", time.localtime(loop.started)),
-            notices.dollars(cost) if cost else duration(loop.spent.seconds),
+            notices.cost(spent.total, short=True) if spent.whole_cost else duration(spent.seconds),
             loop.owner.host,
             notices.subject(loop, 36) + (f"  ({loop.project})" if with_project else ""),
         ])  # fmt: skip

@@ -110,6 +110,7 @@ def _entry(row: Row) -> dict[str, object]:
         "pull_request": row.pull or None,
         "iterations": row.spending.turns,
         "cost": row.spending.usage.cost or None,
+        "cost_estimated": row.spending.usage.cost_estimated,
         "reason": row.remark,
     }
 
@@ -121,7 +122,7 @@ def _table(rows: tuple[Row, ...]) -> str:
             row.status,
             (f"{row.commit} #{row.pull}".strip() if row.pull else row.commit) or "-",
             str(row.spending.turns or "-"),
-            notices.dollars(row.spending.usage.cost) if row.spending.usage.cost else "-",
+            notices.cost(row.spending.usage, short=True) if row.spending.usage.cost else "-",
         ]
         for row in rows
     ]

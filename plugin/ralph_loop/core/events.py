@@ -4,7 +4,17 @@ An event with a `ticket` reports on one step, and counts only while the loop is 
 """
 
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import Ending, Failure, Finding, Note, Owner, StageResult, Usage
+from ralph_loop.core.spending import Rates
+from ralph_loop.core.state import (
+    Ending,
+    Failure,
+    Finding,
+    Note,
+    Owner,
+    StageResult,
+    ToolCalls,
+    Usage,
+)
 from ralph_loop.core.variant import Variant
 
 
@@ -21,6 +31,7 @@ class Resumed(Variant):
     last_turn: str
     has_oracle: bool = True
     check_subfolder: str = ""
+    rates: tuple[Rates, ...] = ()
 
 
 class UserSpoke(Variant):
@@ -54,6 +65,10 @@ class Spent(Variant):
     bill: str  # This identifies the model call, so that it is counted once.
     usage: Usage
     more_to_come: bool = False  # The agent is about to call its model again.
+    agent: str = ""
+    call: str = ""  # If set, a later bill for this call of the agent may bring the cost.
+    tools: ToolCalls = ToolCalls()
+    rates: tuple[Rates, ...] = ()
 
 
 class TimePassed(Variant):

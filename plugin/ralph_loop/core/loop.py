@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ralph_loop.core import state
 from ralph_loop.core.settings import Settings
+from ralph_loop.core.spending import Spending
 from ralph_loop.core.state import (
     CHECKS,
     ORACLE,
@@ -119,26 +120,6 @@ class Verification(NamedTuple):
         return self.restarted()._replace(asked_again=(), redone_for=())
 
 
-class Spending(NamedTuple):
-    usage: state.Usage = state.Usage()
-    in_conversation: state.Usage = state.Usage()  # Some agents report only running totals.
-    bills: tuple[str, ...] = ()  # Only the latest few are kept.
-    seconds: float = 0
-    as_of: float = 0  # This is when `seconds` was last updated, by the awake clock.
-    oracle: state.Usage = state.Usage()  # This is the oracle's share of `usage`.
-
-    @property
-    def cost_is_partial(self) -> bool:
-        """Whether only one of the worker and the oracle reports what it costs."""
-        shares = (self.oracle, self.usage.beyond(self.oracle))
-        return bool(self.usage.cost) and any(each.tokens and not each.cost for each in shares)
-
-    @property
-    def whole_cost(self) -> float:
-        """The cost, or 0 if it is not known in full."""
-        return 0 if self.cost_is_partial else self.usage.cost
-
-
 class BacklogTask(NamedTuple):
     """What a loop knows as a task of a backlog. For any other loop it is empty."""
 
@@ -243,7 +224,7 @@ class Loop(NamedTuple):
             0 < self.cap < next_iteration,
             0 < settings.max_time <= spent.seconds,
             0 < settings.max_tokens <= spent.usage.tokens,
-            0 < settings.max_cost <= spent.usage.cost + 1e-9,
+            settings.max_cost and (settings.max_cost <= spent.total.cost + 1e-9 or spent.uncounted),
         )
         return next((limit for limit, hit in zip(state.LIMITS, reached, strict=True) if hit), None)
 

@@ -3,6 +3,7 @@
 from ralph_loop.core import claims, events, promise, retries, stages, transitions, user_commands
 from ralph_loop.core.effects import NoticeKind, Prompt
 from ralph_loop.core.loop import Loop, Retries
+from ralph_loop.core.spending import Share
 from ralph_loop.core.state import TOOL_CHARS, Ending, Now, Phase, Usage
 from ralph_loop.core.text import clip, headline
 from ralph_loop.core.transitions import Step, end
@@ -166,15 +167,15 @@ def _read_turn(loop: Loop, reply: str, now: Now) -> Step:
 
 
 def _add_spending(loop: Loop, event: events.Spent) -> Step:
-    bills = (*loop.spent.bills, event.bill)[-KEPT_BILLS:]
-    spent = loop.spent._replace(usage=loop.spent.usage.plus(event.usage), bills=bills)
+    share = Share(event.usage, loop.phase is Phase.VERIFYING, event.agent, event.call)
+    spent = loop.spent.plus(share).with_rates(event.rates)
+    spent = spent._replace(bills=(*spent.bills, event.bill)[-KEPT_BILLS:])
     if loop.phase is Phase.WORKING:
         spent = spent._replace(in_conversation=spent.in_conversation.plus(event.usage))
-    elif loop.phase is Phase.VERIFYING:
-        spent = spent._replace(oracle=spent.oracle.plus(event.usage))
     loop = loop._replace(spent=spent)
+    so_far = loop._replace(spent=spent.excused()) if event.call else loop
     # A reply that is already paid for is still read, since it may hold the claim.
-    if loop.running and event.more_to_come and (limit := loop.limit_reached):
+    if loop.running and event.more_to_come and (limit := so_far.limit_reached):
         return end(loop, limit, halt=True)
     return loop, []
 
@@ -198,7 +199,7 @@ def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
         ending_detail="",
         retries=Retries(failed_runs=stopped.retries.failed_runs),
         verification=verification,
-        spent=spent,
+        spent=spent.with_rates(event.rates).excused(),
     )
     if loop.limit_reached:
         return None

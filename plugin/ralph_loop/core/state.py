@@ -168,6 +168,12 @@ class ToolCalls(NamedTuple):
         kept = (call[:TOOL_CHARS] for call in calls[: KEPT_TOOL_CALLS - len(self.first)])
         return ToolCalls((*self.first, *kept), self.total + len(calls))
 
+    def joined(self, more: "ToolCalls") -> "ToolCalls":
+        return self.plus(*more.first)._replace(total=self.total + more.total)
+
+    def beyond(self, counted: "ToolCalls") -> "ToolCalls":
+        return ToolCalls(self.first[len(counted.first) :], self.total - counted.total)
+
 
 class Now(NamedTuple):
     wall: float

@@ -4,6 +4,7 @@ from ralph_loop.core import effects
 from ralph_loop.core.effects import Announce, NoticeKind
 from ralph_loop.core.loop import Loop, Waiting
 from ralph_loop.core.settings import Strategy
+from ralph_loop.core.spending import Share
 from ralph_loop.core.state import Ending, Failure, Now, Phase, Stage
 
 KEPT_FINGERPRINTS = 1000
@@ -92,6 +93,16 @@ def pause(loop: Loop) -> Step:
 
 
 def end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
+    if ending is Ending.MAX_COST:
+        detail = _why_uncounted(loop.spent.uncounted)
     loop = advance(loop, loop.phase)._replace(ending=ending, ending_detail=detail, pausing="")
     ended = Announce(NoticeKind.ENDED)
     return loop, [effects.Halt(), ended] if halt else [ended]
+
+
+def _why_uncounted(share: Share | None) -> str:
+    if share is None:
+        return ""
+    model = share.usage.model
+    why = f"no price is known for its model, {model}" if model else "named no model"
+    return f"--max-cost cannot be kept: {share.agent or 'the agent'} reported no cost, and {why}."

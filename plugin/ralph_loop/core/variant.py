@@ -1,6 +1,6 @@
 """The base class of events and effects."""
 
-from typing import Any, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 
 @dataclass_transform()
@@ -17,6 +17,9 @@ class Variant:
             vars(self)[name] = given.pop(name) if name in given else getattr(kind, name)
         if given:
             raise TypeError(f"{kind.__name__} has no field {next(iter(given))}")
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**vars(self) | changes)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)

@@ -72,7 +72,8 @@ class Claude(dialect.Dialect):
                     update.used_tool = True
                     described = reported.tool_call(call.get("name"), call.get("input"))
                     update.tool_calls[str(call.get("id"))] = described
-                update.tokens[str(message["id"])] = reported.claude_tokens(message["usage"])
+                used = reported.claude_usage(message["usage"], message.get("model"))
+                update.usage[str(message["id"])] = used
             case {"toolDenialKind": str(), "message": {"content": [{"tool_use_id": call}]}}:
                 update.denied.append(update.tool_calls[call])
             case {"type": "queue-operation", "content": str(typed)}:

@@ -1,5 +1,6 @@
 """Codex. It has no custom slash commands, so ours are skills: `$ralph-loop`."""
 
+import json
 import os
 from typing import ClassVar
 
@@ -25,6 +26,7 @@ class Codex(dialect.Dialect):
         b'"task_complete"',
         b'"task_started"',
         b'"declined"',
+        b'_call"',
     )
     answered_marker = b'_call_output"'
     while_verifying: ClassVar[Json] = {"statusMessage": "ralph-loop: checking the work; Esc pauses"}
@@ -47,8 +49,16 @@ class Codex(dialect.Dialect):
                 "type": "token_count",
                 "info": {"last_token_usage": last, "total_token_usage": total},
             }:
-                update.tokens[str(total["total_tokens"])] = reported.count(last["total_tokens"])
+                counts = (
+                    last.get(f"{kind}_tokens") for kind in ("input", "output", "cached_input")
+                )
+                used = reported.usage(*counts)._replace(tokens=reported.count(last["total_tokens"]))
+                update.usage[str(total["total_tokens"])] = used
                 update.interruption = ""
+            case {"type": "function_call", "call_id": call, "name": name, "arguments": arguments}:
+                update.tool_calls[call] = reported.tool_call(name, json.loads(arguments))
+            case {"type": "custom_tool_call", "call_id": call, "name": name, "input": text}:
+                update.tool_calls[call] = reported.tool_call(name, text)
             case {"type": "task_started", "collaboration_mode_kind": mode}:
                 update.planning = mode == "plan"
             case {"type": "item_completed", "item": {"status": "declined"} as item}:

@@ -40,8 +40,10 @@ class Copilot(dialect.Dialect):
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         match entry:
             case {"type": "session.usage_record", "data": {"usage": usage}}:
-                used = reported.count(usage["inputTokens"], usage["outputTokens"])
-                update.tokens[str(entry["id"])] = used
+                kinds = ("input", "output", "cacheRead", "cacheWrite")
+                used = reported.usage(*(usage.get(f"{kind}Tokens") for kind in kinds))
+                model = reported.text(usage.get("model"))
+                update.usage[str(entry["id"])] = used._replace(model=model)
             case {"agentId": str()}:  # This entry is a subagent's.
                 pass
             case {"type": "assistant.message", "data": message}:

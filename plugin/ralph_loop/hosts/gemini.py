@@ -33,7 +33,15 @@ class Gemini(dialect.Dialect):
                 update.reply = "" if entry.get("toolCalls") else text
                 update.interruption, update.model = "", reported.text(entry.get("model"))
                 update.denied += map(_describe, filter(_was_denied, entry.get("toolCalls") or []))
-                update.tokens[str(entry["id"])] = reported.count(entry["tokens"]["total"])
+                for call in entry.get("toolCalls") or []:
+                    update.tool_calls[str(call.get("id"))] = _describe(call)
+                used = entry["tokens"]
+                prompt = reported.count(used.get("input"), used.get("tool"))
+                output = reported.count(used.get("output"), used.get("thoughts"))
+                usage = reported.usage(prompt, output, used.get("cached"), model=update.model)
+                update.usage[str(entry["id"])] = usage._replace(
+                    tokens=reported.count(used["total"])
+                )
             case {"type": "info", "content": "Request cancelled."}:
                 update.interruption = "The turn was interrupted."
             case {"type": "error", "content": str(error)}:

@@ -6,14 +6,13 @@ from ralph_loop.agents import Agent, Job, Reader, choice, failures
 from ralph_loop.agents.call import AgentCall, Timeouts
 from ralph_loop.agents.custom import Custom
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.events import Denied, Moved, Spent
+from ralph_loop.core.events import Denied, Moved
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Failure, FailureKind, Usage
-from ralph_loop.runtime import engine
+from ralph_loop.runtime import billing, engine
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
 from ralph_loop.store.start_files import StartFiles
-from ralph_loop.system import cancel, paths
+from ralph_loop.system import paths
 
 
 class RecordedCall:
@@ -30,7 +29,7 @@ class RecordedCall:
         self.loop, self.record = loop, records.of_loop(loop)
         self.call = AgentCall(agent, job, timeouts)
         self.reader = self.call.reader
-        self._billed, self._conversation = Usage(), job.conversation
+        self._meter, self._conversation = billing.Meter(loop, self.call), job.conversation
 
     def run(self) -> Reader:
         """Returns with the reply, or raises AgentFailed."""
@@ -43,31 +42,17 @@ class RecordedCall:
             call.run(folder, started_in, loop.variables, loop.id, log.write, self._on_poll)
         if reader.usage is None and reader.finished and reader.error is None:
             reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
-        cost_known = not call.stopped_for or self._estimate_missing_cost()
         self._record_conversation()
         if reader.denials and not call.job.read_only:
             self.record.apply(Denied(tuple(reader.denials)))
-        self._bill()
+        self._meter.bill()
         if (failure := call.failure()) is None:
             return reader
-        if not cost_known:
-            why = f"{call.stopped_for} Its cost is not known, so --max-cost could not be kept."
-            failure = Failure(FailureKind.FATAL, why)
         raise failures.AgentFailed(failure)
 
     def _on_poll(self) -> None:
         self._record_conversation()
-        if self.reader.more_to_come:
-            self._bill()
-
-    def _estimate_missing_cost(self) -> bool:
-        """Prices a call that was cut short. Returns whether --max-cost can still be enforced."""
-        usage, spent = self.reader.usage, self.loop.spent.usage
-        if not (self.loop.settings.max_cost and usage and usage.tokens) or usage.cost:
-            return True
-        if spent.cost and spent.tokens:
-            self.reader.usage = usage._replace(cost=usage.tokens * spent.cost / spent.tokens)
-        return bool(spent.cost and spent.tokens)
+        self._meter.poll()
 
     def _record_conversation(self) -> None:
         """Records it early, so that it can be resumed even if we are killed."""
@@ -75,20 +60,12 @@ class RecordedCall:
             self._conversation = self.reader.conversation
             self.record.apply(Moved(self.loop.ticket, self._conversation))
 
-    def _bill(self) -> None:
-        usage = self.reader.usage
-        if usage and usage != self._billed:
-            due, self._billed = usage.beyond(self._billed), usage
-            spent = Spent(os.urandom(6).hex(), due, self.reader.more_to_come)
-            if not self.record.apply(spent)[0].running:
-                cancel.current().cancel()  # The next poll would be too late for the budget.
-
 
 def job_for(loop: Loop, prompt: str) -> Job:
     scratch = records.of_loop(loop).path("scratch")
     os.makedirs(scratch, exist_ok=True)
     limit = loop.settings.max_cost
-    return Job(prompt, scratch, cost_left=limit - loop.spent.usage.cost if limit else None)
+    return Job(prompt, scratch, cost_left=limit - loop.spent.total.cost if limit else None)
 
 
 def ask_planner(loop: Loop, prompt: str) -> str:

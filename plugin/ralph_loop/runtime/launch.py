@@ -15,7 +15,7 @@ from ralph_loop.core.state import HEADLESS, ORACLE, Owner, Phase
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
-from ralph_loop.runtime import liveness, lost_edits, notices
+from ralph_loop.runtime import costs, liveness, lost_edits, notices
 from ralph_loop.store import records
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
@@ -139,7 +139,9 @@ def resume(
         settings, paths.below(loop.project, loop.subfolder)
     )
     settings = adjust(settings)
-    if raised := notices.raised_limit(claims.reopened(loop, settings)._replace(settings=settings)):
+    spent = costs.priced(loop).spent
+    reopened = claims.reopened(loop, settings)._replace(settings=settings, spent=spent.excused())
+    if raised := notices.raised_limit(reopened):
         raise Refusal(f"Loop {loop.id} is at its limit. Raise it: add {raised}")
 
     history = FileHistory(loop)
@@ -151,11 +153,14 @@ def resume(
         )
     verifiers = () if loop.interval else _verifiers(settings)
     warnings = [*remarks, *([] if loop.backlog.id else _other_loops_warning(loop.project))]
+    if settings.max_cost and not all(each.has_cost for each in spent.priced):
+        warnings.append("Some earlier calls have no price, and --max-cost leaves those out.")
     fingerprint, (owner, last_turn, _) = history.fingerprint(), context
     _link(record, owner)
     event = Resumed(
-        loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle, checks_in
-    )
+        loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle, checks_in,
+        spent.rates,
+    )  # fmt: skip
     step = record.apply(event)
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was resumed elsewhere just now. {notices.reason(step[0])}")

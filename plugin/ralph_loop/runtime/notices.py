@@ -9,7 +9,7 @@ from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status, Usage
 from ralph_loop.core.text import counted, duration, headline, listing, printable
-from ralph_loop.runtime import evidence
+from ralph_loop.runtime import costs, evidence
 from ralph_loop.system import clock
 
 HEADLINES = {
@@ -100,10 +100,12 @@ def progress(loop: Loop) -> str:
 
 
 def spending(loop: Loop) -> str:
-    spent = loop.spent
-    payer = "oracle" if spent.oracle.cost else "agent"
-    share = f" for the {payer} alone" if spent.cost_is_partial else ""
-    return f"{duration(spent.seconds)}, {usage(spent.usage)}{share}"
+    spent = costs.priced(loop).spent
+    payers = {each.oracle for each in spent.priced if each.usage.cost}
+    unpriced = {each.oracle for each in spent.priced if not each.has_cost}
+    who = "some calls" if payers & unpriced else "the oracle" if True in payers else "the agent"
+    share = f" for {who} alone" if spent.cost_is_partial else ""
+    return f"{duration(spent.seconds)}, {usage(spent.total)}{share}"
 
 
 def lost(loop: Loop) -> str:
@@ -120,7 +122,13 @@ def lost(loop: Loop) -> str:
 
 def usage(spent: Usage) -> str:
     tokens = f"{spent.tokens:,} tokens" + (" (estimated)" if spent.estimated else "")
-    return f"{tokens}, {dollars(spent.cost)}" if spent.cost else tokens
+    return f"{tokens}, {cost(spent)}" if spent.cost else tokens
+
+
+def cost(spent: Usage, short: bool = False) -> str:
+    if not spent.cost_estimated:
+        return dollars(spent.cost)
+    return f"~{dollars(spent.cost)}" if short else f"{dollars(spent.cost)} (estimated)"
 
 
 def settings_lines(loop: Loop) -> list[str]:
@@ -172,7 +180,7 @@ def reason(loop: Loop) -> str:
         Ending.MAX_ITERATIONS: "The iteration limit was reached.",
         Ending.MAX_TIME: f"The time {limit}",
         Ending.MAX_TOKENS: "The token limit was reached.",
-        Ending.MAX_COST: "The cost limit was reached.",
+        Ending.MAX_COST: detail or "The cost limit was reached.",
         Ending.BLOCKED: f"The agent is blocked: {detail or 'it gave no reason.'}",
         Ending.STALLED: f"Stalled: {settings.stall_limit} turns in a row made no new change.",
         Ending.TESTS_CHANGED: f"The agent stands by {evidence.in_doubt(loop)}. {detail}",
@@ -197,6 +205,11 @@ def next_step(loop: Loop, hints: CommandHints) -> str:
     resume = f"{hints.resume} {raised_limit(loop)}".rstrip()
     if loop.ending is Ending.MAX_TIME and not loop.limit_reached:  # A wait would have passed it.
         return f"Once that wait is over, go on with {resume}; or now, with a higher --max-time"
+    if loop.ending is Ending.MAX_COST and loop.spent.uncounted:
+        return (
+            "Start a new loop with --max-tokens instead, "
+            f"or change to a model that has a price and go on with {hints.resume}"
+        )
     if loop.ending is Ending.TESTS_CHANGED:
         return f"If the task called for them, go on with {resume} --allow-test-changes"
     if loop.ending is Ending.CHECK_TIMEOUT:
@@ -215,7 +228,7 @@ def raised_limit(loop: Loop) -> str:
         Ending.MAX_ITERATIONS: loop.iteration * 2,
         Ending.MAX_TIME: f"{int(loop.spent.seconds * 2 // 60) + 1}m",
         Ending.MAX_TOKENS: loop.spent.usage.tokens * 2,
-        Ending.MAX_COST: f"{loop.spent.usage.cost * 2 + 0.01:.2f}",
+        Ending.MAX_COST: f"{loop.spent.total.cost * 2 + 0.01:.2f}",
     }
     return f"--{limit.replace('_', '-')} {doubled[limit]}" if limit else ""
 

@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 
 from ralph_loop.core.loop import Loop
-from ralph_loop.runtime import evidence, lost_edits, notices
+from ralph_loop.core.spending import Share
+from ralph_loop.runtime import costs, evidence, lost_edits, notices
 
 
 def brief(loop: Loop) -> dict[str, object]:
+    spent = costs.priced(loop).spent
     return {
         "id": loop.id,
         "status": loop.status,
@@ -21,7 +23,8 @@ def brief(loop: Loop) -> dict[str, object]:
         "seconds": round(loop.spent.seconds, 1),
         "tokens": loop.spent.usage.tokens,
         "tokens_estimated": loop.spent.usage.estimated,
-        "cost": round(loop.spent.whole_cost, 6) or None,
+        "cost": round(spent.whole_cost, 6) or None,
+        "cost_estimated": spent.total.cost_estimated,
         "evidence": None if loop.running else evidence.as_json(loop),
     }
 
@@ -30,6 +33,7 @@ def full(loop: Loop) -> dict[str, object]:
     return brief(loop) | {
         "task": loop.task,
         "said": [note.text for note in loop.dialogue.notes if note.said],
+        "usage": [*map(_share, costs.priced(loop).spent.by_payer)],
         "denied": list(loop.denied),
         "lost_edits": [] if loop.running else lost_edits.listed(loop),
         "project": loop.project,
@@ -49,6 +53,21 @@ def run_at_interval(loop: Loop) -> dict[str, object]:
         "prompt": loop.task,
         "status": "running" if loop.running else "stopped",
         "reason": notices.reason(loop),
+    }
+
+
+def _share(share: Share) -> dict[str, object]:
+    usage = share.usage
+    return {
+        "role": "oracle" if share.oracle else "worker",
+        "agent": share.agent or None,
+        "model": usage.model or None,
+        "tokens": usage.tokens,
+        "input": usage.input,
+        "cached": usage.cached,
+        "output": usage.output,
+        "cost": round(usage.cost, 6) if share.has_cost else None,
+        "cost_estimated": usage.cost_estimated,
     }
 
 

@@ -6,12 +6,16 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Ending, Phase, Stage, Usage, Verdict, verifier_title
-from ralph_loop.runtime import evidence, notices
+from ralph_loop.core.spending import Share, Spending
+from ralph_loop.core.state import Ending, Phase, Stage, ToolCalls, Usage, Verdict, verifier_title
+from ralph_loop.core.text import counted
+from ralph_loop.runtime import costs, evidence, notices
+from ralph_loop.store.codec import decode
 from ralph_loop.store.formats import Damaged
 from ralph_loop.store.record import EVENT, LoggedEvent, Record
+from ralph_loop.ui import money
 
-REPLY, FINDING, ENDING = "reply", "finding", "ending"
+REPLY, FINDING, ENDING, USAGE = "reply", "finding", "ending", "usage"
 CLAIMED, REPLIED = "The agent claims to be done", "The agent replied"
 
 _VERDICTS = {
@@ -22,6 +26,7 @@ _VERDICTS = {
     Verdict.UNCLEAR: ("gave no verdict", "warning"),
     Verdict.TIMED_OUT: ("timed out", "error"),
 }
+_WITHIN_A_STEP = {"Said", "UserSpoke", "Denied", "PermissionAsked", "PauseAsked"}
 _PLAIN = {
     "Started": "Started",
     "Resumed": "Resumed",
@@ -43,7 +48,7 @@ class LogLine(NamedTuple):
     time: float
     iteration: int  # The line belongs to this iteration.
     stage: str  # This stage follows. It is empty once the loop has stopped.
-    spent: Usage
+    spent: Usage  # This is what the step that ends here has spent.
     entries: list[LogEntry]
 
 
@@ -54,6 +59,7 @@ class Reader:
         self.record = record
         self._offset, self._iteration = 0, 1
         self._ending: Ending | None = None
+        self._spent, self._tools = Spending(), ToolCalls()  # These are of the step in flight.
 
     def read_new(self, loop: Loop) -> Iterator[LogLine]:
         if not os.path.exists(path := self.record.events_file):
@@ -62,11 +68,31 @@ class Reader:
             log.seek(self._offset)
             while (line := log.readline()).endswith(b"\n"):
                 self._offset += len(line)
-                with suppress(Damaged, LookupError):  # A kill or a full disk can tear a line.
+                with suppress(Damaged, LookupError, ValueError):  # A kill can tear a line.
                     yield self._describe(logged := EVENT.loads(line, path), loop)
                     self._iteration, self._ending = logged.iteration, logged.ending
 
+    def unfinished(self, loop: Loop) -> tuple[Usage, list[LogEntry]]:
+        """Takes what has been spent and used since the last entry."""
+        spent, tools = self._spent.with_rates(loop.spent.rates), self._tools
+        self._spent, self._tools = Spending(), ToolCalls()
+        spent = costs.priced(loop._replace(spent=spent), in_flight_too=True).spent
+        entries = [LogEntry(money.line(share), kind=USAGE) for share in spent.by_payer]
+        if tools.total:
+            title = counted(tools.total, "tool call")
+            entries.insert(0, LogEntry(title, money.tool_lines(tools), kind=USAGE))
+        return spent.total, entries
+
+    def _count(self, logged: LoggedEvent) -> None:
+        data, oracle = logged.data, logged.phase is Phase.VERIFYING
+        usage = decode(Usage, data["usage"], "usage")
+        share = Share(usage, oracle, data.get("agent", ""), data.get("call", ""))
+        self._spent = self._spent.plus(share)
+        self._tools = self._tools.joined(decode(ToolCalls, data.get("tools", {}), "tools"))
+
     def _describe(self, logged: LoggedEvent, loop: Loop) -> LogLine:
+        if logged.event == "Spent":
+            self._count(logged)
         entries = list(_entries(logged, loop))
         if logged.ending and logged.ending != self._ending:
             ended = loop._replace(ending=logged.ending, ending_detail=logged.detail)
@@ -74,11 +100,12 @@ class Reader:
             tone = notices.tone(ended.status)
             text = f"{notices.reason(ended)}\n{notices.lost(loop)}".strip()
             entries.append(LogEntry(title, text, tone, ENDING))
-        spent = Usage(**logged.data["usage"]) if logged.event == "Spent" else Usage()
+        step_ends = logged.ending or (entries and logged.event not in _WITHIN_A_STEP)
+        spent, used = self.unfinished(loop) if step_ends else (Usage(), [])
         default = Stage.VERIFY if logged.phase is Phase.VERIFYING else Stage.IMPLEMENT
         doing = "" if logged.ending else "waiting" if logged.waiting else logged.stage or default
         iteration = logged.iteration if logged.event in ("Resumed", "Waited") else self._iteration
-        return LogLine(logged.time, iteration, doing, spent, entries)
+        return LogLine(logged.time, iteration, doing, spent, used + entries)
 
 
 def _of_finding(verifier: str, verdict: str, detail: str) -> LogEntry:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ralph_loop.config import manifest
 from ralph_loop.core.settings import Strategy
+from ralph_loop.core.state import Usage
 from ralph_loop.system import files
 
 Json = dict[str, Any]
@@ -36,7 +37,7 @@ class TranscriptUpdate:
     """Collects what has happened in a transcript since we last read it."""
 
     def __init__(self) -> None:
-        self.tokens: dict[str, int] = {}  # Each model call has an entry.
+        self.usage: dict[str, Usage] = {}  # Each model call has an entry.
         self.reply = ""
         self.model = ""
         self.used_tool = False

@@ -156,7 +156,7 @@ class Conversation:
         return engine.enforce_time_limit(record)
 
     def _validate(self, settings: Settings, project: str) -> "Validated":
-        from ralph_loop.agents import choice
+        from ralph_loop.agents import choice, prices
         from ralph_loop.runtime.launch import Validated
 
         dialect, elsewhere = self.dialect, "or start the loop in a terminal with `ralph-loop run`."
@@ -170,11 +170,8 @@ class Conversation:
                 f"{dialect.title} gives a hook no way to clear the context, so it has no "
                 f"--strategy {settings.strategy}. Use --strategy continue, {elsewhere}"
             )
-        if settings.max_cost:
-            raise Refusal(
-                f"{dialect.title} tells a hook no cost, so --max-cost could not be kept. "
-                f"Use --max-tokens, {elsewhere}"
-            )
+        if settings.max_cost and self.call.model:  # Some hosts name it only in their transcript.
+            prices.require(self.call.model)
         problem = None
         if not settings.oracle_command and (settings.ultrawork or settings.check):
             problem = _oracle_problem((settings.oracle or self.host).lower(), project)

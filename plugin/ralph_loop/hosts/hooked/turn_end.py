@@ -5,10 +5,10 @@ import os
 from ralph_loop.core import promise
 from ralph_loop.core.events import Cancelled, Denied, Event, Interrupted, Spent
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Phase, Usage
+from ralph_loop.core.state import Phase, ToolCalls, Usage
 from ralph_loop.core.text import headline, listing
 from ralph_loop.hosts.hooked.driver import Conversation
-from ralph_loop.runtime import engine, notices
+from ralph_loop.runtime import costs, engine, notices
 from ralph_loop.store.record import Record
 
 
@@ -50,16 +50,23 @@ def _event_for_turn(conversation: Conversation, driving: engine.Engine, loop: Lo
             text = f"It goes on when this ends, or when you send a message: {tasks}"
             conversation.show(notices.Notice(f"Loop {loop.id} is waiting", text))
             return None
-    context = next(reversed(update.tokens.values()), 0)
+    context = next(reversed(update.usage.values()), Usage()).tokens
     return driving.end_turn(loop, str(loop.ticket), reply, context)
 
 
 def _count_tokens(conversation: Conversation, record: Record, loop: Loop, reply: str) -> None:
-    calls, hook_state = conversation.update.tokens, conversation.hook_state
-    usage = Usage(sum(count for call, count in calls.items() if call != hook_state.last_call))
-    hook_state.last_call = next(reversed(calls), hook_state.last_call)
+    update, hook_state = conversation.update, conversation.hook_state
+    calls = {id: usage for id, usage in update.usage.items() if id != hook_state.last_call}
+    hook_state.last_call = next(reversed(update.usage), hook_state.last_call)
     if not conversation.call.transcript:
-        usage = engine.estimate(loop, loop.task + reply)
-    if usage.tokens:
-        # The id is that of the model call, so that a hook that runs twice counts it once.
-        record.apply(Spent(hook_state.last_call if calls else os.urandom(6).hex(), usage))
+        calls = {os.urandom(6).hex(): engine.estimate(loop, loop.task + reply)}
+    bills: dict[str, Spent] = {}
+    for id, usage in calls.items():
+        model = usage.model or conversation.call.model or update.model
+        earlier = bills[model].usage if model in bills else Usage(model=model)
+        # The id is that of a model call, so that a hook that runs twice counts it once.
+        bills[model] = Spent(id, earlier.plus(usage), agent=conversation.host)
+    tools = ToolCalls().plus(*update.tool_calls.values())
+    for bill in (bill for bill in bills.values() if bill.usage.tokens):
+        record.apply(costs.with_rates(loop, bill.replace(tools=tools)))
+        tools = ToolCalls()

@@ -166,7 +166,7 @@ class Conversation:
         return [Rule(*rule) for rule in json.loads(text)]
 
     def _validate(self, settings: Settings, project: str) -> "Validated":
-        from ralph_loop.agents import choice
+        from ralph_loop.agents import choice, prices
         from ralph_loop.runtime.launch import Validated
 
         used, has_oracle = [self.details["model"]], True
@@ -174,18 +174,15 @@ class Conversation:
             has_oracle = choice.validate_oracle(settings, project, default=None)
         elif settings.oracle_model:
             used.append(settings.oracle_model)
-        prices = self.client.prices() if used[1:] or settings.max_cost else {}
-        if used[1:] and used[1] not in prices:
+        own = self.client.prices() if used[1:] or settings.max_cost else {}
+        if used[1:] and used[1] not in own:
             raise Refusal(
                 f"OpenCode has no model {used[1]}. Give --oracle-model as provider/model, "
                 f"such as {used[0]}. `opencode models` lists them."
             )
         for model in used:
-            if settings.max_cost and not prices.get(model):
-                raise Refusal(
-                    f"OpenCode knows no price for {model}, so --max-cost could not be kept. "
-                    "Use --max-tokens or --max-time."
-                )
+            if settings.max_cost and not own.get(model):
+                prices.require(model)
         return Validated(settings, has_oracle)
 
 

@@ -10,7 +10,7 @@ from ralph_loop.core.text import printable
 from ralph_loop.git import project
 from ralph_loop.hosts.opencode import turns
 from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance, in_turn
-from ralph_loop.runtime import engine
+from ralph_loop.runtime import costs, engine
 from ralph_loop.runtime.notices import Notice
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
@@ -52,6 +52,11 @@ class Loops:
                 self.feed(record, events.PermissionAsked(loop.ticket, self._asking(loop, news)))
             case events.Denied() if loop.phase is not Phase.WORKING:
                 pass  # The oracle was refused, as it should be.
+            case events.Spent():
+                asked = loop.phase is Phase.VERIFYING and loop.settings.oracle_model
+                model = news.usage.model or asked or loop.owner.details["model"]
+                bill = news.replace(usage=news.usage._replace(model=model), agent=HOST)
+                self.feed(record, costs.with_rates(loop, bill))
             case _:
                 self.feed(record, news)
 

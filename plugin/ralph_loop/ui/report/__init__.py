@@ -9,12 +9,14 @@ import jinja2
 
 from ralph_loop.backlog import results
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.spending import by_payer
 from ralph_loop.core.state import Usage
 from ralph_loop.core.text import duration, headline, printable
 from ralph_loop.runtime import liveness, notices
 from ralph_loop.store import records
 from ralph_loop.store.journal import Journal
 from ralph_loop.store.record import Record
+from ralph_loop.ui import money
 from ralph_loop.ui.report import patch
 from ralph_loop.ui.report.timeline import Axis, Timeline
 
@@ -48,7 +50,7 @@ def of_run(member: Loop, task: str = "") -> bytes:
 
 
 def _spent(timelines: list[Timeline]) -> Usage:
-    return reduce(Usage.plus, (timeline.loop.spent.usage for timeline in timelines), Usage())
+    return reduce(Usage.plus, (timeline.loop.spent.total for timeline in timelines), Usage())
 
 
 def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
@@ -65,13 +67,16 @@ def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
     environment.filters.update(
         duration=duration, headline=headline, moment=_clock, usage=notices.usage
     )
+    shares = [share for each in timelines for share in each.loop.spent.priced]
     texts = 1 + sum(len(each.entries) for timeline in timelines for each in timeline.iterations)
     environment.globals.update(
         values,
         timelines=timelines,
         axis=Axis(min(each.began for each in timelines), max(each.ended for each in timelines)),
         spent=_spent(timelines),
-        cost_is_partial=any(each.loop.spent.cost_is_partial for each in timelines),
+        cost_is_partial=bool(_spent(timelines).cost) and not all(x.has_cost for x in shares),
+        shares=by_payer(shares),
+        money=money,
         notices=notices,
         project=os.path.basename(timelines[0].loop.project),
     )

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Usage
+from ralph_loop.runtime import costs
 from ralph_loop.store import known_secrets
 from ralph_loop.store.record import Record
 from ralph_loop.ui import history
-from ralph_loop.ui.history import FINDING, REPLY, LogEntry
+from ralph_loop.ui.history import FINDING, REPLY, USAGE, LogEntry
 
 
 class Span(NamedTuple):
@@ -47,7 +48,7 @@ class Iteration:
     @property
     def summary(self) -> LogEntry:
         """The iteration's outcome, in one line."""
-        last = self.entries[-1] if self.entries else None
+        last = next((each for each in reversed(self.entries) if each.kind != USAGE), None)
         if last and last.kind == REPLY and last.title == history.REPLIED:
             return LogEntry("No claim")
         return last if last and last.kind else LogEntry("Under way")
@@ -57,18 +58,20 @@ class Timeline:
     def __init__(self, record: Record, loop: Loop) -> None:
         self.redact = redact = known_secrets.redactor(loop)
         loop = loop._replace(task=redact(loop.task), ending_detail=redact(loop.ending_detail))
-        self.record, self.loop = record, loop
+        self.record, self.loop = record, costs.priced(loop, in_flight_too=True)
         self.began = self.ended = loop.started
         self.iterations: list[Iteration] = []
         self.spans: list[Span] = []
         stage = ""
-        for line in history.Reader(record).read_new(loop):
+        reader = history.Reader(record)
+        for line in reader.read_new(loop):
             self._advance(stage, line.iteration, line.time)
-            current, stage = self.iterations[-1], line.stage
-            current.spent = current.spent.plus(line.spent)
-            current.entries += [each._replace(text=redact(each.text)) for each in line.entries]
+            self._add(line.spent, line.entries)
+            stage = line.stage
         if loop.running:
             self._advance(stage, loop.iteration, time.time())
+        if self.iterations:
+            self._add(*reader.unfinished(loop))
 
     @property
     def claims(self) -> list[Iteration]:
@@ -82,6 +85,11 @@ class Timeline:
     def evidence(self) -> list[LogEntry]:
         """The findings on the latest claim."""
         return self.claims[-1].findings if self.claims else []
+
+    def _add(self, spent: Usage, entries: list[LogEntry]) -> None:
+        current = self.iterations[-1]
+        current.spent = current.spent.plus(spent)
+        current.entries += [each._replace(text=self.redact(each.text)) for each in entries]
 
     def _advance(self, stage: str, iteration: int, until: float) -> None:
         if not self.iterations or self.iterations[-1].number != iteration:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ralph_loop.agents.opencode.output import is_denial, usage_of
 from ralph_loop.core import events, reported
+from ralph_loop.core.state import ToolCalls
 from ralph_loop.hosts.opencode import turns
 from ralph_loop.hosts.opencode.client import Sender
 from ralph_loop.hosts.opencode.link import Json, Link
@@ -105,12 +106,15 @@ class Turns1(turns.Turns):
         if not (info.get("finish") and "completed" in info["time"]):
             return
         used_tools = info["finish"] == "tool-calls"
-        for part in (
-            self.client.message(info["sessionID"], info["id"])["parts"] if used_tools else ()
-        ):
-            if is_denial((state := part.get("state", {})).get("error", "")):
-                yield events.Denied((reported.tool_call(part["tool"], state.get("input")),))
-        yield events.Spent(info["id"], usage_of(info), used_tools)
+        parts = self.client.message(info["sessionID"], info["id"])["parts"] if used_tools else ()
+        tools = ToolCalls()
+        for part in (part for part in parts if part["type"] == "tool"):
+            call = reported.tool_call(part["tool"], part["state"].get("input"))
+            tools = tools.plus(call)
+            if is_denial(part["state"].get("error", "")):
+                yield events.Denied((call,))
+        usage = usage_of(info)._replace(model=f"{info['providerID']}/{info['modelID']}")
+        yield events.Spent(info["id"], usage, used_tools, tools=tools)
 
     def _read_reply(self, session: str, after: str) -> Outcome | None:
         messages = self.client.latest_messages(session, 1)

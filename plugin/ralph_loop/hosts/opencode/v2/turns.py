@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ralph_loop.agents.opencode.output import is_denial, usage_of
 from ralph_loop.core import events, reported
+from ralph_loop.core.state import ToolCalls
 from ralph_loop.hosts.opencode import turns
 from ralph_loop.hosts.opencode.client import Sender
 from ralph_loop.hosts.opencode.link import Json, Link
@@ -50,7 +51,9 @@ class Turns2(turns.Turns):
             case ["session", "step" | "compaction", _] if facts.get("tokens"):
                 more = facts.get("finish", "tool-calls") == "tool-calls"
                 bill = facts.get("assistantMessageID", event["id"])
-                yield events.Spent(bill, usage_of(facts), more)
+                tail = self.client.tail(session) if more else []
+                message = next((each for each in tail if each["id"] == bill), {})
+                yield _spent(bill, facts, message).replace(more_to_come=more)
             case ["session", "tool", "failed"] if is_denial(facts["error"]["message"]):
                 yield from self._read_denial(session, facts["id"])
             case ["session", "deleted"]:
@@ -111,10 +114,9 @@ class Turns2(turns.Turns):
         reply = _last_spoken(self.client.tail(session))
         if not reply.get("finish"):
             return
-        usage = usage_of(reply)
-        yield events.Spent(reply["id"], usage)  # Its own event may come after the hook.
+        yield _spent(reply["id"], reply, reply)  # Its own event may come after the hook.
         text = "\n".join(part["text"] for part in reply["content"] if part["type"] == "text")
-        yield self._ended(session, Replied(reply["id"], text, usage.tokens))
+        yield self._ended(session, Replied(reply["id"], text, usage_of(reply).tokens))
 
     def _read_ending(self, session: str, ending: str, facts: Json) -> Iterator[News]:
         hooked = session in self._hooked
@@ -149,6 +151,13 @@ class Turns2(turns.Turns):
             self._outcomes.pop(oldest, None)
         self.signal_idle()
         return turns.MayHaveEnded()
+
+
+def _spent(bill: str, step: Json, message: Json) -> events.Spent:
+    used = (part for part in message.get("content", ()) if part["type"] == "tool")
+    calls = (reported.tool_call(part["name"], part["state"].get("input")) for part in used)
+    model = "{providerID}/{id}".format(**message["model"]) if "model" in message else ""
+    return events.Spent(bill, usage_of(step)._replace(model=model), tools=ToolCalls().plus(*calls))
 
 
 def _last_spoken(messages: list[Json]) -> Json:
