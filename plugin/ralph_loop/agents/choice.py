@@ -2,14 +2,18 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 
 from ralph_loop.agents import Agent, all_agents, prices
 from ralph_loop.agents.call import locate
 from ralph_loop.agents.custom import Custom, split_model
-from ralph_loop.core import promise
+from ralph_loop.core import fallback, promise
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import NO_ORACLE, Settings, Strategy
+
+NO_FALLBACK = "none"
 
 
 def worker(settings: Settings) -> Agent:
@@ -18,6 +22,17 @@ def worker(settings: Settings) -> Agent:
     # A promise on its last line only suggests that it is done, so --hang-timeout must opt in.
     final_words = (settings.completion_promise, promise.BLOCKED)
     return Custom(settings.agent_command, None if settings.hang_timeout is None else final_words)
+
+
+def in_force(loop: Loop) -> Settings:
+    """Returns the loop's settings, with the fallback as the worker while it is one."""
+    settings, stand_in = loop.settings, loop.fallback.worker
+    if stand_in is None:
+        return settings
+    arguments = settings.agent_arg if stand_in.agent == settings.agent else ()
+    return settings._replace(
+        agent=stand_in.agent, model=stand_in.model, agent_command=None, agent_arg=arguments
+    )
 
 
 def oracle(settings: Settings, default: str | None) -> Agent | None:
@@ -40,6 +55,20 @@ def validate_worker(settings: Settings, project: str) -> Settings:
     if isinstance(agent, Custom) and settings.model:
         split_model(agent.words)
     _validate(agent, settings.model, settings, project)
+    return _validate_fallbacks(settings, project)
+
+
+def _validate_fallbacks(settings: Settings, project: str) -> Settings:
+    if [each.lower() for each in settings.fallback] == [NO_FALLBACK]:
+        return settings._replace(fallback=())
+    for text in settings.fallback:
+        name, model = fallback.parse(text)
+        try:
+            if not name or (model or "").startswith("-"):
+                raise Refusal("Write it as AGENT or AGENT:MODEL.")
+            _validate(_named(name), model, settings, project)
+        except Refusal as refusal:
+            raise Refusal(f"--fallback {text}: {refusal}") from None
     return settings
 
 
@@ -88,10 +117,13 @@ def _named(name: str) -> Agent:
     return agents[name.lower()]
 
 
+def installed() -> Iterator[str]:
+    return (agent.name for agent in all_agents().values() if shutil.which(agent.program))
+
+
 def _first_found() -> str:
-    for agent in all_agents().values():
-        if shutil.which(agent.program):
-            return agent.name
+    for name in installed():
+        return name
     raise Refusal(
         f"No agent was found on PATH ({', '.join(all_agents())}). "
         "Install one, or give any program with --agent-command CMD."

@@ -140,7 +140,8 @@ class AttemptSteps:
             # What the user said to an earlier attempt stays part of the task.
             old = records.of_id(workspace.root, before).load().dialogue
             dialogue = Dialogue(notes=old.notes, unheard=old.unheard and task.inherits)
-        launched = launch.begin(config, text, headless.context(), backlog=task, dialogue=dialogue)
+        outages = tuple(self.control.outages.values())
+        launched = launch.begin(config, text, headless.context(), 0, task, dialogue, outages)
         try:
             self.checkout.enter()
             attempt.save(attempt.state.started(launched.record.id))

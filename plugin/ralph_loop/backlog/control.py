@@ -10,7 +10,7 @@ from ralph_loop.core.backlog import RunSpending, run_limit_reached
 from ralph_loop.core.events import Cancelled, Event, Interrupted, PauseAsked
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import ORACLE, Phase, Status, Usage
+from ralph_loop.core.state import ORACLE, Choice, Outage, Phase, Status, Usage
 from ralph_loop.runtime import costs
 from ralph_loop.store.journal import RunCommand
 from ralph_loop.system.cancel import CancelToken
@@ -26,6 +26,7 @@ class Control:
         self.halted = CancelToken()  # Only a stop at once, or the time limit, cancels this one.
         self.signal: int | None = None
         self.by_task: dict[str, RunSpending] = {}
+        self.outages: dict[Choice, Outage] = {}  # One task's usage limit is the next one's too.
         self._total = RunSpending()
         self._began = time.monotonic()
         self._starts = itertools.count()

@@ -45,6 +45,7 @@ class TaskDriver(headless.Headless):
 
     def announce(self, kind: NoticeKind, notice: notices.Notice, loop: Loop) -> None:
         """Shortens notices: all tasks share their settings, and the run says what to do next."""
+        self.control.outages.update({each.choice: each for each in loop.fallback.outages})
         if kind in (NoticeKind.STARTED, NoticeKind.RESUMED) and not self.control.first_to_start():
             notice = notice._replace(text=printable(notices.subject(loop)))
         elif kind is NoticeKind.ENDED and loop.status is Status.NEEDS_PERSON:

@@ -3,7 +3,8 @@
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from ralph_loop.config import layers, trust
@@ -11,7 +12,7 @@ from ralph_loop.config.options import FLAGS, OPTIONS, Kind, Scope
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Status
 from ralph_loop.runtime import headless, launch
-from ralph_loop.system import streams
+from ralph_loop.system import awake, streams
 from ralph_loop.ui.screen import Screen
 
 Result = TypeVar("Result")
@@ -46,9 +47,18 @@ def typed_options(arguments: Namespace) -> dict[str, object]:
     return {name: value for name, value in given.items() if name in OPTIONS and value is not None}
 
 
-def start(task: str, arguments: Namespace, interval: float = 0) -> launch.Launch:
+def start(task: str, arguments: Namespace, interval: float = 0, remarks: Sequence[str] = ()) -> int:
     options, folder = typed_options(arguments), os.getcwd()
-    return with_approval(lambda: launch.start(folder, task, options, headless.context(), interval))
+    config = with_approval(lambda: launch.prepare(folder, options, headless.context(), interval))
+    config.warnings.extend(remarks)
+    begin = partial(headless.begin, config, task, interval)
+    return detach(begin, config.settings.json) if config.settings.detach else drive(begin())
+
+
+def detach(begin: Callable[[], launch.Launch], as_json: bool) -> int:
+    from ralph_loop.ui import detached
+
+    return detached.show(detached.start(partial(detached.drive, begin)), as_json)
 
 
 def with_approval(attempt: Callable[[], Result]) -> Result:
@@ -78,7 +88,7 @@ def open_screen(as_json: bool) -> Screen:
 
 def drive(launched: launch.Launch) -> int:
     """Runs the loop until it ends. Returns the exit status."""
-    with streams.queued():
+    with streams.queued(), awake.kept():
         driver = headless.Headless(launched, open_screen(launched.step[0].settings.json))
         loop = driver.drive()
     if loop.interval:

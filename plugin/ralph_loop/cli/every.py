@@ -29,10 +29,10 @@ def run(arguments: Namespace) -> int:
     if words and re.fullmatch(r"[-+.]?\d\S*( \w+)?" if words[1:] else r"\d\S*", words[0]):
         interval, words = _interval(words[0]), words[1:]
     prompt = checked_task(" ".join(words))
-    launched = driving.start(prompt, arguments, max(interval, MIN_SECONDS))
+    remarks = [f"The interval was raised to {MIN_SECONDS}s, the shortest."]
     if interval < MIN_SECONDS:
-        launched.warnings.append(f"The interval was raised to {MIN_SECONDS}s, the shortest.")
-    return driving.drive(launched)
+        return driving.start(prompt, arguments, MIN_SECONDS, remarks)
+    return driving.start(prompt, arguments, interval)
 
 
 def _interval(word: str) -> float:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ralph_loop.cli import shared
 from ralph_loop.core.text import columns, printable
-from ralph_loop.runtime import costs, liveness
+from ralph_loop.runtime import costs, liveness, switching
 from ralph_loop.store import records
 from ralph_loop.store.record import Record
 from ralph_loop.system.clock import POLL_SECONDS
@@ -61,12 +61,16 @@ class _Log:
         """Logs that take turns share `shown`, which holds the latest heading."""
         self.record, self.full, self.reader = record, full, history.Reader(record)
         self._names_task, self._shown = bool(shown), shown or [""]
+        self._ticket = 0  # Advice was last given at this step.
 
     def show_new(self) -> bool:
         """Returns whether the loop is still running."""
         self._loop = loop = self.record.load_locked()
         for logged in self.reader.read_new(loop):
             self._show(logged.time, logged.iteration, logged.entries)
+        if self._ticket != loop.ticket and (advice := switching.advice(loop)):
+            self._ticket = loop.ticket
+            print(indented(advice))
         return liveness.is_live(loop)
 
     def close(self) -> None:

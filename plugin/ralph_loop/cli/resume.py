@@ -1,5 +1,6 @@
 import json
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from ralph_loop.cli import driving, shared
 from ralph_loop.config.options import EXCLUSIVE
@@ -7,7 +8,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import PauseAsked
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Status
-from ralph_loop.runtime import headless, launch, liveness
+from ralph_loop.runtime import headless, liveness
 from ralph_loop.store import records
 
 
@@ -25,7 +26,10 @@ def run(arguments: Namespace) -> int:
     if can_unpause and record.apply(PauseAsked(""))[0].running:
         print(f"Loop {loop.id} had not paused yet, and goes on where it runs.")
         return 0
-    return driving.drive(launch.resume(record, options, headless.context(record.load(), options)))
+    begin = partial(headless.resume, record, options)
+    return (
+        driving.detach(begin, "json" in options) if "detach" in options else driving.drive(begin())
+    )
 
 
 def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
@@ -43,7 +47,8 @@ def _resume_backlog(loop: Loop, options: dict[str, object], named: bool) -> int:
     over = loop.status is Status.CANCELLED or run_ended
     if (over and not others_wait and not loop.resumable) or loop.backlog.run != entries.run:
         raise Refusal(f"The run of loop {loop.id} is over. Start another with: ralph-loop tasks")
-    earlier = {name: value for name, value in json.loads(entries.options).items() if name != "json"}
+    stored = json.loads(entries.options)
+    earlier = {name: stored[name] for name in stored if name not in ("json", "detach")}
     for pair in EXCLUSIVE:
         if options.keys() & pair:
             earlier = {name: earlier[name] for name in earlier if name not in pair}

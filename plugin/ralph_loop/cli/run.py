@@ -17,7 +17,7 @@ def run(arguments: Namespace) -> int:
     if arguments.task and arguments.prompt_file:
         raise Refusal("Both a task and --prompt-file are given. Keep one.")
     task = " ".join(arguments.task) if arguments.task else _read(arguments.prompt_file)
-    return driving.drive(driving.start(checked_task(task), arguments))
+    return driving.start(checked_task(task), arguments)
 
 
 def _read(path: str | None) -> str:

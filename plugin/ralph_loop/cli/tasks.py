@@ -18,7 +18,7 @@ from ralph_loop.git import project as projects
 from ralph_loop.runtime import endings, notices
 from ralph_loop.runtime.launch import ResolvedConfig
 from ralph_loop.store.journal import Journal
-from ralph_loop.system import streams
+from ralph_loop.system import awake, streams
 from ralph_loop.ui.screen import Screen
 
 
@@ -56,11 +56,26 @@ def run(arguments: Namespace) -> int:
 
 def work(project: str, task_file: TaskFile, options: RunOptions, typed: dict[str, object]) -> int:
     config = driving.with_approval(lambda: start.resolve_config(project, task_file, options, typed))
+    if config.settings.detach:
+        from ralph_loop.ui import detached
+
+        job = partial(_work, config, task_file, options, typed)
+        return detached.show(detached.start(job), config.settings.json)
     with streams.queued():
-        screen = driving.open_screen(config.settings.json)
-        backlog_run = Run(config, task_file, options, typed, screen)
+        return _work(config, task_file, options, typed, driving.open_screen(config.settings.json))
+
+
+def _work(
+    config: ResolvedConfig,
+    task_file: TaskFile,
+    options: RunOptions,
+    typed: dict[str, object],
+    screen: Screen,
+) -> int:
+    backlog_run = Run(config, task_file, options, typed, screen)
+    with awake.kept():
         result = backlog_run.work()
-        _show_result(result, config, screen)
+    _show_result(result, config, screen)
     if backlog_run.control.signal and result.status is not Status.DONE:
         return 128 + backlog_run.control.signal
     return driving.EXIT_STATUSES[result.status]

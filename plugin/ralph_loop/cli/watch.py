@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.text import Text
 
 from ralph_loop.backlog import results
@@ -14,7 +15,7 @@ from ralph_loop.cli import shared
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import headline
 from ralph_loop.git import project as projects
-from ralph_loop.runtime import liveness, notices
+from ralph_loop.runtime import liveness, notices, switching
 from ralph_loop.store import records
 from ralph_loop.store.journal import Journal
 from ralph_loop.ui.live import STYLES, line, panel
@@ -56,6 +57,8 @@ def _view(project: str, loops: list[Loop], height: int, with_tasks: bool) -> lis
     parts: list[RenderableType] = [title, ""]
     for loop in running:
         parts.append(panel(loop, name=f"{loop.id}  {notices.subject(loop, 30)}"))
+        if advice := switching.advice(loop):
+            parts.append(Padding.indent(Text(advice, "yellow"), 2))
         if replies := loop.dialogue.replies:
             parts.append(line(f"  | {headline(replies[-1][-200:], 200)}", "dim"))
         parts.append("")

@@ -125,7 +125,7 @@ def layered(
 def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> Settings:
     """Applies typed options to a loop's own. No file is read: the agent may have edited it."""
     values = _check_typed(typed, kind)
-    earlier = settings._replace(json=False)._asdict()
+    earlier = settings._replace(json=False, detach=False)._asdict()
     return Settings(**_drop_other_agents_options(earlier, earlier, values) | values)
 
 

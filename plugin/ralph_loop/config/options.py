@@ -16,6 +16,7 @@ class Kind(Enum):
     DOLLARS = "USD", "an amount in dollars above 0, such as 2.50"
     DURATION = "D", "a duration such as 90s, 5m or 2h"
     NAME = "NAME", "a name that begins with no dash"
+    FALLBACK = "AGENT[:MODEL]", "an agent, such as codex or claude:sonnet"
     GLOB = "GLOB", "a path or a pattern, such as tests/** or *.lock"
     ARGUMENT = "ARG", "an argument"
     PROMISE = "TEXT", "up to 100 characters without < or >, and not BLOCKED"
@@ -91,12 +92,16 @@ OPTIONS = {
     "agent": _headless(Kind.NAME, "opencode, claude, codex, gemini, copilot or amp (first found)"),
     "agent_command": _headless(Kind.COMMAND, "any program: prompt on stdin or as {PROMPT}"),
     "model": _headless(Kind.NAME, "the agent's model"),
+    "fallback": _headless(
+        Kind.FALLBACK, "takes over at a usage limit or a bad login", repeats=True
+    ),
     "yolo": _headless(Kind.SWITCH, "skip the agent's permission checks", user_only=True),
     "agent_arg": _headless(Kind.ARGUMENT, "passed to the agent", repeats=True, user_only=True),
     "hang_timeout": _headless(Kind.DURATION, "most time an agent may linger after its result (5s)"),
     "idle_timeout": _headless(Kind.DURATION, "most silence from the agent (20m)"),
     "turn_timeout": _headless(Kind.DURATION, "most time for one turn"),
     "json": _headless(Kind.SWITCH, "JSON Lines on stdout; text for people on stderr"),
+    "detach": _headless(Kind.SWITCH, "go on in the background, and print the id", user_only=True),
     "label": _backlog(Kind.TEXT, "with github: the issues with this label", repeats=True),
     "only": _backlog(Kind.TEXT, "work on the task with this id alone"),
     "max_turns": _backlog(Kind.COUNT_OR_OFF, "most turns in the whole run"),

@@ -55,6 +55,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.NAME: Annotated[
         str, StringConstraints(strip_whitespace=True, pattern=r"^[^-\x00][^\x00]*$")
     ],
+    Kind.FALLBACK: _Text,
     Kind.GLOB: _Text,
     Kind.TEXT: Annotated[_Text, Field(coerce_numbers_to_str=True)],
     Kind.SLOTS: Annotated[int, Field(ge=1, le=MAX_PARALLEL), BeforeValidator(_reject_bool)],

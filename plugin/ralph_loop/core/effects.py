@@ -14,6 +14,7 @@ class NoticeKind(StrEnum):
     ITERATION = auto()
     VERIFYING = auto()
     WAITING = auto()
+    SWITCHED = auto()
     PERMISSION = auto()
     ENDED = auto()
 

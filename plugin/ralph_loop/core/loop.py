@@ -64,13 +64,11 @@ class Retries(NamedTuple):
 
 
 class Waiting(NamedTuple):
-    """A wait ends when either clock says so: one can be set back, and the other stops in sleep."""
-
     until: Now
     failure: state.Failure | None = None
 
     def left(self, now: Now) -> float:
-        return max(0, min(self.until.wall - now.wall, self.until.awake - now.awake))
+        return now.seconds_to(self.until)
 
 
 class Ruling(NamedTuple):
@@ -166,6 +164,7 @@ class Loop(NamedTuple):
     baseline: str | None = None  # This says what failed before the first turn, once that is known.
     asking: str = ""  # A host's dialog waits for the user to allow this tool call.
     denied: tuple[str, ...] = ()  # These are the first tool calls that were refused.
+    fallback: state.Fallback = state.Fallback()
 
     @property
     def root(self) -> str:

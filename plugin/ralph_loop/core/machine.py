@@ -1,10 +1,19 @@
 """The transition function: every decision on whether a loop goes on or ends starts here."""
 
-from ralph_loop.core import claims, events, promise, retries, stages, transitions, user_commands
-from ralph_loop.core.effects import NoticeKind, Prompt
+from ralph_loop.core import (
+    claims,
+    events,
+    fallback,
+    promise,
+    retries,
+    stages,
+    transitions,
+    user_commands,
+)
+from ralph_loop.core.effects import Announce, NoticeKind, Prompt
 from ralph_loop.core.loop import Loop, Retries
 from ralph_loop.core.spending import Share
-from ralph_loop.core.state import TOOL_CHARS, Ending, Now, Phase, Usage
+from ralph_loop.core.state import TOOL_CHARS, Ending, Failure, FailureKind, Now, Phase, Usage
 from ralph_loop.core.text import clip, headline
 from ralph_loop.core.transitions import Step, end
 
@@ -25,7 +34,16 @@ def step(loop: Loop, event: events.Event, now: Now) -> Step:
     unseen = isinstance(event, events.Interrupted) and (
         event.noticed_late or event.ending is Ending.DRIVER_DIED
     )
-    return _on_event(timed(loop, now, not unseen), event, now) or (loop, [])
+    taken = _on_event(fallback.as_of(timed(loop, now, not unseen), now), event, now)
+    return _with_switch_announced(loop, taken) if taken else (loop, [])
+
+
+def _with_switch_announced(before: Loop, taken: Step) -> Step:
+    loop, effects = taken
+    same = loop.fallback._replace(outages=()) == before.fallback._replace(outages=())
+    if same or not (before.running and effects):
+        return taken
+    return loop, [*effects[:-1], Announce(NoticeKind.SWITCHED), effects[-1]]
 
 
 def timed(loop: Loop, now: Now, worked: bool = True) -> Loop:
@@ -69,7 +87,13 @@ def _on_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
         case _, events.StepLost():
             return _continue(_with_last_turn(loop, event.last_turn), now)
         case _, events.Failed():
-            return retries.on_failure(_with_last_turn(loop, event.last_turn), event.failure, now)
+            loop, failure = _with_last_turn(loop, event.last_turn), event.failure
+            switched = retries.fall_back(loop, failure, now, _continue)
+            return switched or retries.on_failure(loop, failure, now)
+        case Phase.VERIFYING, events.OracleUnavailable():
+            failure = Failure(FailureKind.FATAL, event.detail)
+            switched = retries.fall_back(loop, failure, now, _continue)
+            return switched or claims.on_report(loop, event, now)
         case Phase.VERIFYING, _:
             return claims.on_report(loop, event, now)
         case Phase.WORKING, _:
@@ -203,4 +227,4 @@ def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
     )
     if loop.limit_reached:
         return None
-    return transitions.announce(NoticeKind.RESUMED, _continue(loop, now))
+    return transitions.announce(NoticeKind.RESUMED, _continue(fallback.forgotten(loop), now))

@@ -50,3 +50,5 @@ class Settings(NamedTuple):
     json: bool = False
 
     allow_old_failures: bool = False
+    fallback: tuple[str, ...] = ()
+    detach: bool = False

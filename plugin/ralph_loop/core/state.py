@@ -1,5 +1,6 @@
 """The small values that loops, events and effects are made of."""
 
+import math
 from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
@@ -178,6 +179,37 @@ class ToolCalls(NamedTuple):
 class Now(NamedTuple):
     wall: float
     awake: float  # This clock cannot be set, and stands still while the computer sleeps.
+
+    def after(self, seconds: float) -> "Now":
+        return Now(self.wall + seconds, self.awake + seconds)
+
+    def seconds_to(self, moment: "Now") -> float:
+        """Goes by the clock that says less: one can be set back, and the other stops in sleep."""
+        return max(0, min(moment.wall - self.wall, moment.awake - self.awake))
+
+
+class Choice(NamedTuple):
+    agent: str
+    model: str | None = None
+
+
+class Outage(NamedTuple):
+    """An agent cannot be used, until a time or else for good."""
+
+    choice: Choice
+    failure: Failure
+    until: Now | None
+
+    def left(self, now: Now) -> float:
+        return now.seconds_to(self.until) if self.until else math.inf
+
+
+class Fallback(NamedTuple):
+    """Who stands in for the worker and for the oracle, if anyone does."""
+
+    worker: Choice | None = None
+    oracle: Choice | None = None
+    outages: tuple[Outage, ...] = ()
 
 
 class Owner(NamedTuple):

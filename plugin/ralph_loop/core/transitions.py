@@ -1,6 +1,6 @@
 """The basic transitions, from which all others are built."""
 
-from ralph_loop.core import effects
+from ralph_loop.core import effects, fallback
 from ralph_loop.core.effects import Announce, NoticeKind
 from ralph_loop.core.loop import Loop, Waiting
 from ralph_loop.core.settings import Strategy
@@ -14,7 +14,8 @@ Step = tuple[Loop, list[effects.Effect]]
 
 def advance(loop: Loop, phase: Phase) -> Loop:
     """Begins a new step, so that the result of the last one no longer counts."""
-    return loop._replace(phase=phase, ticket=loop.ticket + 1, waiting=None, asking="")
+    loop = loop._replace(phase=phase, ticket=loop.ticket + 1, waiting=None, asking="")
+    return fallback.chosen(loop)
 
 
 def with_files(loop: Loop, fingerprint: str) -> Loop:
@@ -78,7 +79,7 @@ def wait(loop: Loop, seconds: float, failure: Failure | None, now: Now) -> Step:
         return end(loop, limit, failure.detail if failure else "")
     if loop.pausing:
         return pause(loop)
-    waiting = Waiting(Now(now.wall + seconds, now.awake + seconds), failure)
+    waiting = Waiting(now.after(seconds), failure)
     loop = advance(loop, loop.phase)._replace(waiting=waiting)
     return loop, [Announce(NoticeKind.WAITING), effects.Wait()]
 
@@ -95,7 +96,7 @@ def pause(loop: Loop) -> Step:
 def end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
     if ending is Ending.MAX_COST:
         detail = _why_uncounted(loop.spent.uncounted)
-    loop = advance(loop, loop.phase)._replace(ending=ending, ending_detail=detail, pausing="")
+    loop = advance(loop._replace(ending=ending, ending_detail=detail, pausing=""), loop.phase)
     ended = Announce(NoticeKind.ENDED)
     return loop, [effects.Halt(), ended] if halt else [ended]
 

@@ -70,15 +70,18 @@ def job_for(loop: Loop, prompt: str) -> Job:
 
 def ask_planner(loop: Loop, prompt: str) -> str:
     """Asks the worker's own agent, read-only. For an --agent-command, the oracle stands in."""
-    settings = loop.settings
-    if settings.agent:
-        settings = settings._replace(oracle=None, oracle_command=None, oracle_model=None)
-    return ask_oracle(loop._replace(settings=settings), prompt, settings.agent, settings.model)
+    settings = choice.in_force(loop)
+    if not settings.agent:
+        return ask_oracle(loop, prompt, None, None)
+    return ask_read_only(loop, choice.worker(settings), prompt, settings.model)
 
 
 def ask_oracle(loop: Loop, prompt: str, worker: str | None, model: str | None) -> str:
     """Asks the oracle that the settings name, or else the agent `worker`, read-only."""
     settings = loop.settings
+    if stand_in := loop.fallback.oracle:
+        worker, model = stand_in
+        settings = settings._replace(oracle=None, oracle_command=None, oracle_model=None)
     agent = choice.oracle(settings, worker)
     if agent is None:
         raise RalphError("There is no oracle to ask. Name one with --oracle AGENT.")

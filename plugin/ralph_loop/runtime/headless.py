@@ -12,6 +12,7 @@ from ralph_loop.core.settings import Settings, Strategy
 from ralph_loop.core.state import HEADLESS
 from ralph_loop.core.text import headline
 from ralph_loop.runtime import calls, engine, launch, notices
+from ralph_loop.store.record import Record
 from ralph_loop.system import cancel, identity, signals, supervisor
 
 STOP_FILE = "RALPH_LOOP_STOP_FILE"
@@ -52,6 +53,14 @@ def context(
     return launch.DriverContext(owner, "", validate)
 
 
+def begin(config: launch.ResolvedConfig, task: str, interval: float = 0) -> launch.Launch:
+    return launch.begin(config, task, context(), interval)
+
+
+def resume(record: Record, options: dict[str, object]) -> launch.Launch:
+    return launch.resume(record, options, context(record.load(), options))
+
+
 class Headless:
     def __init__(self, launched: launch.Launch, display: Display) -> None:
         self.launched, self.record, self.display = launched, launched.record, display
@@ -90,7 +99,7 @@ class Headless:
         self.display.announce(kind, notice, loop)
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
-        settings = loop.settings
+        settings = choice.in_force(loop)
         job = calls.job_for(loop, text)._replace(model=settings.model, yolo=settings.yolo)
         job = job._replace(arguments=settings.agent_arg, checks=settings.check)
         job = job._replace(continues=settings.strategy is not Strategy.RESET)

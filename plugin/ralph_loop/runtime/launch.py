@@ -11,7 +11,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
 from ralph_loop.core.loop import BacklogTask, Dialogue, Loop, Progress
 from ralph_loop.core.settings import Settings
-from ralph_loop.core.state import HEADLESS, ORACLE, Owner, Phase
+from ralph_loop.core.state import HEADLESS, ORACLE, Fallback, Outage, Owner, Phase
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
@@ -59,11 +59,15 @@ class ResolvedConfig(NamedTuple):
 def start(
     folder: str, task: str, options: dict[str, object], context: DriverContext, interval: float = 0
 ) -> Launch:
+    return begin(prepare(folder, options, context, interval), task, context, interval)
+
+
+def prepare(
+    folder: str, options: dict[str, object], context: DriverContext, interval: float = 0
+) -> ResolvedConfig:
     project = projects.find_for_loop(folder)
-    config = resolve(
-        project, projects.subfolder(project, folder), options, context, _kind(context, interval)
-    )
-    return begin(config, task, context, interval)
+    subfolder = projects.subfolder(project, folder)
+    return resolve(project, subfolder, options, context, _kind(context, interval))
 
 
 def resolve(
@@ -95,6 +99,7 @@ def begin(
     interval: float = 0,
     backlog: BacklogTask | None = None,
     dialogue: Dialogue | None = None,
+    outages: tuple[Outage, ...] = (),
 ) -> Launch:
     project, subfolder, check_subfolder, settings, verifiers, has_oracle, warnings = config
     record = records.create(project)
@@ -104,6 +109,7 @@ def begin(
             iteration=0, ticket=0, has_oracle=has_oracle, interval=interval,
             dialogue=dialogue or Dialogue(context.last_turn), backlog=backlog or BacklogTask(),
             subfolder=subfolder, check_subfolder=check_subfolder,
+            fallback=Fallback(outages=outages),
         )  # fmt: skip
         history = FileHistory(loop)
         history.begin()

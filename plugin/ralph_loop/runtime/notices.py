@@ -9,7 +9,7 @@ from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status, Usage
 from ralph_loop.core.text import counted, duration, headline, listing, printable
-from ralph_loop.runtime import costs, evidence
+from ralph_loop.runtime import costs, evidence, switching
 from ralph_loop.system import clock
 
 HEADLINES = {
@@ -69,7 +69,11 @@ def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
             return Notice(f"Stage {loop.stage}" if loop.stage else "Verifying", reason(loop))
         case NoticeKind.WAITING:
             failed = loop.waiting and loop.waiting.failure
-            return Notice("Waiting", printable(reason(loop)), "warning" if failed else "info")
+            lines = [reason(loop), switching.outages(loop), switching.advice(loop)]
+            text = printable("\n".join(filter(None, lines)))
+            return Notice("Waiting", text, "warning" if failed else "info")
+        case NoticeKind.SWITCHED:
+            return Notice("Switched", printable(switching.switched(loop)), "warning")
         case NoticeKind.PERMISSION:
             return Notice("Waiting", printable("\n".join([reason(loop), *warnings])), "warning")
         case NoticeKind.ENDED:
@@ -82,7 +86,8 @@ def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> No
     if loop.denied:
         said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
-    text = "\n".join(filter(None, [*lines, lost(loop), next_step(loop, hints)]))
+    lines += [lost(loop), switching.describe(loop), next_step(loop, hints), switching.advice(loop)]
+    text = "\n".join(filter(None, lines))
     return Notice(title, printable(text.rstrip()), tone(loop.status))
 
 
@@ -157,6 +162,7 @@ def settings_lines(loop: Loop) -> list[str]:
     elsewhere = "" if loop.check_subfolder == loop.subfolder else elsewhere
     facts = [
         ("Agent", loop.owner.host == state.HEADLESS and agent),
+        ("Fallback", loop.owner.host == state.HEADLESS and ", ".join(settings.fallback)),
         ("Folder", loop.subfolder),
         ("Stages", ", ".join(loop.backlog.stages)),
         ("Notify", settings.notify),

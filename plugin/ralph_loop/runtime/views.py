@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.spending import Share
-from ralph_loop.runtime import costs, evidence, lost_edits, notices
+from ralph_loop.runtime import costs, evidence, lost_edits, notices, switching
 
 
 def brief(loop: Loop) -> dict[str, object]:
@@ -20,6 +20,10 @@ def brief(loop: Loop) -> dict[str, object]:
         "reason": notices.reason(loop),
         "waiting_for": loop.waiting_for,
         "waiting_until": _end_of_wait(loop),
+        "fallback": {
+            "worker": loop.fallback.worker and switching.name(loop.fallback.worker),
+            "oracle": loop.fallback.oracle and switching.name(loop.fallback.oracle),
+        },
         "seconds": round(loop.spent.seconds, 1),
         "tokens": loop.spent.usage.tokens,
         "tokens_estimated": loop.spent.usage.estimated,

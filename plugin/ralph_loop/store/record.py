@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ralph_loop.core import events, machine
+from ralph_loop.core.effects import Announce, NoticeKind
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import Ending, Phase, Stage
+from ralph_loop.core.state import Ending, Fallback, Phase, Stage
 from ralph_loop.core.transitions import Step
 from ralph_loop.store.codec import encode
 from ralph_loop.store.formats import Format
@@ -26,6 +27,7 @@ class LoggedEvent(NamedTuple):
     sent_back: str | None = None
     ending: Ending | None = None
     detail: str = ""
+    switch: Fallback | None = None  # It is set if the event changed who works or who judges.
 
 
 _ADVICE = "That loop cannot go on. Repair the file, or move its folder away."
@@ -80,17 +82,17 @@ class Record:
         loop, effects = machine.step(before, event, now)
         if loop != before:
             LOOP.write(self.state_file, loop)
-            self._log(event, loop, now.wall)
+            self._log(event, loop, now.wall, Announce(NoticeKind.SWITCHED) in effects)
         return loop, effects
 
-    def _log(self, event: events.Event, loop: Loop, now: float) -> None:
+    def _log(self, event: events.Event, loop: Loop, now: float, switched: bool) -> None:
         data, sent_back = encode(event), loop.verification.sent_back
         if isinstance(event, events.TurnEnded):
             data["reply"] = loop.dialogue.replies[-1]
         entry = LoggedEvent(
             now, type(event).__name__, data, loop.iteration, loop.phase, loop.stage,
             bool(loop.waiting), sent_back.verifier if sent_back else None, loop.ending,
-            loop.ending_detail,
+            loop.ending_detail, loop.fallback if switched else None,
         )  # fmt: skip
         with open(self.events_file, "a", encoding="utf-8") as log:
             log.write(EVENT.dumps(entry) + "\n")

@@ -9,7 +9,7 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.spending import Share, Spending
 from ralph_loop.core.state import Ending, Phase, Stage, ToolCalls, Usage, Verdict, verifier_title
 from ralph_loop.core.text import counted
-from ralph_loop.runtime import costs, evidence, notices
+from ralph_loop.runtime import costs, evidence, notices, switching
 from ralph_loop.store.codec import decode
 from ralph_loop.store.formats import Damaged
 from ralph_loop.store.record import EVENT, LoggedEvent, Record
@@ -94,6 +94,9 @@ class Reader:
         if logged.event == "Spent":
             self._count(logged)
         entries = list(_entries(logged, loop))
+        if logged.switch:
+            text = switching.switched(loop._replace(fallback=logged.switch))
+            entries.append(LogEntry("Switched", text, "warning"))
         if logged.ending and logged.ending != self._ending:
             ended = loop._replace(ending=logged.ending, ending_detail=logged.detail)
             title = notices.HEADLINES[ended.status].capitalize()
