@@ -1,11 +1,13 @@
 import math
 import os
 import random
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from ralph_loop.prompts import tokens
+from tests.support.confined import Trial
 from tests.support.model import Model
 from tests.support.sandbox import Sandbox
 
@@ -62,3 +64,11 @@ def model():
     model = Model()
     yield model
     model.close()
+
+
+@pytest.fixture
+def trial(project):
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Trial(project, folder)
+        yield trial
+        trial.close()

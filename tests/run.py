@@ -72,14 +72,14 @@ def install_programs():
         install_system_program("gh")
 
 
-def install_system_program(program):
+def install_system_program(program, package=None):
     if shutil.which(program):
         return
     if os.geteuid() != 0 or not shutil.which("apt-get"):
         print(f"{program} is not installed, and some tests need it.")
         return
     run("apt-get", "update", "--quiet")
-    run("apt-get", "install", "--quiet", "--yes", program)
+    run("apt-get", "install", "--quiet", "--yes", package or program)
 
 
 def prepare():
@@ -94,8 +94,9 @@ def prepare():
         install_github_description()
         install_programs()
         stamp.write_text(wanted)
-    for program in ("chromium", "make", "tmux"):
+    for program in ("chromium", "make", "socat", "tmux"):
         install_system_program(program)
+    install_system_program("bwrap", "bubblewrap")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,11 @@ def test_few_modules_stand_at_the_root():
     ],
 )
 def test_only_system_knows_the_platform_or_starts_a_process(pattern):
-    folders = {path.parent.name for path in SOURCES if re.search(pattern, path.read_text())}
+    folders = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in SOURCES
+        if re.search(pattern, path.read_text())
+    }
     assert folders == {"system"}
 
 

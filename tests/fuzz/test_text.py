@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ralph_loop.config.options import OPTIONS
 from ralph_loop.agents import failures
 from ralph_loop.config import config_file
 from ralph_loop.core.errors import Refusal
@@ -60,13 +61,13 @@ VALUES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("name", Settings._fields)
+@pytest.mark.parametrize("name", sorted(OPTIONS.keys() & Settings._fields))
 def test_a_value_that_is_accepted_can_be_stored_and_doubled(name):
     accepted = []
-    for value in [*VALUES, '"reset"', "1"]:
+    for value in [*VALUES, '"reset"', '"auto"', "1"]:
         with suppress(Refusal):
             accepted.append(Settings()._replace(**read_config(f"{name} = {value}")))
-    assert accepted or name not in Settings._fields
+    assert accepted
     for each in accepted:
         assert decode(Settings, json.loads(json.dumps(encode(each), allow_nan=False)), "") == each
         assert all(math.isfinite(2.0 * n) for n in each if isinstance(n, int))

@@ -110,15 +110,6 @@ def test_every_runs_a_slash_command(agent, model, project):
     assert "Inspect the CI closely" in model.worker[0].text
 
 
-@only("claude", "gemini")
-def test_the_agent_may_run_the_checks_and_nothing_like_them(agent, model, project):
-    project.write("mark.js", "require('fs').writeFileSync('by-' + process.argv.at(-1), '')")
-    check = 'node mark.js "(a, b)" check'
-    model.play(agent.shell(f"{check} more"), agent.shell(check), "Working.")
-    run(project, "--check", check, "--max-iterations=1", status=3)
-    assert [path.name for path in project.path.glob("by-*")] == ["by-check"]
-
-
 @only("gemini")
 def test_gemini_may_run_a_compound_check(agent, model, project):
     check = "touch a && touch b"

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -13,10 +14,17 @@ from ralph_loop import prompts
 from ralph_loop.core import reported
 from ralph_loop.core.state import ToolCalls, Usage
 from ralph_loop.core.text import fence_after
+from ralph_loop.system import files
+from ralph_loop.system.sandbox import Confinement
 
 MAX_LINE_BYTES = 4 << 20
 REPLY_CHARS = 256 << 10
 MAX_DENIALS = 20
+
+# No shell reads a second command, a redirection or a substitution in these.
+_ARGUMENTS = re.compile(
+    r"""(?: +(?:[\w@%+=:,./*?~\[\]-]|'[^'\n]*'|"[^"\n$`\\]*")+)*(?: +2>&1)? *"""
+)
 
 # Reading an event in an unexpected format raises one of these.
 FORMAT_ERRORS = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
@@ -52,14 +60,24 @@ class Job(NamedTuple):
     cost_left: float | None = None
     start: Start | None = None  # A loop sets this for its read-only calls.
     continues: bool = False  # A later call may resume this one's conversation.
+    confinement: Confinement | None = None  # The agent's program runs in it.
+    sandbox: Confinement | None = None  # The agent's own sandbox is to enforce this, if it can.
+
+    @property
+    def confined(self) -> bool:
+        return bool(self.confinement and self.confinement.bubblewrap)
+
+    def allows(self, command: str) -> bool:
+        """Says whether a command is a check, perhaps with further plain arguments."""
+        rests = (command.removeprefix(each) for each in self.checks if command.startswith(each))
+        return any(map(_ARGUMENTS.fullmatch, rests))
 
     def option(self, flag: str, value: object) -> list[str]:
         return [flag, str(value)] if value else []
 
     def write(self, name: str, content: str) -> str:
         path = os.path.join(self.scratch, name)
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(content)
+        files.replace_text(path, content, durable=False)  # This follows no link that an agent left.
         return path
 
 

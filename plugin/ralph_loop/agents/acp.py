@@ -142,7 +142,7 @@ class Reader(JsonReader):
         job, asked = self.job, request["toolCall"]
         call = self._tool_calls.get(asked["toolCallId"], {}) | asked
         command = (call.get("rawInput") or {}).get("command") or call.get("title")
-        is_check = call.get("kind") == "execute" and command in job.checks
+        is_check = call.get("kind") == "execute" and job.allows(reported.text(command))
         allowed = not job.read_only and (job.yolo or is_check)
         if not allowed:
             self.deny(reported.text(call.get("kind")) or "tool", command)

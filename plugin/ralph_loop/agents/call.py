@@ -76,6 +76,7 @@ class AgentCall:
                 on_stdout=on_stdout,
                 on_stderr=on_stderr,
                 should_stop=should_stop,
+                confinement=self.job.confinement,
             )
             self._status, self.stopped_for = result.status, result.stopped_for
         except Aborted as aborted:  # What it spent until then is still to be counted.

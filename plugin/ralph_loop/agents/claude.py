@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from ralph_loop.agents import Invocation, Job, Json, JsonReader, settings
+from ralph_loop.agents import Invocation, Job, Json, JsonReader, claude_permissions, settings
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 from ralph_loop.system import files
@@ -30,25 +30,24 @@ class Claude:
 
     def invoke(self, job: Job) -> Invocation:
         command = [self.program, "-p", "--output-format", "stream-json", "--verbose"]
+        variables: dict[str, str] = {}
         if job.read_only:
             own = job.write("claude.json", json.dumps(_oracle_settings(job)))
             command += [*_READ_ONLY, "--settings", own]
-        elif job.yolo:
-            command += ["--dangerously-skip-permissions"]
         else:
-            rules = ["Bash({})".format(re.sub(r"[\\()*]", r"\\\g<0>", each)) for each in job.checks]
-            command += ["--permission-mode", "acceptEdits"]
-            if rules:
-                command += ["--settings", json.dumps({"permissions": {"allow": rules}})]
+            permissions, variables = claude_permissions.options(job)
+            command += permissions
         command += job.option("--model", job.model) + job.option("--resume", job.conversation)
         command += job.option("--max-budget-usd", job.cost_left and f"{job.cost_left:.6f}")
         if job.read_only or job.prompt.startswith("/") or not _MENTION.search(job.prompt):
-            return Invocation([*command, *job.arguments], job.prompt)
+            return Invocation([*command, *job.arguments], job.prompt, variables)
         # It attaches each file that the last block names with an `@`. Turning attachments off
         # would also take its skills and nested instruction files from a worker.
         blocks = [{"type": "text", "text": text} for text in (job.prompt, "Go ahead.")]
         line = json.dumps({"type": "user", "message": {"role": "user", "content": blocks}})
-        return Invocation([*command, "--input-format", "stream-json", *job.arguments], f"{line}\n")
+        return Invocation(
+            [*command, "--input-format", "stream-json", *job.arguments], f"{line}\n", variables
+        )
 
     def reader(self, job: Job) -> "Reader":
         return Reader(job)

@@ -2,13 +2,22 @@
 
 import json
 import os
-import re
 from contextlib import suppress
 
-from ralph_loop.agents import FORMAT_ERRORS, Invocation, Job, Json, JsonReader, apart, settings
+from ralph_loop.agents import (
+    FORMAT_ERRORS,
+    Invocation,
+    Job,
+    Json,
+    JsonReader,
+    apart,
+    copilot_checks,
+    settings,
+)
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 from ralph_loop.system import files
+from ralph_loop.system.sandbox import GITHUB_TOKENS
 
 _USAGE_FILE = "usage.json"
 
@@ -29,9 +38,9 @@ class Copilot:
         elif job.yolo:
             command += ["--allow-all"]
         else:
-            # Its rules name a program or a subcommand, so only a check that simple can match.
-            simple = [check for check in job.checks if re.fullmatch(r"[\w./ -]+", check)]
-            command += ["--allow-tool=write", *(f"--allow-tool=shell({each})" for each in simple)]
+            command += ["--allow-tool=write", *copilot_checks.options(job)]
+        if job.confinement:  # It may log in with one of these, but its commands need none.
+            command.append(f"--secret-env-vars={','.join(GITHUB_TOKENS)}")
         command += job.option("--model", job.model or _projects_model(job))
         if job.conversation:
             command.append(f"--resume={job.conversation}")

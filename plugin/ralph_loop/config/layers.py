@@ -36,7 +36,7 @@ AT_INTERVALS = LoopKind(
     Settings(strategy=Strategy.RESET, max_iterations=0, stall_limit=0),
     HEADLESS.options - IN_HOST.options
     | {"max_iterations", "max_time", "max_tokens", "max_cost", "notify"}
-    | {"strategy", "context_limit", "retries", "retry_delay"},
+    | {"strategy", "context_limit", "retries", "retry_delay", "sandbox"},
     "is about finishing a task, and `every` only repeats a prompt. Leave it out, or use `run`.",
 )
 

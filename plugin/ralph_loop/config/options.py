@@ -21,6 +21,7 @@ class Kind(Enum):
     ARGUMENT = "ARG", "an argument"
     PROMISE = "TEXT", "up to 100 characters without < or >, and not BLOCKED"
     STRATEGY = "continue|reset|auto", "continue, reset or auto"
+    SANDBOX = "auto|full|off", "auto, full or off"
     COMMAND = "CMD", "a command"
     SLOTS = "N", f"a number from 1 to {MAX_PARALLEL}"
     STAGES = "LIST", "all, or some of plan,audit,review"
@@ -76,12 +77,17 @@ OPTIONS = {
     "retries": Option(Kind.COUNT, "attempts at one turn, in all (3)"),
     "retry_delay": Option(Kind.DURATION, "the first wait between attempts; it doubles (5s)"),
     "notify": Option(Kind.COMMAND, "runs at each ending, with the event as JSON on stdin"),
-    "check": Option(Kind.COMMAND, "must pass on each claim; auto finds the tests", repeats=True),
+    "check": Option(
+        Kind.COMMAND, "must pass on each claim; auto finds the tests, none runs none", repeats=True
+    ),
     "check_timeout": Option(Kind.DURATION, "most time for one check (10m)"),
     "protect": Option(Kind.GLOB, "files that must end as they began", repeats=True),
     "allow_test_changes": Option(Kind.SWITCH, "raise no doubt about changed tests", user_only=True),
     "allow_old_failures": Option(
         Kind.SWITCH, "accept tests that already failed at the start", user_only=True
+    ),
+    "sandbox": Option(
+        Kind.SANDBOX, "confine the checks (auto), the agent too (full), or nothing", user_only=True
     ),
     "ultrawork": Option(Kind.SWITCH, "an independent oracle must approve the claim"),
     "oracle": _oracle(Kind.NAME, "the oracle's agent (the worker's), or none"),

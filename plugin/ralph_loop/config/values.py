@@ -12,7 +12,7 @@ from ralph_loop.config.config_file import KEYWORDS
 from ralph_loop.config.options import EXCLUSIVE, MAX_PARALLEL, OPTIONS, Kind, flag
 from ralph_loop.core import promise
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.settings import Strategy
+from ralph_loop.core.settings import Sandbox, Strategy
 from ralph_loop.core.state import Stage
 from ralph_loop.core.text import headline, seconds
 
@@ -43,6 +43,7 @@ def _stages(value: object) -> list[str]:
     return [stage for word in words for stage in (Stage if word == "all" else [word])]
 
 
+_ANY_CASE = BeforeValidator(lambda text: str(text).strip().lower())
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$")]
 _TYPES: dict[Kind, Any] = {
     Kind.SWITCH: bool,
@@ -67,7 +68,8 @@ _TYPES: dict[Kind, Any] = {
         StringConstraints(max_length=100, pattern=r"^[^<>]+$"),
         pydantic.AfterValidator(_promise),
     ],
-    Kind.STRATEGY: Annotated[Strategy, BeforeValidator(lambda text: str(text).strip().lower())],
+    Kind.STRATEGY: Annotated[Strategy, _ANY_CASE],
+    Kind.SANDBOX: Annotated[Sandbox, _ANY_CASE],
 }
 _Words = list[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")]]
 

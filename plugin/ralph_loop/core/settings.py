@@ -12,6 +12,17 @@ class Strategy(StrEnum):
     AUTO = auto()
 
 
+class Sandbox(StrEnum):
+    AUTO = auto()
+    FULL = auto()
+    OFF = auto()
+
+
+class Bubblewrap(NamedTuple):
+    program: str
+    overlays: bool
+
+
 class Settings(NamedTuple):
     """The options of one loop, frozen when it starts. Times are in seconds; a limit of 0 is off."""
 
@@ -52,3 +63,12 @@ class Settings(NamedTuple):
     allow_old_failures: bool = False
     fallback: tuple[str, ...] = ()
     detach: bool = False
+    sandbox: Sandbox | None = None
+
+    # The rest is no option, but found out at the start.
+    bubblewrap: Bubblewrap | None = None  # If set, the project's code runs only through it.
+    found_tests: tuple[str, ...] = ()  # With no check, these may not get worse.
+
+    @property
+    def sandbox_mode(self) -> Sandbox:
+        return self.sandbox or (Sandbox.OFF if self.yolo else Sandbox.AUTO)

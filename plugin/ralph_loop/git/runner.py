@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ralph_loop.core.errors import CannotStart, RalphError
-from ralph_loop.system import processes
+from ralph_loop.system import processes, programs
 
 SECONDS = 600
 NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
@@ -83,7 +83,7 @@ class Git:
         self.run("update-index", "-z", *options, stdin=join(entries))
 
     def _command(self, arguments: tuple[str, ...]) -> list[str]:
-        return ["git", "-C", self.folder, *_NO_DAEMONS, *arguments]
+        return [programs.find("git") or "git", "-C", self.folder, *_NO_DAEMONS, *arguments]
 
 
 class PrivateGit(Git):

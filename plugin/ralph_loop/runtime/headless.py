@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Protocol, Self
 
-from ralph_loop.agents import Reader, choice, failures
+from ralph_loop.agents import Reader, choice, failures, permissions
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted
 from ralph_loop.core.loop import Loop
@@ -100,8 +100,8 @@ class Headless:
 
     def send(self, loop: Loop, text: str, fresh: bool) -> Event | None:
         settings = choice.in_force(loop)
-        job = calls.job_for(loop, text)._replace(model=settings.model, yolo=settings.yolo)
-        job = job._replace(arguments=settings.agent_arg, checks=settings.check)
+        job = calls.job_for(loop, text)._replace(model=settings.model, arguments=settings.agent_arg)
+        job = permissions.apply(job, loop._replace(settings=settings), choice.worker(settings))
         job = job._replace(continues=settings.strategy is not Strategy.RESET)
         if not fresh:
             counted = loop.spent.in_conversation
@@ -109,7 +109,7 @@ class Headless:
         call = calls.RecordedCall(loop, choice.worker(settings), job)
         self._reader = reader = call.reader
         try:
-            with engine.step_scope(loop, self._refresh):
+            with engine.step_scope(loop, self._refresh), permissions.tidied(job):
                 call.run()
         except failures.AgentFailed as error:
             return Failed(loop.ticket, error.failure, loop.dialogue.last_turn)

@@ -15,7 +15,7 @@ from ralph_loop.core.state import HEADLESS, ORACLE, Fallback, Outage, Owner, Pha
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
-from ralph_loop.runtime import costs, liveness, lost_edits, notices
+from ralph_loop.runtime import costs, liveness, lost_edits, notices, sandbox
 from ralph_loop.store import records
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
@@ -82,6 +82,7 @@ def resolve(
         project, options, kind, from_task_file, subfolder
     )
     folder = paths.below(project, subfolder)
+    settings = sandbox.settle(settings, kind is layers.IN_HOST)
     settings, has_oracle, remarks = context.validate(
         _expanded(settings, project, checks_in), folder
     )
@@ -139,6 +140,7 @@ def resume(
     if not os.path.isdir(folder := paths.below(loop.root, loop.subfolder)):
         raise Refusal(f"Loop {loop.id} ran in {folder}, which is gone. Put it back first.")
     settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
+    settings = sandbox.settle(settings, context.owner.host != HEADLESS)
     checks_in = loop.subfolder if "check" in options else loop.check_subfolder
     settings = _expanded(settings, loop.project, checks_in)
     settings, has_oracle, remarks = context.validate(

@@ -7,12 +7,15 @@ import os
 import select
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ralph_loop.core.errors import Aborted, CannotStart
 from ralph_loop.core.text import duration
 from ralph_loop.system import cancel
 from ralph_loop.system.clock import POLL_SECONDS, Stopwatch
+
+if TYPE_CHECKING:
+    from ralph_loop.system.sandbox import Confinement
 
 # git sets these for its hooks and aliases, where they would point us at another repository.
 _GIT_VARIABLES = frozenset({
@@ -57,6 +60,7 @@ def run(
     on_stderr: Callable[[bytes], None] | None = None,
     should_stop: Callable[[float], str] = lambda elapsed: "",
     gentle: bool = False,
+    confinement: "Confinement | None" = None,
 ) -> Result:
     """Runs a program under a supervisor, so that nothing that it starts outlives it.
 
@@ -75,7 +79,9 @@ def run(
         token.check()
     stdout, stderr = bytearray(), bytearray()
     env = environment() | {"PWD": folder, **variables}
-    with Process(command, folder, env, marker or os.urandom(8).hex(), gentle) as process:
+    with Process(
+        command, folder, env, marker or os.urandom(8).hex(), gentle, confinement
+    ) as process:
         process.write(stdin)
         more: bytes | None = b""
         while process.status is None:

@@ -2,8 +2,10 @@
 
 import os
 import shlex
+import sys
 
 IS_POSIX = os.name != "nt"
+IS_MACOS = sys.platform == "darwin"
 VENV_PROGRAMS = "bin" if IS_POSIX else "Scripts"
 
 

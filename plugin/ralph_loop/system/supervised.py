@@ -3,21 +3,24 @@
 import atexit
 import itertools
 import pickle
+import re
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from queue import Empty, Queue
 from typing import Any, Self
 
 from ralph_loop.core.errors import CannotStart, RalphError
 from ralph_loop.system import supervisor
 from ralph_loop.system.clock import POLL_SECONDS
+from ralph_loop.system.sandbox import Confinement
 from ralph_loop.system.supervisor import ERR, OUT, sweep
 
 __all__ = ["OUT", "Process"]
 
 COMMAND = [sys.executable, "-E", "-P", supervisor.__file__]
+_COMPLAINT, _COMPLAINT_BYTES = re.compile(rb"bwrap: .*\n"), 1000
 _Command = list[str] | str
 
 
@@ -25,15 +28,26 @@ class Process:
     """One run of a program. Leaving the `with` block ends it and all that it started."""
 
     def __init__(
-        self, args: _Command, cwd: str, env: dict[str, str], marker: str, gentle: bool
+        self,
+        args: _Command,
+        cwd: str,
+        env: dict[str, str],
+        marker: str,
+        gentle: bool,
+        confinement: Confinement | None = None,
     ) -> None:
         self.status: int | None = None
         self._number, self._marker = next(_numbers), marker
+        self._cleanup, self._confined, self._output = ExitStack(), False, b""
+        stderr = subprocess.STDOUT if isinstance(args, str) else subprocess.PIPE
+        if confinement and (words := self._cleanup.enter_context(_prefix(confinement, env))):
+            args = [*words, *(["/bin/sh", "-c", args] if isinstance(args, str) else args)]
+            self._confined = True
         self._connection = _Connection.take()
-        shell = isinstance(args, str)
-        job = {"number": self._number, "marker": marker, "gentle": gentle}
-        job |= {"args": args, "cwd": cwd, "env": env, "shell": shell}
-        self._connection.send(job | {"stderr": subprocess.STDOUT if shell else subprocess.PIPE})
+        job = {"number": self._number, "marker": marker, "gentle": gentle, "stderr": stderr}
+        self._connection.send(
+            job | {"args": args, "cwd": cwd, "env": env, "shell": isinstance(args, str)}
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -43,6 +57,7 @@ class Process:
             self._connection.close()
         else:
             _idle.append(self._connection)
+        self._cleanup.close()
 
     def read(self) -> tuple[str, bytes]:
         """Returns the next output, or nothing after a moment. Sets `status` at the end."""
@@ -55,11 +70,18 @@ class Process:
             raise RalphError("The program's supervisor process was killed.")
         number, kind, content = frame
         if number == self._number and kind in (OUT, ERR):
+            self._output += content[: _COMPLAINT_BYTES - len(self._output)]
             return kind, content
         if number == self._number and kind == supervisor.UNSTARTED:
             raise CannotStart(f"The program could not be started: {content}")
         if number == self._number:
             self.status = content
+            # This is no failure of the program, which never ran.
+            if self._confined and content == 1 and _COMPLAINT.fullmatch(self._output):
+                why = self._output.decode(errors="replace").strip()
+                raise CannotStart(
+                    f"The sandbox could not be set up; --sandbox off does without. {why}"
+                )
         return OUT, b""
 
     def write(self, chunk: bytes | None) -> None:
@@ -69,6 +91,12 @@ class Process:
     def stop(self) -> None:
         """Asks the supervisor to end it. Keep reading, to get what it wrote until then."""
         self._connection.send((supervisor.STOP, self._number))
+
+
+def _prefix(confinement: Confinement, env: dict[str, str]) -> AbstractContextManager[list[str]]:
+    from ralph_loop.system.sandbox import bubblewrap
+
+    return bubblewrap.prefix(confinement, env)
 
 
 class _Connection:

@@ -8,6 +8,7 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.results import CheckRun, without_flakes
 from ralph_loop.core.secrets import redact
 from ralph_loop.core.text import listing
+from ralph_loop.git import confinement
 from ralph_loop.git.copy import Copy
 from ralph_loop.prompts import tokens
 from ralph_loop.store import records
@@ -34,6 +35,7 @@ class Check:
             self.root, self.line = copy.root, copy.redirected(command)
             self.variables |= copy.variables(programs(loop.settings.check), self.variables)
         self.folder = paths.below(self.root, loop.check_subfolder)
+        self.confinement = confinement.for_loop(loop, copy.root if copy else "")
 
     def run(self, only: Collection[str] = ()) -> CheckRun:
         """Where the runner allows it, `only` those tests run."""
@@ -64,8 +66,9 @@ class Check:
 
             seconds = loop.settings.check_timeout
             result = processes.run(
-                self.line, self.folder, seconds, variables=variables, marker=loop.id, on_stdout=keep
-            )
+                self.line, self.folder, seconds, variables=variables, marker=loop.id,
+                on_stdout=keep, confinement=self.confinement and self.confinement.plus(scratch),
+            )  # fmt: skip
             found = collector.results if only is None else collector.finish(self.line)
 
         def cleaned(text: str) -> str:

@@ -1,0 +1,78 @@
+"""Applies --sandbox to a headless worker."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+
+from ralph_loop.agents import Agent, Job, claude_permissions
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.settings import Sandbox, Settings
+from ralph_loop.git import confinement
+from ralph_loop.system.sandbox import Confinement, mounts, places
+
+
+class Reach(Enum):
+    """What a worker may run."""
+
+    CONFINED = auto()
+    OWN_SANDBOX = auto()
+    CHECKS = auto()
+    ITS_OWN_RULES = auto()
+    EVERYTHING = auto()
+
+
+def reach(settings: Settings, project: str) -> Reach:
+    if settings.sandbox_mode is Sandbox.FULL:
+        return Reach.CONFINED
+    if settings.yolo:
+        return Reach.EVERYTHING
+    if settings.agent == "codex":
+        return Reach.OWN_SANDBOX
+    if settings.agent == "claude" and settings.sandbox_mode is Sandbox.AUTO:
+        able = claude_permissions.has_sandbox(bool(settings.bubblewrap))
+        if able and not claude_permissions.has_own_mode(settings.agent_arg, project):
+            return Reach.OWN_SANDBOX
+    # In trials, Gemini CLI's sandbox let ~/.ssh be read, and Copilot CLI's let hooks be written.
+    asks = settings.agent in ("claude", "gemini", "copilot") or "acp:" in (settings.agent or "")
+    return Reach.CHECKS if asks else Reach.ITS_OWN_RULES
+
+
+def apply(job: Job, loop: Loop, agent: Agent) -> Job:
+    settings = loop.settings
+    job = job._replace(yolo=settings.yolo, checks=settings.check or settings.found_tests)
+    if settings.sandbox_mode is Sandbox.OFF:
+        return job
+    words = re.findall(r"[\w-]+", settings.agent_command or settings.agent or "")
+    name = next((word for word in words if word in places.AGENTS), os.path.basename(agent.program))
+    github = name == "copilot" and "COPILOT_GITHUB_TOKEN" not in os.environ
+    if name == "opencode":  # Its providers github-copilot and github-models take the token.
+        github = "github-" in (settings.model or "") or places.names_provider(
+            "github-", name, os.environ
+        )
+    unconfined = job._replace(confinement=Confinement(github_login=github))
+    match reach(settings, loop.root):
+        case Reach.CONFINED if own := confinement.for_loop(loop):
+            # The oracle's files lie in the loop's scratch folder, so the worker gets another.
+            os.makedirs(scratch := f"{job.scratch}-worker", exist_ok=True)
+            own = own.plus(scratch)._replace(agent=name, github_login=github)
+            return job._replace(scratch=scratch, yolo=True, confinement=own)
+        case Reach.OWN_SANDBOX if name == "claude":
+            return unconfined._replace(sandbox=confinement.for_loop(loop))
+    return unconfined
+
+
+@contextmanager
+def tidied(job: Job) -> Iterator[None]:
+    """Clears what a turn has left where no file may appear, even if its process lives on."""
+    sealed = job.confinement.sealed if job.confinement else ()
+    absent = [path for path in sealed if not (path.endswith("/") or os.path.lexists(path))]
+    covered = claude_permissions.placeholders(job.sandbox) if job.sandbox else []
+    try:
+        yield
+    finally:
+        for path in absent:
+            mounts.set_aside(path)
+        for path in covered:
+            mounts.remove_if_empty(path.rstrip("/"))

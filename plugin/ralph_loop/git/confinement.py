@@ -1,0 +1,86 @@
+"""The confinement of a project's code: where it may write, and what must stay as it is."""
+
+import glob
+import os
+from collections.abc import Iterator
+
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.settings import Sandbox, Settings
+from ralph_loop.git.runner import Git
+from ralph_loop.system import files, paths
+from ralph_loop.system.sandbox import Confinement, places
+
+# git takes commands from these, or learns from them where its configuration is.
+_IN_GIT_FOLDER = ("config", "config.worktree", "commondir", "gitdir")
+
+
+def for_loop(loop: Loop, root: str = "") -> Confinement | None:
+    """With a `root`, that copy of the files is written in place of the loop's own."""
+    confinement = for_folder(loop.settings, loop.root, loop.project, loop.subfolder)
+    if not (confinement and root):
+        return confinement
+    return confinement._replace(writable=(root,), readable=confinement.writable, sealed=())
+
+
+def for_folder(
+    settings: Settings, root: str, project: str, subfolder: str = ""
+) -> Confinement | None:
+    """`root` is the project, or a worktree that we made of it."""
+    if settings.sandbox_mode is Sandbox.OFF:
+        return None
+    folders = [paths.below(root, each) for each in paths.subfolders_down_to(subfolder)]
+    names = [*places.PROJECT_SETTINGS.split(), os.path.basename(paths.project_config(""))]
+    sealed = [os.path.join(folder, name) for folder in folders for name in names]
+    writable = [root]
+    if common := _common_folder(project):
+        writable.append(common)
+        sealed += [*_controls(root, common), *_configured(root)]
+    # An overlay must not serve two tasks at once, and a worktree's caches go when it does.
+    caches = kept_caches(project) if root == project else f"{root}.caches"
+    return Confinement(settings.bubblewrap, tuple(writable), sealed=tuple(sealed), caches=caches)
+
+
+def kept_caches(project: str) -> str:
+    return os.path.join(places.kept_caches(), files.digest(os.fsencode(project)))
+
+
+def _common_folder(root: str) -> str:
+    """Returns the git folder that all of a project's worktrees share, if it has one."""
+    folder = os.path.join(root, ".git")
+    if os.path.isfile(folder):
+        folder = os.path.join(root, files.read_or_empty(folder).removeprefix("gitdir:").strip())
+        folder = os.path.join(folder, files.read_or_empty(f"{folder}/commondir").strip())
+    return os.path.realpath(folder) if os.path.isfile(f"{folder}/HEAD") else ""
+
+
+def _controls(root: str, folder: str) -> Iterator[str]:
+    """Lists the controls of a git folder, and of the worktrees and submodules in it."""
+    if os.path.isfile(link := os.path.join(root, ".git")):
+        yield link
+    yield from (os.path.join(folder, name) for name in _IN_GIT_FOLDER)
+    if not os.path.exists(f"{folder}/commondir"):
+        yield f"{folder}/hooks/"
+    inner = glob.glob(f"{glob.escape(folder)}/worktrees/*/")
+    for parent, names, contents in os.walk(f"{folder}/modules"):
+        if "HEAD" in contents:
+            inner.append(parent)
+            names.clear()
+    for each in inner:
+        tree = (
+            Git(each).ask("config", "--file=config", "core.worktree") if "/modules/" in each else ""
+        )
+        yield from _controls(os.path.join(each, tree) if tree else root, os.path.normpath(each))
+
+
+def _configured(root: str) -> Iterator[str]:
+    """Lists the folder of hooks and the included files that git's configuration names."""
+    pattern = r"^(core\.hookspath|include(if\..*)?\.path)$"
+    listing = Git(root).ask("config", "-z", "--show-origin", "--type=path", "--get-regexp", pattern)
+    fields = (listing or "").split("\0")
+    for origin, entry in zip(fields[::2], fields[1::2], strict=False):
+        key, _, path = entry.partition("\n")
+        if key != "core.hookspath":
+            yield os.path.join(root, os.path.dirname(origin.removeprefix("file:")), path)
+        elif os.path.normpath(hooks := os.path.join(root, path)) != root:
+            # husky's generated hooks only call those beside their folder.
+            yield os.path.join(hooks.removesuffix("/_"), "")

@@ -1,0 +1,226 @@
+"""Lays out the file system that a confined program sees, as options for bubblewrap."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+
+from ralph_loop.system import files
+from ralph_loop.system.sandbox import Confinement, places, sockets
+
+SET_ASIDE = ".blocked"
+MOST_MIRRORED = 500
+_READ_ONLY = "--ro-bind-try"
+_MOUNT_TABLE = "/proc/self/mountinfo"
+_NPM_LOGIN = re.compile(r"(?im)^[^=\n]*(?:_auth|_password).*\n?")
+
+
+class Mounts:
+    """Each path has one mount, and a deeper one goes on top. `cleanup` undoes what is prepared."""
+
+    def __init__(self, environment: Mapping[str, str], overlays: bool, cleanup: ExitStack) -> None:
+        self.environment, self.overlays, self.cleanup = environment, overlays, cleanup
+        self._mounts: dict[str, list[str]] = {}
+        self._writable: list[str] = []
+        self._scratch = ""
+        listed = (line.split()[4] for line in files.read_or_empty(_MOUNT_TABLE).splitlines())
+        self._above_mounts = {os.path.dirname(path).replace(r"\040", " ") for path in listed}
+
+    def options(self) -> list[str]:
+        ordered = sorted(self._mounts, key=len)
+        return [word for path in ordered for word in (*self._mounts[path], path)]
+
+    def lay_out(self, confinement: Confinement) -> None:
+        os.makedirs(confinement.caches, mode=0o700, exist_ok=True)
+        self._scratch = tempfile.mkdtemp(prefix="run-", dir=confinement.caches)
+        self.cleanup.callback(files.remove_tree, self._scratch)
+        self._add_throwaways()
+        for path in confinement.readable:
+            self._mounts[path] = [_READ_ONLY, path]
+        for path in confinement.writable:
+            self._allow(path)
+        self._keep_caches(confinement)
+        if confinement.agent in places.AGENTS:
+            self._admit(places.AGENTS[confinement.agent])
+        for path in places.hidden(self.environment, confinement.agent):
+            self._hide(path)
+        self._hide_npm_login()
+        self._filter_sockets()
+        for path in confinement.sealed:
+            self._seal(path)
+            # OpenCode cannot start unless it may install its plugins' packages there.
+            own = confinement.agent == "opencode" and path.endswith("/.opencode/")
+            if own and os.path.isdir(path):
+                self._throwaway(os.path.realpath(path))
+
+    def _add_throwaways(self) -> None:
+        """Lets a program write in the home and the temporary folders, until it ends."""
+        for path in {*self._resolve("~ $TMPDIR"), *map(os.path.realpath, ["/tmp", "/var/tmp"])}:
+            if os.path.isdir(path) and path != os.sep:
+                self._throwaway(path)
+        for path in filter(os.path.isdir, self._resolve("$XDG_RUNTIME_DIR")):
+            self._mounts[path] = ["--perms", "0700", "--tmpfs"]
+
+    def _throwaway(self, folder: str) -> None:
+        if self._takes_overlay(folder):
+            self._mounts[folder] = ["--overlay-src", folder, "--tmp-overlay"]
+            return
+        # With no overlay, only new names can be written.
+        self._mounts[folder] = ["--tmpfs"]
+        for entry in sorted(os.scandir(folder), key=_age)[:MOST_MIRRORED]:
+            link = entry.is_symlink() and ["--symlink", os.readlink(entry.path)]
+            self._mounts.setdefault(entry.path, link or [_READ_ONLY, entry.path])
+
+    def _takes_overlay(self, folder: str) -> bool:
+        """An overlay cannot show what is mounted below its folder."""
+        return self.overlays and not any(_within(each, [folder]) for each in self._above_mounts)
+
+    def _allow(self, path: str) -> None:
+        self._mounts[path] = ["--bind", path]
+        self._writable.append(path)
+
+    def _keep_caches(self, confinement: Confinement) -> None:
+        """Sends what is written to a cache into the project's own copy of it."""
+        wanted = self._resolve(places.CACHES)
+        if self.overlays:
+            # An agent that we do not know may keep its login and conversations under its name.
+            name = "" if confinement.agent in places.AGENTS else confinement.agent
+            own = [f"~/.{name}", f"$XDG_CONFIG_HOME/{name}", f"$XDG_DATA_HOME/{name}"]
+            wanted += self._resolve(places.ENVIRONMENTS) + self._resolve(own if name else [])
+        kept: list[str] = []
+        for path in sorted(wanted, key=len):
+            if not _within(path, [*kept, *self._writable]) and self._keep(path, confinement.caches):
+                kept.append(path)
+
+    def _keep(self, path: str, caches: str) -> bool:
+        name, exists = files.digest(os.fsencode(path)), os.path.isdir(path)
+        private = os.path.join(caches, name)
+        if exists and self._takes_overlay(path):
+            os.mkdir(work := os.path.join(self._scratch, name))
+            mount = ["--overlay-src", path, "--overlay", private, work]
+        elif path in self._resolve(places.CACHES) or not exists:
+            if not (self._make_room(path) or exists):
+                return False
+            mount = ["--bind", private]
+        else:
+            return False
+        os.makedirs(private, exist_ok=True)
+        self._mounts[path] = mount
+        return True
+
+    def _make_room(self, path: str) -> bool:
+        """Lets files be made beside `path`, as cargo makes its lock. Says whether it could."""
+        folder = os.path.dirname(path)
+        while not os.path.isdir(folder):
+            folder = os.path.dirname(folder)
+        if self._kind_at(folder) in (_READ_ONLY, "") and _within(folder, self._resolve("~")):
+            self._throwaway(folder)
+        return self._kind_at(folder) not in (_READ_ONLY, "")
+
+    def _kind_at(self, path: str) -> str:
+        """Returns the option that mounts the folder in which `path` lies."""
+        while path not in self._mounts and path != os.sep:
+            path = os.path.dirname(path)
+        return self._mounts.get(path, [""])[0]
+
+    def _admit(self, agent: places.AgentHome) -> None:
+        """Opens an agent's own folder, all but its settings and the scripts that they may name."""
+        os.makedirs(folder := self._resolve(agent.state)[-1], mode=0o700, exist_ok=True)
+        self._allow(folder)
+        programs = [each.name for each in os.scandir(folder) if _is_program(each)]
+        for name in [*agent.settings.split(), *programs]:
+            path = os.path.join(folder, name)
+            if name.endswith("/"):  # It fills some of these itself at each start.
+                os.makedirs(path := os.path.realpath(path), exist_ok=True)
+                self._pin_parents(path)
+                self._throwaway(path)
+            else:
+                self._seal(path)
+        for path in filter(os.path.isdir, self._resolve(agent.others)):
+            self._throwaway(path)
+
+    def _hide(self, path: str) -> None:
+        if path not in self._writable:
+            self._mounts[path] = ["--tmpfs"] if os.path.isdir(path) else self._file("")
+
+    def _hide_npm_login(self) -> None:
+        """Its file also names the registry, so only the lines that log in are taken out."""
+        for path in self._resolve("~/.npmrc $NPM_CONFIG_USERCONFIG"):
+            if _NPM_LOGIN.search(text := files.read_or_empty(path)):
+                self._mounts[path] = self._file(_NPM_LOGIN.sub("", text))
+
+    def _filter_sockets(self) -> None:
+        for path, is_open in sockets.find(self.environment).items():
+            # No socket works through an overlay, so only those that are bound need a cover.
+            if is_open:
+                self._mounts[path] = [_READ_ONLY, path]
+            elif self._kind_at(path) in (_READ_ONLY, ""):
+                self._mounts[path] = self._file("")
+
+    def _seal(self, entry: str) -> None:
+        path = entry.rstrip("/")
+        if os.path.islink(path):  # A link cannot be mounted on, so it is put back afterwards.
+            self.cleanup.callback(_restore_link, path, os.readlink(path))
+        if not _within(path := os.path.realpath(path), self._writable):
+            return
+        if not os.path.lexists(path):
+            # git shows no empty folder. An empty file would get into commits, so it gets none.
+            self.cleanup.callback(set_aside, path)
+            if not (entry.endswith("/") and os.access(os.path.dirname(path), os.W_OK)):
+                return
+            os.makedirs(path, exist_ok=True)
+        self._pin_parents(path)
+        self._mounts[path] = [_READ_ONLY, path]
+
+    def _pin_parents(self, path: str) -> None:
+        """A folder that is mounted cannot be renamed, to put another in its place."""
+        while (path := os.path.dirname(path)) not in self._mounts and _within(path, self._writable):
+            self._mounts[path] = ["--bind-try", path]
+
+    def _file(self, text: str) -> list[str]:
+        path = os.path.join(self._scratch, f"file-{files.digest(text.encode())}")
+        if not os.path.exists(path):
+            files.replace_text(path, text, durable=False)
+        return ["--ro-bind", path]
+
+    def _resolve(self, table: str | Iterable[str]) -> list[str]:
+        return places.resolve(table, self.environment)
+
+
+def _within(path: str, folders: Iterable[str]) -> bool:
+    return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
+
+
+def _age(entry: os.DirEntry[str]) -> float:
+    with suppress(OSError):  # It has just gone.
+        return -entry.stat(follow_symlinks=False).st_mtime
+    return 0
+
+
+def _is_program(entry: os.DirEntry[str]) -> bool:
+    named = re.search(r"\.(?:\w*sh|py|[cm]?[jt]s|config\.toml)$|^(?:bin|scripts)$", entry.name)
+    return bool(named) or (entry.is_file() and os.access(entry.path, os.X_OK))
+
+
+def remove_if_empty(path: str) -> None:
+    with suppress(OSError):  # It is absent, or a folder that holds something.
+        if os.path.isdir(path):
+            os.rmdir(path)
+        elif not os.lstat(path).st_size:
+            os.remove(path)
+
+
+def set_aside(path: str) -> None:
+    """Removes an empty placeholder. Anything else that has appeared gets a harmless name."""
+    remove_if_empty(path)
+    if os.path.lexists(target := path):
+        while os.path.lexists(target):
+            target += SET_ASIDE
+        os.rename(path, target)
+
+
+def _restore_link(path: str, target: str) -> None:
+    if not (os.path.islink(path) and os.readlink(path) == target):
+        set_aside(path)
+        os.symlink(target, path)
