@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ralph_loop.config.options import OPTIONS
 from ralph_loop.agents import failures
 from ralph_loop.config import config_file
+from ralph_loop.config.options import OPTIONS
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import Settings
 from ralph_loop.store.codec import decode, encode
