@@ -2,11 +2,12 @@
 
 import pytest
 
-from ralph_loop.core.secrets import REDACTED, redact
+from ralph_loop.core.secrets import REDACTED, is_secret_name, redact
 from tests.support.model import DONE, VERIFIED
 
 TOKEN = "gh" + "p_" + "a1B2c3" * 6
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
+RANDOM = "Zk8vQ2mX7pL4wN9rT1yB6cH3"
 KEY = f"-----BEGIN PRIVATE KEY-----\n{BODY * 2}\n{BODY}\nAb3xZ==\n-----END PRIVATE KEY-----\n"
 
 
@@ -21,6 +22,19 @@ KEY = f"-----BEGIN PRIVATE KEY-----\n{BODY * 2}\n{BODY}\nAb3xZ==\n-----END PRIVA
         ("postgres://app:{}@db/app", "swordfish"),
         ("Authorization: Bearer {}", "abc123def456ghi789"),
         ("cookie {}", "eyJhbGciOiJIUzI1.eyJzdWIiOiIxMjM0.SflKxwRJSMeKKF2QT4"),
+        ("DB_PASSWORD={}", "correcthorse"),
+        ("password: {}", "hunter2"),
+        ("SECRET_KEY = '{}'", "django-x(3k$8@v!q)w+z7m"),
+        ("<password>{}</password>", "Tr0ub4dor"),
+        ('{{\\"token\\": \\"{}\\"}}', "abc123def"),
+        ("curl -s -u admin:{} localhost", "swordfish"),
+        ("db.local:5432:app:bob:{}", "swordfish"),
+        ("https://{}@example.invalid/a.git", RANDOM),
+        ("define('API_TOKEN_PROD', '{}');", RANDOM),
+        ("- name: API_TOKEN\n  value: {}", RANDOM),
+        ("Using key {}", "9f8e7d6c5b4a39281706f5e4d3c2b1a0"),
+        ("an unknown service's {}", f"acme_live_{RANDOM}"),
+        ("\x1b[32m{}", TOKEN),
         (" {}\n+a changed line", BODY * 2),
     ],
 )
@@ -47,6 +61,17 @@ def test_a_private_key_is_hidden_however_it_is_written(line_end):
         "token: Optional[str] = None",
         "sort_key = 'created_at'",
         "max_token = 12345678",
+        "cache_key = 'user:profile:v2'",
+        "connect(primary_key=customerId2, password=hashed_pw2, API_KEY=key)",
+        "secret = base64String",
+        "token: OAuth2Token",
+        "api_key = API_KEY_V2",
+        "password: 'required'",
+        "key = 'KvJumpToKeySymbol'",
+        "src/auth.py:12:3:error:unused",
+        f"assert encode(text) == '{RANDOM}'",
+        f'"integrity": "sha512-{RANDOM}"',
+        "commit 9f8e7d6c5b4a39281706f5e4d3c2b1a09f8e7d6c",
         "test_token.py::test_sha256 PASSED",
         "https://example.invalid:8080/a@b",
         f"{'0a1b' * 16}",
@@ -57,13 +82,19 @@ def test_code_is_left_as_it_is(text):
     assert redact(text) == text
 
 
+def test_names_of_files():
+    secret = ".env-prod id_rsa.bak a/id_ed25519_work prod.secrets.yaml secrets/db a.tfstate.backup"
+    plain = "src/config.env.ts .env.d.ts secrets/index.js id_rsa.pub .env.example tokens.txt"
+    assert [name for name in f"{secret} {plain}".split() if is_secret_name(name)] == secret.split()
+
+
 def test_neither_the_oracle_nor_the_report_gets_them(sandbox, project):
     project.write(".gitignore", ".env\n")
-    project.write(".env", "DB_PASSWORD=fromTheEnvFile7\n")
+    project.write(".env", "DB_PASSWORD=fromTheEnvFile7\nDB=postgres://a:fromTheUrl8@db\n")
     by_name = (".envrc", "secrets.yml", "prod.tfvars", ".pgpass")
     for name in by_name:
         sandbox.write(f"new/{name}", "only-the-name-tells")
-    sandbox.write("new/notes.txt", f"Plain words.\n{KEY}fromTheEnvFile7\n")
+    sandbox.write("new/notes.txt", f"Plain words.\n{KEY}fromTheEnvFile7 fromTheUrl8\n")
     sandbox.allow("cp")
     seen = sandbox.folder / "seen"
     sandbox.write("work.sh", f"cp -R ~/new/. .; echo 'I used {TOKEN}'; echo '{DONE}'")
@@ -75,5 +106,5 @@ def test_neither_the_oracle_nor_the_report_gets_them(sandbox, project):
     assert project.ralph("run", "Build it", "--ultrawork", *options).returncode == 0
     for text in (seen.read_text(), project.ralph("report", "--output", "-").stdout):
         assert "Plain words." in text
-        for secret in (TOKEN, BODY, "only-the-name-tells", "fromTheEnvFile7", "fromTheShell99"):
+        for secret in (TOKEN, BODY, "only-the-name-tells", "fromThe"):
             assert secret not in text
