@@ -24,6 +24,14 @@ def test_a_loop_is_run_from_any_thread_and_prints_nothing(sandbox, project, capf
     )
 
 
+def test_a_part_of_the_cost_is_not_given_as_the_whole(sandbox, project):
+    Puppet(sandbox, "result(VERIFIED, total_cost_usd=0.5)", name="claude")
+    options = {"agent_command": Puppet(sandbox, "say(DONE)").command, "oracle": "claude"}
+    result = ralph_loop.run("Go", folder=project.path, ultrawork=True, **options)
+    assert (result.done, result.usage.cost) == (True, 0)
+    assert "$0.50" in project.ralph("status").stdout
+
+
 @pytest.mark.parametrize(
     "bad", [{"max_iteration": 3}, {"max_iterations": 0}, {"folder": "nowhere"}]
 )

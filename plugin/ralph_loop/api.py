@@ -36,7 +36,7 @@ class Result(NamedTuple):
     reason: str
     iterations: int
     seconds: float
-    usage: Usage
+    usage: Usage  # Its cost is 0 unless it is known in full.
     reply: str  # This is the end of the last reply.
     findings: tuple[Finding, ...]  # These are on the last claim.
 
@@ -82,9 +82,6 @@ def run(
 
 def _result(loop: Loop) -> Result:
     reason, reply = notices.reason(loop), "".join(loop.dialogue.replies[-1:])
-    seconds, usage, findings = (
-        loop.spent.seconds,
-        costs.priced(loop).spent.total,
-        loop.verification.findings,
-    )
+    spent, findings = costs.priced(loop).spent, loop.verification.findings
+    seconds, usage = spent.seconds, spent.total._replace(cost=spent.whole_cost)
     return Result(loop.id, loop.status, reason, loop.iteration, seconds, usage, reply, findings)
