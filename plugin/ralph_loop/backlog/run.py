@@ -24,6 +24,7 @@ from ralph_loop.core.errors import Aborted
 from ralph_loop.core.state import HEADLESS, Status
 from ralph_loop.git.repository import Repository
 from ralph_loop.runtime import headless, launch, notices
+from ralph_loop.store import start_files
 from ralph_loop.store.journal import Journal
 from ralph_loop.system import cancel, debug, identity, signals
 from ralph_loop.system.clock import POLL_SECONDS
@@ -69,6 +70,7 @@ class Run:
                 return Result("", control.stop.status, str(control.stop), (), control.spending)
             finally:
                 self.slots.remove_unused()
+                start_files.discard_for_run(journal)
                 journal.update(lambda entries: entries._replace(driver=None))
 
     def _poll(self) -> None:
@@ -89,6 +91,7 @@ class Run:
         self.results.only = start.key_of(context.options.only, known)
         notes = [*context.config.warnings, *start.prepare(context, found, self.results.only)]
         notes += limit_notes
+        start_files.keep_for_run(journal, context.config.subfolder)
         journal.update(
             lambda entries: entries._replace(
                 run=entries.run if entries.attempts else os.urandom(4).hex(),

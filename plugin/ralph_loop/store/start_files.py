@@ -1,9 +1,11 @@
 """The project's files as they were when a loop began, for setting up its oracle.
 
 Most come from the first checkpoint. Agents' settings are often ignored by git, or are links, so
-those are copied into the loop's record.
+those are copied into the loop's record. For a backlog's task the start is that of the whole run,
+or else one task's agent could set up the oracle of the next.
 """
 
+import filecmp
 import os
 import re
 import shutil
@@ -13,6 +15,7 @@ from ralph_loop.core.errors import RalphError
 from ralph_loop.core.loop import Loop
 from ralph_loop.git import changes
 from ralph_loop.store.file_history import FileHistory
+from ralph_loop.store.journal import Journal
 from ralph_loop.system import files, paths
 
 # These files can name an agent's provider, or limit what it reads.
@@ -24,22 +27,29 @@ SETTINGS = (
 )  # fmt: skip
 
 
+def keep_for_run(journal: Journal, subfolder: str) -> None:
+    """Copies the settings, unless the run goes on with tasks that an earlier one left."""
+    discard_for_run(journal)
+    if not os.path.isdir(copies := _copies_of_run(journal)):
+        _copy_settings(journal.project, copies, subfolder)
+
+
+def discard_for_run(journal: Journal) -> None:
+    if not journal.entries.attempts:
+        shutil.rmtree(_copies_of_run(journal), ignore_errors=True)
+
+
 class StartFiles:
     def __init__(self, loop: Loop) -> None:
         self.root = loop.root
         self.folders = paths.subfolders_down_to(loop.subfolder)  # The worker's own is the last.
-        self._history = FileHistory(loop)
+        self._loop, self._history = loop, FileHistory(loop)
         self._copies = os.path.join(self._history.folder, "settings")
+        self._of_run = _copies_of_run(Journal(loop.project)) if loop.backlog.run else ""
 
     def keep(self) -> None:
         """Copies the settings. This is part of a loop's start."""
-        os.makedirs(self._copies, mode=0o700)
-        for path in self._settings():
-            source, copy = os.path.join(self.root, path), os.path.join(self._copies, path)
-            readable = os.path.isfile(source) and os.access(source, os.R_OK)
-            if readable and os.path.getsize(source) <= changes.TEXT_BYTES:
-                os.makedirs(os.path.dirname(copy), exist_ok=True)
-                shutil.copyfile(source, copy)
+        _copy_settings(self._of_run or self.root, self._copies, self._loop.subfolder)
 
     def discard(self) -> None:
         """Removes the copies, which may hold keys, once no oracle can need them."""
@@ -47,11 +57,13 @@ class StartFiles:
 
     def read(self, path: str) -> str | None:
         """Returns the text that a file had, or None. `path` starts at the root, with slashes."""
-        if os.path.isdir(self._copies) and path in self._settings():
+        if os.path.isdir(self._copies) and path in _settings(self._loop.subfolder):
             if not os.path.exists(copy := os.path.join(self._copies, path)):
                 return None
             with open(copy, encoding="utf-8-sig", errors="replace") as file:
                 return file.read()
+        if self._changed_in_run(path):
+            raise _changed(path)
         checkpoints = self._history.checkpoints
         return changes.contents(checkpoints, checkpoints.start, [path]).get(path)
 
@@ -62,18 +74,49 @@ class StartFiles:
             quoted = re.findall(r"""["']([^"']+)["']""", rooted)
             for word in {*quoted, *re.findall(r"""[^\s"'=;&|<>()`]+""", rooted)}:
                 if self._has_changed(os.path.normpath(word.lstrip("/")).replace(os.sep, "/")):
-                    raise RalphError(
-                        f"The oracle's settings name {word}, which changed during the loop. "
-                        "Put that file back, or name another --oracle."
-                    )
+                    raise _changed(word)
 
     def _has_changed(self, path: str) -> bool:
         whole = os.path.join(self.root, path)
         if path.startswith("..") or not os.path.isfile(whole):
             return False
+        if self._changed_in_run(path):
+            return True
         if os.stat(whole).st_ctime_ns < os.stat(self._history.start_file).st_mtime_ns:
             return False
         return self.read(path) != files.read_or_empty(whole)
 
-    def _settings(self) -> list[str]:
-        return [f"{folder}/{name}".lstrip("/") for folder in self.folders for name in SETTINGS]
+    def _changed_in_run(self, path: str) -> bool:
+        """Says whether a task's file differs from what the user's checkout has had all along."""
+        ours, users = os.path.join(self.root, path), os.path.join(self._loop.project, path)
+        if not (os.path.isdir(self._of_run) and os.path.isfile(ours)):
+            return False
+        began = os.stat(self._of_run).st_mtime_ns
+        is_old = os.path.isfile(users) and os.stat(users).st_ctime_ns <= began
+        return not (is_old and filecmp.cmp(ours, users, shallow=False))
+
+
+def _changed(path: str) -> RalphError:
+    return RalphError(
+        f"The oracle's settings name {path}, which has changed since the start. "
+        "Put that file back, or name another --oracle."
+    )
+
+
+def _copies_of_run(journal: Journal) -> str:
+    return os.path.join(journal.folder, "settings")
+
+
+def _copy_settings(root: str, copies: str, subfolder: str) -> None:
+    os.makedirs(copies, mode=0o700)
+    for path in _settings(subfolder):
+        source, copy = os.path.join(root, path), os.path.join(copies, path)
+        readable = os.path.isfile(source) and os.access(source, os.R_OK)
+        if readable and os.path.getsize(source) <= changes.TEXT_BYTES:
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            shutil.copyfile(source, copy)
+
+
+def _settings(subfolder: str) -> list[str]:
+    folders = paths.subfolders_down_to(subfolder)
+    return [f"{folder}/{name}".lstrip("/") for folder in folders for name in SETTINGS]
