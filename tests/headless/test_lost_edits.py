@@ -44,3 +44,9 @@ def test_a_committed_file_that_is_removed_is_no_such_edit(project):
     project.write("old.txt", "Committed.\n")
     project.commit()
     assert "uncommitted edits" not in run(project, "rm old.txt")
+
+
+def test_one_line_that_the_agent_writes_too_does_not_hide_the_loss(project):
+    project.write("app.js", "function mine() {\n  one()\n  two()\n  three()\n}\n")
+    run(project, "printf 'function other() {\\n}\\n' > app.js")
+    assert project.loops()[0]["lost_edits"] == ["app.js"]

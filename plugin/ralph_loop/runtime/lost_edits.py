@@ -69,11 +69,11 @@ def _uncommitted(git: runner.Git, commit: str, blobs: dict[str, str]) -> dict[st
 
 
 def _is_lost(committed: str, at_start: str, now: str) -> bool:
-    """Says whether all the lines that the user added are gone, or else all those removed back."""
+    """Says whether the lines that the user added are gone, or else all those removed are back."""
     old, edited, new = (
         {line.strip("\ufeff \t") for line in text.splitlines()} - {""}
         for text in (committed, at_start, now)
     )
     if added := edited - old:
-        return not added & new
+        return len(added & new) * 5 <= len(added)  # The agent may write a few of them itself.
     return bool(old - edited) and old - edited <= new
