@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\r\n]*|/\*.*?\*/|^\ufeff', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[]}])')
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()
 
@@ -29,8 +30,9 @@ def comments(text: str) -> list[str]:
     return [each for each in _STRING_OR_COMMENT.findall(text) if each[0] == "/"]
 
 
-def loads(text: str) -> Any:
-    return json.loads(without_comments(text).strip() or "{}")
+def loads(text: str, trailing_commas: bool = True) -> Any:
+    plain = without_comments(text).strip() or "{}"
+    return json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", plain) if trailing_commas else plain)
 
 
 def rewritten(text: str, value: dict[str, Any]) -> str:

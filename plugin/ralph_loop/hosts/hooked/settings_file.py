@@ -91,7 +91,7 @@ class SettingsFile:
 
 
 def _parse(text: str | None) -> Json:
-    content = jsonc.loads(text or "")
+    content = jsonc.loads(text or "", trailing_commas=False)
     if not isinstance(content, dict) or not isinstance(content.get("hooks", {}), dict):
         raise ValueError('it must be an object, and so must its "hooks"')
     return content
