@@ -6,9 +6,13 @@ import { CHANNEL } from "./channel.js"
 const SUMMARY = "<conversation-checkpoint>"
 const NOTE = "(A note for the user.)" // This stands for a note, and is left out of each request.
 
+// A plugin's code stays in this process when its file is gone, and when we are loaded again.
+const reconfigured = (globalThis[Symbol.for(`${MARK}.reconfigured`)] ??= new Set())
+
 export async function version2(host, setup) {
   const { directory } = host.location
   const known = new Set() // Events come from every folder, and these sessions are in this one.
+  const refusals = new Map()
   const shells = new Map() // The shell's hook names no session, so it is found by its command.
 
   const channel = await host.rpc.register(CHANNEL, {
@@ -26,11 +30,17 @@ export async function version2(host, setup) {
     return { data: await (own[method] ?? host[group][name])(options) }
   }
   const complain = (message) => own["screen.show"]({ toast: complaint(message) }).catch(() => {})
-  const python = connect(setup.python, { version: 2, directory }, perform, complain)
+  const facts = { version: 2, directory, reconfigured: reconfigured.has(directory) }
+  const python = connect(setup.python, facts, perform, complain)
 
   const stop = new AbortController()
   async function forwardEvents() {
     for await (const event of host.event.subscribe({ signal: stop.signal })) {
+      if (event.type === "config.updated" && event.location?.directory === directory) {
+        reconfigured.add(directory)
+        facts.reconfigured = true
+        python.tell("reconfigured", {})
+      }
       const session = event.data?.sessionID ?? event.data?.form?.sessionID
       if (setup.events.includes(event.type) && known.has(session)) python.tell("event", event)
     }
@@ -50,8 +60,8 @@ export async function version2(host, setup) {
       async function execute({ sessionID, prompt }) {
         known.add(sessionID)
         const input = { sessionID, command: name, text: prompt.text }
-        const { text, failure } = await python.ask("prompt", input)
-        if (failure) throw new Error(failure)
+        const { text, failure, stop, unseen } = await python.ask("prompt", input)
+        if (failure || unseen) throw new Error(failure ?? stop) // `mini` shows only errors.
         if (!text) return
         // Mentions point into the text as it was typed.
         const files = prompt.files?.map(({ mention, ...file }) => file)
@@ -66,13 +76,19 @@ export async function version2(host, setup) {
     known.add(sessionID)
     if (metadata?.[MARK]) return
     const input = { sessionID, id: messageID, text: prompt.text }
-    prompt.text = (await python.vet("prompt", input, false)).text ?? prompt.text
+    const { text, stop, unseen, busy } = await python.ask("prompt", input)
+    if (stop && (busy || !unseen)) throw new Error(stop)
+    // The text of an error here is never shown. Without a toast, it must fail the turn instead.
+    if (stop) refusals.set(sessionID, stop)
+    prompt.text = stop ? NOTE : (text ?? prompt.text)
   })
 
   await shieldOracle2(host)
 
   await host.session.hook("context", async (request) => {
     const { sessionID } = request
+    const refusal = refusals.get(sessionID)
+    if (refusals.delete(sessionID)) throw new Error(refusal)
     request.messages = request.messages.filter((message) => message.content[0]?.text !== NOTE)
     // If nobody has prompted this turn, the service has picked it up again after a restart.
     if (!known.has(sessionID)) await python.vet("revived", { sessionID }, false)

@@ -54,11 +54,20 @@ def service(serve, project, version):
     service("stop")
 
 
+def wait_until_ready(terminal):
+    """Version 2 ignores Enter until it has listed its commands."""
+    terminal.see("Ask anything")
+    terminal.press("-l", "/ralph-stat")
+    terminal.see("Show the state")
+    terminal.press("C-u")
+    terminal.see("Ask anything")
+
+
 def test_the_terminal_interface(service, model, project):
     second, spinning = Hold("Second reply."), Hold("Never sent.")
     model.play("First reply.", second, f"Third reply.\n\n{DONE}", spinning)
     with Terminal(project, "opencode") as terminal:
-        terminal.see("Ask anything")
+        wait_until_ready(terminal)
         terminal.enter("/ulw-loop Build the API --strategy reset")
         terminal.see("Iteration 2: Build the API")
         second.release.set()
@@ -87,7 +96,7 @@ def test_a_loop_in_the_shared_service_belongs_to_its_terminal(service, sandbox, 
     sandbox.env["WHO"] = "the service"
     service("start")
     with Terminal(project, "opencode", env={"WHO": "the user"}) as terminal:
-        terminal.see("Ask anything")
+        wait_until_ready(terminal)
         terminal.enter("/ralph-loop Build it --strategy reset --check slow")
         terminal.see("ralph-loop · Iteration 2 of 100 · The agent claims to be done.")
         wait_for(lambda: check.calls)
@@ -95,11 +104,30 @@ def test_a_loop_in_the_shared_service_belongs_to_its_terminal(service, sandbox, 
         terminal.see("again to interrupt")
         terminal.press("Escape")
         assert project.ended()["status"] == "paused"
+        terminal.see("Iteration 2 of 100 · Paused.")
         terminal.enter("/ralph-loop Spin forever")
         spinning.wait()
         terminal.see("ralph-loop · Iteration 1 of 100 · The agent is working.")
     assert (project / "agent saw").read_text() == "the user\n"
     assert check.calls[0]["env"]["WHO"] == "the user"
+    assert "terminal interface was closed" in project.ended(2)["reason"]
+
+
+@only(2)
+def test_so_does_one_from_an_interface_that_loads_no_plugin(service, model, project):
+    spinning = Hold("Never sent.")
+    model.play("Working.", DONE, spinning)
+    service("start")
+    typed = '/ralph-loop Build it --check "echo $WHO > saw"'
+    assert "Did you mean" in project.run("opencode", "run", f"{typed} --max-iteration 3").stderr
+    project.run("opencode", "run", typed, env={"WHO": "the user"})
+    assert (project.ended()["status"], (project / "saw").read_text()) == ("done", "the user\n")
+    with Terminal(project, "opencode", "mini") as terminal:
+        terminal.see("ctrl+p")
+        terminal.enter("/ralph-loop Build it --max-iteration 3")
+        wait_for(lambda: terminal.press("Enter") or "Did you mean" in terminal.screen())
+        terminal.enter("/ralph-loop Spin forever")
+        spinning.wait()
     assert "terminal interface was closed" in project.ended(2)["reason"]
 
 

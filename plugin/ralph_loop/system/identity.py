@@ -1,7 +1,9 @@
 """Tells processes apart, and whether one is still alive."""
 
+import os
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 import psutil
@@ -45,6 +47,14 @@ def environment_at_launch(pid: int) -> dict[str, str]:
         while (parent := process.parent()) and parent.exe() == process.exe():
             process = parent
     return process.environ()
+
+
+def instances_in(folder: str, program: str) -> Iterator[tuple[int, list[str], dict[str, str]]]:
+    """Yields the id, the words and the variables of each process of `program` in `folder`."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):  # It is another user's, or has just exited.
+            if process.exe() == program and os.path.samefile(process.cwd(), folder):
+                yield process.pid, process.cmdline(), process.environ()
 
 
 def runs_program_since(pid: int, moment: float) -> bool:

@@ -1,5 +1,6 @@
 """Takes the bridge's messages one at a time, and answers them."""
 
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +13,7 @@ from ralph_loop.agents.opencode.program import TITLE
 from ralph_loop.config import manifest
 from ralph_loop.core.effects import Prompt
 from ralph_loop.core.errors import RalphError, Refusal
-from ralph_loop.core.state import Note
+from ralph_loop.core.state import Note, Status
 from ralph_loop.core.text import printable
 from ralph_loop.git import project
 from ralph_loop.hosts import commands
@@ -33,13 +34,16 @@ POLL_SECONDS = 0.5
 class Dispatcher:
     def __init__(
         self, link: Link, pid: int, argv: list[str], directory: str,
-        version: int = 1, program: str = HOST,  # The bridge of 0.1.0 sends neither.
+        version: int = 1, program: str = HOST, reconfigured: bool = False,  # 0.1.0 sends none.
     ) -> None:  # fmt: skip
         self.link = link
         self.turns = Turns1(link) if version == 1 else Turns2(link)
-        self.client, self.terminals = self.turns.client, terminals.Terminals()
+        self.client = self.turns.client
+        self.terminals = terminals.Terminals(directory, program if "--service" in argv else "")
         one_shot = "run" in argv and "--mini" not in argv
-        configured = _has_project_settings(directory)
+        configured = threading.Event()
+        if reconfigured or _has_project_settings(directory):
+            configured.set()
         self.instance = Instance(
             pid, program, directory, one_shot, configured, self.turns, self.terminals, {}
         )
@@ -70,13 +74,14 @@ class Dispatcher:
         return self._answer(commands.run(conversation, typed["command"], typed["arguments"]))
 
     def on_prompt(self, message: Json) -> Json:
-        session, command = message["sessionID"], message.get("command", "")
-        ours = command in manifest.load()["commands"]
-        details = self.client.sender_of(message)
+        session, details = message["sessionID"], self.client.sender_of(message)
         if terminal := self.terminals.typing_in(session):
             details["terminal"] = str(terminal.pid)
             if not self.loops.active:
                 terminals.adopt(terminal.environment)
+            message = terminal.as_typed(message)
+        command = message.get("command", "")
+        ours = command in manifest.load()["commands"]
         if ours and not _prompts(command):
             return self.on_command(message | {"arguments": message["text"]})
         conversation = Conversation(self.instance, session, details)
@@ -117,10 +122,18 @@ class Dispatcher:
         self.terminals.note(report)
         # The line is asked for every second, and the poll already reports a damaged record.
         with suppress(Exception):
-            if found := self.loops.running_in(report["sessionID"]):
-                step = Conversation(self.instance, report["sessionID"]).step(found[1])
+            session = report["sessionID"]
+            record = records.of_conversation(HOST, session)
+            loop = record.load() if record else None
+            # A pause may have come about with no way to announce it, as at a reload.
+            shown = loop and (loop.id in self.loops.active or loop.status is Status.PAUSED)
+            if loop and shown and loop.owner.conversation == session:
+                step = Conversation(self.instance, session).step(loop)
                 return {"status": f"ralph-loop · {step.title} · {step.text}"}
         return {"status": ""}
+
+    def on_reconfigured(self, _: Json) -> None:
+        self.instance.configured.set()
 
     def on_revived(self, turn: Json) -> Json:
         """Stops a loop's turn that the service has picked up by itself after a restart."""
@@ -166,7 +179,9 @@ class Dispatcher:
             return {"stop": "Handled by ralph-loop."}
         self.client.toast(notice)
         text = f"{notice.title}. {notice.text}"
-        return {"stop": text, "stderr": text if self.instance.one_shot else None}
+        stderr = text if self.instance.one_shot else None
+        unseen, busy = not self.terminals.shows_toasts, bool(self.loops.active)
+        return {"stop": text, "stderr": stderr, "unseen": unseen, "busy": busy}
 
     def _guarded(self, work: Callable[[], Json | None]) -> Json:
         """Catches every error. A refusal stops the message, but our own failure lets it through."""

@@ -37,7 +37,7 @@ class Instance(NamedTuple):
     program: str
     folder: str
     one_shot: bool
-    had_project_settings: bool  # Code from the project may have been loaded into it.
+    configured: threading.Event  # It is set once the project's code may have been loaded.
     turns: Turns
     terminals: Terminals
     active: dict[str, Record]  # These are the running loops that it drives, by id.
@@ -94,7 +94,12 @@ class Conversation:
 
     def step(self, loop: Loop) -> notices.Notice:
         """Says which iteration it is, and what the loop is doing."""
-        lines = [notices.reason(loop), *([] if in_turn(loop) else [self._how_to_stop()])]
+        lines = [notices.reason(loop)]
+        if not loop.running:
+            hints = self.hints(loop)
+            lines = ["Paused.", *lines, f"Type {hints.resume}, or {hints.cancel}"]
+        elif not in_turn(loop):
+            lines.append(self._how_to_stop())
         return notices.Notice(notices.progress(loop), printable(" ".join(lines)))
 
     def send(self, loop: Loop, text: str, fresh: bool) -> None:
@@ -124,10 +129,13 @@ class Conversation:
             worker = worker | {"model": settings.oracle_model, "variant": ""}
         rules = [*self._agent_rules(loop), *self.client.session_rules(loop.owner.conversation)]
         # A child conversation would share the project's settings and plugins.
-        if self.instance.had_project_settings or has_project_settings(loop.root, self.folder):
-            apart = OpenCode(self.instance.program, worker["variant"], rules)
-            return calls.ask_read_only(loop, apart, text, worker["model"])
-        return oracle.ask(self.turns, loop, text, worker, rules)
+        configured = self.instance.configured
+        if not (configured.is_set() or has_project_settings(loop.root, self.folder)):
+            reply = oracle.ask(self.turns, loop, text, worker, rules)
+            if not configured.is_set():
+                return reply
+        apart = OpenCode(self.instance.program, worker["variant"], rules)
+        return calls.ask_read_only(loop, apart, text, worker["model"])
 
     def wait(self, loop: Loop) -> None:
         """Does nothing, because the dispatcher polls for the end of the wait."""

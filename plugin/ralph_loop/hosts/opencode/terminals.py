@@ -4,24 +4,44 @@ The service outlives them, and has the environment of whichever one started it.
 """
 
 import os
+import re
 from typing import NamedTuple
 
+from ralph_loop.config import manifest
 from ralph_loop.core.loop import Loop
 from ralph_loop.hosts.opencode.link import Json
+
+# These subcommands load no plugin that could report them, and show no toast.
+_PLAIN = ("mini", "run")
 
 
 class Terminal(NamedTuple):
     pid: int
     session: str  # It shows this conversation, or else its home screen.
     environment: dict[str, str]
+    subcommand: str = ""
+
+    def as_typed(self, message: Json) -> Json:
+        """`run` puts quotes around an argument with spaces, and sends a command as plain text."""
+        if self.subcommand != "run" or "command" in message:
+            return message
+        text = message["text"]
+        if quoted := re.fullmatch(r'"((?:\\"|[^"])*+)"\s*', text):
+            text = quoted[1].replace('\\"', '"')
+        slash = re.fullmatch(r"/([\w-]+)(?:\s(.*))?", text, re.DOTALL)
+        if slash and slash[1] in manifest.load()["commands"]:
+            return message | {"command": slash[1], "text": slash[2] or ""}
+        return message | {"text": text}
 
 
 class Terminals:
-    def __init__(self) -> None:
+    def __init__(self, folder: str, program: str) -> None:
+        """`program` is that of the shared service, and is empty for any other server."""
+        self._folder, self._program = folder, program
         self._known: dict[int, Terminal] = {}
-        self._watchers: dict[
-            str, set[int]
-        ] = {}  # These terminals have shown the loop with this id.
+        # These terminals have shown the loop with this id.
+        self._watchers: dict[str, set[int]] = {}
+        self.shows_toasts = True  # This is about the terminal that was last typed in.
 
     def note(self, report: Json) -> None:
         from socket import gethostname
@@ -33,7 +53,12 @@ class Terminals:
     def typing_in(self, session: str) -> Terminal | None:
         """Guesses which terminal a message came from. It reports its screen up to a second late."""
         self._known = {pid: each for pid, each in self._known.items() if _alive(pid)}
-        ranked = sorted(self._known.values(), key=lambda t: (t.session == session, not t.session))
+        if self._program and all(each.session != session for each in self._known.values()):
+            self._find_plain_ones()
+        ranked = sorted(
+            self._known.values(), key=lambda t: (t.session == session, t.subcommand, not t.session)
+        )
+        self.shows_toasts = not (ranked and ranked[-1].subcommand)
         return ranked[-1] if ranked else None
 
     def environment_of(self, loop: Loop) -> dict[str, str] | None:
@@ -49,6 +74,14 @@ class Terminals:
         if closed := bool(watchers) and not any(map(_alive, watchers)):
             del self._watchers[loop.id]
         return closed
+
+    def _find_plain_ones(self) -> None:
+        from ralph_loop.system import identity
+
+        for pid, words, environment in identity.instances_in(self._folder, self._program):
+            subcommand = next((word for word in words[1:] if word in _PLAIN), "")
+            if subcommand and not any(w.startswith(("--standalone", "--server")) for w in words):
+                self._known.setdefault(pid, Terminal(pid, "", environment, subcommand))
 
 
 def adopt(environment: dict[str, str]) -> None:

@@ -16,7 +16,7 @@ from ralph_loop.hosts.opencode.link import Json
 INTERRUPTED = "The turn was interrupted."
 REJECTED = "A permission or a question from the agent was rejected."
 DELETED = "Its conversation was deleted."
-CLOSED = "OpenCode was closed."
+CLOSED = "OpenCode was closed or reloaded."
 QUESTION = "a question from the agent"
 
 
