@@ -62,6 +62,7 @@ class Job(NamedTuple):
     continues: bool = False  # A later call may resume this one's conversation.
     confinement: Confinement | None = None  # The agent's program runs in it.
     sandbox: Confinement | None = None  # The agent's own sandbox is to enforce this, if it can.
+    exact_checks: bool = False  # It may add no argument to a check.
 
     @property
     def confined(self) -> bool:
@@ -70,7 +71,9 @@ class Job(NamedTuple):
     def allows(self, command: str) -> bool:
         """Says whether a command is a check, perhaps with further plain arguments."""
         rests = (command.removeprefix(each) for each in self.checks if command.startswith(each))
-        return any(map(_ARGUMENTS.fullmatch, rests))
+        return (
+            command in self.checks if self.exact_checks else any(map(_ARGUMENTS.fullmatch, rests))
+        )
 
     def option(self, flag: str, value: object) -> list[str]:
         return [flag, str(value)] if value else []

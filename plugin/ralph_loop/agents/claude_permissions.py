@@ -39,7 +39,8 @@ def options(job: Job) -> tuple[list[str], dict[str, str]]:
     if job.yolo:  # It refuses that option to root, unless it is told of the sandbox.
         return ["--dangerously-skip-permissions"], {"IS_SANDBOX": "1"}
     escaped = [re.sub(r"[\\()*]", r"\\\g<0>", each) for each in job.checks]
-    rules = [f"Bash({each}{more})" for each in escaped for more in ("", " *")]
+    endings = [""] if job.exact_checks else ["", " *"]
+    rules = [f"Bash({each}{more})" for each in escaped for more in endings]
     own: Json = {"permissions": {"allow": rules}}
     variables: dict[str, str] = {}
     if job.sandbox:

@@ -15,7 +15,7 @@ def options(job: Job) -> list[str]:
     if not job.checks:
         return []
     os.makedirs(folder := os.path.join(job.scratch, "plugin"), exist_ok=True)
-    ours = [sys.executable, "-E", "-P", "-m", __name__, *job.checks]
+    ours = [sys.executable, "-E", "-P", "-m", __name__, json.dumps([job.exact_checks, job.checks])]
     shell = "bash" if shells.IS_POSIX else "powershell"
     hooks = {"permissionRequest": [{"type": "command", shell: shells.native_line(ours)}]}
     job.write("plugin/hooks.json", json.dumps({"version": 1, "hooks": hooks}))
@@ -26,5 +26,6 @@ def options(job: Job) -> list[str]:
 if __name__ == "__main__":
     match json.load(sys.stdin.buffer):
         case {"toolName": "bash" | "powershell", "toolInput": {"command": str(command)}}:
-            if Job("", "", checks=tuple(sys.argv[1:])).allows(command.strip()):
+            exact, checks = json.loads(sys.argv[1])
+            if Job("", "", checks=checks, exact_checks=exact).allows(command.strip()):
                 print(json.dumps({"behavior": "allow"}))

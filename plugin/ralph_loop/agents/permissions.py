@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 
+from ralph_loop import prompts
 from ralph_loop.agents import Agent, Job, claude_permissions
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Sandbox, Settings
@@ -39,11 +40,21 @@ def reach(settings: Settings, project: str) -> Reach:
     return Reach.CHECKS if asks else Reach.ITS_OWN_RULES
 
 
+def explain(settings: Settings, project: str) -> str:
+    """Tells the worker what it may do."""
+    found = reach(settings, project)
+    limited = found in (Reach.CONFINED, Reach.OWN_SANDBOX) or (
+        found is Reach.CHECKS and settings.sandbox_mode is Sandbox.AUTO
+    )
+    names = [f"may_{found.name.lower()}"] if limited else []
+    return " ".join(map(prompts.render, [*names, "servers"]))
+
+
 def apply(job: Job, loop: Loop, agent: Agent) -> Job:
     settings = loop.settings
-    job = job._replace(yolo=settings.yolo, checks=settings.check or settings.found_tests)
+    job = job._replace(yolo=settings.yolo, checks=settings.check)
     if settings.sandbox_mode is Sandbox.OFF:
-        return job
+        return job._replace(exact_checks=True)
     words = re.findall(r"[\w-]+", settings.agent_command or settings.agent or "")
     name = next((word for word in words if word in places.AGENTS), os.path.basename(agent.program))
     github = name == "copilot" and "COPILOT_GITHUB_TOKEN" not in os.environ

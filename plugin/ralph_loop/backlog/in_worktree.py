@@ -14,11 +14,12 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Ending, Status
 from ralph_loop.core.text import listing
+from ralph_loop.git import confinement
 from ralph_loop.git.draft import Draft
 from ralph_loop.git.redirection import Redirection
 from ralph_loop.git.worktree import Worktree
 from ralph_loop.system import files, paths, processes, supervisor
-from ralph_loop.verify import checks, shell
+from ralph_loop.verify import checks, running, shell
 from ralph_loop.verify.guard import kinds
 from ralph_loop.verify.output import Output, failure_excerpt
 
@@ -67,7 +68,8 @@ class WorktreeCheckout(Checkout):
         variables |= redirection.python_path(shell.programs(settings.check), os.environ)
         subfolder = self.run.config.check_subfolder
         commands = tuple(redirection.command(line, subfolder) for line in settings.check)
-        return settings._replace(check=commands), variables
+        found = tuple(redirection.command(line, subfolder) for line in settings.found_tests)
+        return settings._replace(check=commands, found_tests=found), variables
 
     def enter(self) -> None:
         """Inherited work stays safe on the task's branch until its new commit is made."""
@@ -199,16 +201,18 @@ class WorktreeCheckout(Checkout):
     def _run_setup(self, root: str) -> str:
         """Runs --setup. Returns how it failed, or nothing."""
         command, output, project = self.run.options.setup, Output(), self.repository.root
+        settings = self.run.config.settings
         folder = paths.below(root, self.run.options.setup_subfolder)
         variables = Redirection(project, root).environment(os.environ)
         variables |= {"RALPH_LOOP_TASK_ID": self.attempt.task.id, "RALPH_LOOP_PROJECT": project}
         result = processes.run(
             command, folder, SETUP_SECONDS, variables=variables, marker=self.where.root,
-            on_stdout=output.add,
+            on_stdout=output.add, confinement=confinement.for_folder(settings, root, project),
         )  # fmt: skip
         if not result.problem:
             return ""
-        return f"--setup `{command}` {result.problem}.\n{failure_excerpt(output.text())}".strip()
+        note = running.stopped_by_sandbox(settings, "It", text := failure_excerpt(output.text()))
+        return f"--setup `{command}` {result.problem}.\n{text}\n{note}".strip()
 
     def _add_bookkeeping(self, draft: Draft) -> None:
         """Adds the tick and the learnings. A file that is untracked or edited gets them later."""

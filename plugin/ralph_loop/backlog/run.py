@@ -22,6 +22,7 @@ from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, RunOptions, Task
 from ralph_loop.core.errors import Aborted
 from ralph_loop.core.state import HEADLESS, Status
+from ralph_loop.git import hooks
 from ralph_loop.git.repository import Repository
 from ralph_loop.runtime import headless, launch, notices
 from ralph_loop.store import start_files
@@ -52,7 +53,11 @@ class Run:
 
     def work(self) -> Result:
         control, journal = self.control, self.journal
-        with journal.exclusive():
+        settings, project = self.context.config.settings, self.context.config.project
+        with (
+            journal.exclusive(),
+            hooks.guarded(settings, project, os.path.realpath(journal.folder)),
+        ):
             # This comes first, because the start can be slow and must not miss a cancel.
             driver = identity.identify(HEADLESS, "", os.getpid(), {})
             journal.update(lambda entries: entries._replace(driver=driver))

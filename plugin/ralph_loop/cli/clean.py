@@ -8,6 +8,7 @@ from ralph_loop.backlog import results, saved_branches
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import printable, seconds
+from ralph_loop.git import confinement
 from ralph_loop.git import project as projects
 from ralph_loop.git.repository import Repository
 from ralph_loop.runtime import endings, liveness
@@ -44,6 +45,8 @@ def run(arguments: Namespace) -> int:
     records.remove_dead_links()
     for project in {loop.project for loop in removed}:
         file_history.prune(project, before)
+        if not any(loop.project == project and loop not in removed for _, loop in found):
+            files.remove_tree(confinement.kept_caches(project))
     kept = len(found) - len(removed) + len(unreadable)
     print(f"Removed {len(removed)} record(s) older than {arguments.older_than}, and kept {kept}.")
     for project in sorted(with_runs if arguments.all else {projects.find(os.getcwd())}):

@@ -4,6 +4,7 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 
+from ralph_loop.agents import claude_permissions
 from ralph_loop.config import layers, manifest
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.text import printable
@@ -12,6 +13,7 @@ from ralph_loop.hosts import Diagnosis, all_hosts
 from ralph_loop.prompts import tokens
 from ralph_loop.store import records
 from ralph_loop.system import files, paths
+from ralph_loop.system.sandbox import support
 from ralph_loop.verify import all_verifiers
 
 
@@ -30,6 +32,7 @@ def _examine() -> Iterator[Diagnosis]:
         yield Diagnosis("git", "not on PATH", "Install git: it shows what a loop changed.")
     root = project.find(os.getcwd()) if shutil.which("git") else os.getcwd()
     checks = {"package": _package, "hosts": _hosts, "settings": _settings, "records": _records}
+    checks["sandbox"] = _sandbox
     for subject, check in checks.items():
         try:
             yield from check(root)
@@ -63,6 +66,20 @@ def _hosts(root: str) -> Iterator[Diagnosis]:
         finding = f"none is on PATH ({', '.join(host.name for host in hosts)})"
         fix = "Install one, then run: ralph-loop install. Or give a loop an --agent-command."
         yield Diagnosis("hosts", finding, fix, serious=False)
+
+
+def _sandbox(root: str) -> Iterator[Diagnosis]:
+    bubblewrap, problem, fix = support.find()
+    if not bubblewrap:
+        yield Diagnosis("sandbox", f"checks are not confined: {problem}", fix, serious=False)
+        return
+    yield Diagnosis("sandbox", f"checks are confined by {bubblewrap.program}")
+    if not bubblewrap.overlays:
+        finding = "no overlays, so each project's caches start empty"
+        yield Diagnosis("sandbox", finding, "They need bubblewrap 0.11 or later.", serious=False)
+    if shutil.which("claude") and not claude_permissions.has_sandbox(bubblewrap=True):
+        finding = "Claude Code's own sandbox needs socat, so it may run only the checks"
+        yield Diagnosis("sandbox", finding, support.install_hint("socat"), serious=False)
 
 
 def _settings(root: str) -> Iterator[Diagnosis]:

@@ -4,6 +4,7 @@ import json
 
 from ralph_loop.config.options import OPTIONS, Kind
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.settings import NO_CHECK
 from ralph_loop.store import approvals
 from ralph_loop.store.approvals import Approval
 
@@ -26,6 +27,7 @@ def commands_in(values: dict[str, object]) -> list[Command]:
         for name, value in values.items()
         if name in OPTIONS and OPTIONS[name].needs_approval and value
         for text in (value if isinstance(value, list | tuple) else [value])
+        if (name, str(text).lower()) != ("check", NO_CHECK)
     ]
 
 

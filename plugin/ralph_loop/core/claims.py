@@ -78,6 +78,8 @@ def _on_finding(loop: Loop, event: Judged, now: Now) -> Step:
             return _send_back(loop, finding, now)
         case Verdict.TIMED_OUT:
             return end(loop, Ending.CHECK_TIMEOUT, finding.detail)
+        case Verdict.HOPELESS:
+            return end(loop, Ending.FAILED, finding.detail)
         case _ if name in state.asked_again:
             return end(loop, Ending.NO_VERDICT, f"{name}: {finding.detail}")
         case _:

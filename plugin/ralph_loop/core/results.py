@@ -94,6 +94,17 @@ def only_old_failures(baseline: CheckRun | None, now: CheckRun) -> bool:
     return complete and bool(now.failures) and old_failures(baseline, now) == now.failures
 
 
+def regressions(before: CheckRun, now: CheckRun) -> list[str]:
+    """Lists what passed `before`, and `now` fails or cannot be loaded."""
+    if not now.problem:
+        return []
+    if not before.tests:
+        return [] if before.problem else [now.name]
+    cannot_load = not now.tests or set(now.having(Result.BROKEN)) - set(before.failures)
+    missing = Result.BROKEN if cannot_load else Result.SKIPPED
+    return [name for name in before.having(Result.PASSED) if now.tests.get(name, missing).failed]
+
+
 def fixed(before: CheckRun, now: CheckRun, known: Collection[str] | None = None) -> list[str]:
     """Lists what fails `before`, on the start's code, and passes `now`.
 

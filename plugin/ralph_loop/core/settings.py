@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-NO_ORACLE = "none"
+NO_ORACLE = NO_CHECK = "none"
 
 
 class Strategy(StrEnum):

@@ -6,10 +6,11 @@ from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 PROTECT, CHECKS, GUARD, ORACLE = "protect", "checks", "guard", "oracle"
+TESTS = "tests"  # It runs the tests that were found for a loop with no check.
 HEADLESS = "headless"
 
 # These verifiers can stop a claim, but their pass is no evidence for it.
-SAFEGUARDS = {PROTECT: "protected files", GUARD: "test guard"}
+SAFEGUARDS = {PROTECT: "protected files", GUARD: "test guard", TESTS: "project's tests"}
 
 KEPT_NAMES = 50
 KEPT_TOOL_CALLS, TOOL_CHARS = 40, 200
@@ -84,6 +85,7 @@ class Verdict(StrEnum):
     UNPROVEN = auto()  # Nothing is wrong, but only the oracle can say that it is done.
     UNCLEAR = auto()
     TIMED_OUT = auto()  # It ran out of time on the original files too, so no turn would help.
+    HOPELESS = auto()  # Something that no turn can change keeps it from passing.
 
 
 class DoubtKind(StrEnum):

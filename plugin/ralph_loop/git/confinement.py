@@ -2,16 +2,18 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Sandbox, Settings
 from ralph_loop.git.runner import Git
-from ralph_loop.system import files, paths
+from ralph_loop.system import files, paths, processes
 from ralph_loop.system.sandbox import Confinement, places
 
 # git takes commands from these, or learns from them where its configuration is.
 _IN_GIT_FOLDER = ("config", "config.worktree", "commondir", "gitdir")
+_OURS = ("git", "git-lfs", "gh", "gpg", "ssh", "go", "node", "sh", "bash")
 
 
 def for_loop(loop: Loop, root: str = "") -> Confinement | None:
@@ -31,6 +33,7 @@ def for_folder(
     folders = [paths.below(root, each) for each in paths.subfolders_down_to(subfolder)]
     names = [*places.PROJECT_SETTINGS.split(), os.path.basename(paths.project_config(""))]
     sealed = [os.path.join(folder, name) for folder in folders for name in names]
+    sealed += _run_unconfined(settings, root, folders[-1])
     writable = [root]
     if common := _common_folder(project):
         writable.append(common)
@@ -42,6 +45,16 @@ def for_folder(
 
 def kept_caches(project: str) -> str:
     return os.path.join(places.kept_caches(), files.digest(os.fsencode(project)))
+
+
+def _run_unconfined(settings: Settings, root: str, folder: str) -> list[str]:
+    """Lists the places in the project from which we would run a program with the user's rights."""
+    search = processes.environment().get("PATH", "").split(os.pathsep)
+    inside = [each for each in search if os.path.realpath(each).startswith(root + os.sep)]
+    found = [os.path.join(each, name) for each in inside for name in (*_OURS, *places.AGENTS)]
+    words = re.findall(r"""[^\s"';&|()]+""", f"{settings.notify} {settings.oracle_command}")
+    named = (os.path.join(start, word) for word in words for start in (root, folder))
+    return found + [path for path in named if os.path.isfile(path) and places.is_program(path)]
 
 
 def _common_folder(root: str) -> str:

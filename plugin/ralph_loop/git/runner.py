@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from ralph_loop.core.errors import CannotStart, RalphError
@@ -19,6 +20,9 @@ _READ_ONLY = frozenset({
 # Each of these would start a background process, only for the supervisor to end it.
 _NO_DAEMONS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _NOT_INSTALLED = "git is not on PATH. Install it: it shows what a loop changed."
+
+# Each of these gives the options with which a command is to run its hooks.
+hook_guards: list[Callable[["Git", tuple[str, ...]], AbstractContextManager[tuple[str, ...]]]] = []
 
 
 class GitError(RalphError):
@@ -44,7 +48,14 @@ class Git:
         # git changes to its folder itself, and reports one that is gone like any other error.
         anywhere = os.path.abspath(os.sep)
         try:
-            return processes.run(self._command(arguments), anywhere, stdin=stdin, **options)
+            with ExitStack() as stack:
+                ours = [
+                    w
+                    for guard in [*hook_guards]
+                    for w in stack.enter_context(guard(self, arguments))
+                ]
+                command = self._command((*ours, *arguments))
+                return processes.run(command, anywhere, stdin=stdin, **options)
         except CannotStart:
             raise GitError(_NOT_INSTALLED) from None
 

@@ -27,14 +27,16 @@ def render(template: str, **values: object) -> str:
     return _template(template).format(**values)
 
 
-def for_turn(loop: Loop, prompt: Prompt, changed_files: Callable[[], list[str]]) -> str:
+def for_turn(
+    loop: Loop, prompt: Prompt, changed_files: Callable[[], list[str]], rights: str = ""
+) -> str:
     """Builds what the agent is sent. It always holds the whole task."""
     if loop.interval:
         return task_of(loop)  # It goes as typed, so that it may be a slash command.
     settings, failure = loop.settings, loop.verification.last_failure
     sections = [render("task", n=loop.iteration, max=loop.cap, task=task_of(loop))]
     if prompt.briefing:
-        sections += _briefing(loop, changed_files)
+        sections += _briefing(loop, changed_files, rights)
     if failure and (loop.verification.sent_back or prompt.briefing):
         sections.append(_failure(loop, failure))
     if asked := loop.backlog.follow_up:
@@ -62,10 +64,12 @@ def quoted(text: str) -> str:
     return _SECTION_TAG.sub("‹", promise.inert(text))
 
 
-def _briefing(loop: Loop, changed_files: Callable[[], list[str]]) -> Iterator[str]:
+def _briefing(loop: Loop, changed_files: Callable[[], list[str]], rights: str) -> Iterator[str]:
     """Yields the sections for an agent that has not seen the earlier turns."""
     settings, backlog = loop.settings, loop.backlog
     yield render("ultrawork" if settings.ultrawork else "briefing")
+    if rights:
+        yield rights
     if backlog.guidance:
         yield backlog.guidance
     if backlog.plan:
@@ -75,6 +79,8 @@ def _briefing(loop: Loop, changed_files: Callable[[], list[str]]) -> Iterator[st
     if settings.check:
         where = f"{loop.check_subfolder}/" if loop.check_subfolder else "the project's root"
         yield render("checks", folder=where, commands="\n".join(settings.check))
+    if settings.found_tests:
+        yield render("found_tests", commands="\n".join(settings.found_tests))
     if loop.baseline:
         template = "baseline_allowed" if settings.allow_old_failures else "baseline"
         yield render(template, failures=quoted(loop.baseline))

@@ -67,7 +67,8 @@ def change_of(record: Record, loop: Loop) -> Iterator[BinaryIO]:
 
 
 def remove_scratch(record: Record) -> None:
-    shutil.rmtree(record.path("scratch"), ignore_errors=True)
+    for name in ("scratch", "scratch-worker"):
+        shutil.rmtree(record.path(name), ignore_errors=True)
     copy.remove_leftovers(record.id)
 
 

@@ -54,6 +54,7 @@ class Engine:
     def __init__(self, record: Record, driver: Driver, warnings: Sequence[str] = ()) -> None:
         self.record, self.driver, self.warnings = record, driver, list(warnings)
         self.run_stage: Callable[[Loop, Stage], Event] | None = None  # A backlog sets this.
+        self.describe_rights: Callable[[Loop], str] = lambda loop: ""  # A host has its own rules.
         self._history: FileHistory | None = None
         self._turn_end = (0, "")  # These are the ticket and the checkpoint of the latest turn.
 
@@ -97,7 +98,8 @@ class Engine:
             case effects.Announce():
                 self._announce(loop, effect.kind)
             case effects.Prompt():
-                text = prompts.for_turn(loop, effect, partial(self._changed_files, loop))
+                rights = self.describe_rights(loop) if effect.briefing else ""
+                text = prompts.for_turn(loop, effect, partial(self._changed_files, loop), rights)
                 return self.driver.send(loop, text, effect.fresh)
             case effects.TakeBaseline():
                 return self.driver.run_slow(loop, partial(self._take_baseline, loop))

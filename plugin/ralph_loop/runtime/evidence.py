@@ -19,8 +19,9 @@ _AFTER_FAILED_CLAIMS = (Ending.STALLED, Ending.BLOCKED, *state.LIMITS)
 def summary(loop: Loop) -> str:
     """Says what a "done" rests on."""
     found, judges = loop.verification.evidence, ruled_by(loop)
+    tests = [each.detail for each in loop.verification.findings if each.verifier == state.TESTS]
     if not judges and not found:
-        return "On the agent's word alone: unverified."
+        return " ".join(["On the agent's word alone: unverified.", *tests]).strip()
     verb = "Approved" if found and not found.fixed else "Verified"
     sentences = [f"{verb} by: {', '.join(map(stage_title, judges))}."] if judges else []
     if found:
@@ -31,7 +32,7 @@ def summary(loop: Loop) -> str:
             sentences.append(f"Still failing, as at the start: {_some(found.already_failing)}.")
         if found.flaky:
             sentences.append(f"Flaky: {_some(found.flaky)}.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *tests]).strip()
 
 
 def ruled_by(loop: Loop) -> list[str]:

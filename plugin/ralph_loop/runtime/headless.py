@@ -66,6 +66,9 @@ class Headless:
         self.launched, self.record, self.display = launched, launched.record, display
         self.signal: int | None = None
         self.engine = engine.Engine(self.record, self, launched.warnings)
+        self.engine.describe_rights = lambda loop: permissions.explain(
+            choice.in_force(loop), loop.root
+        )
         self._stop_file = os.environ.get(STOP_FILE) or self.record.path("stop")
         self._reader: Reader | None = None  # It belongs to the turn in flight.
         self._ending_announced = False

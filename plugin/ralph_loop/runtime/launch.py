@@ -21,7 +21,7 @@ from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system import files, paths
-from ralph_loop.verify import all_verifiers, commands, protect, watch
+from ralph_loop.verify import all_verifiers, commands, detect, protect, watch
 
 
 class Launch(NamedTuple):
@@ -82,14 +82,18 @@ def resolve(
         project, options, kind, from_task_file, subfolder
     )
     folder = paths.below(project, subfolder)
-    settings = sandbox.settle(settings, kind is layers.IN_HOST)
+    settings = sandbox.settle(settings, options, kind is layers.IN_HOST)
+    if not settings.check and kind is not layers.AT_INTERVALS:
+        found, checks_in = detect.commands_for(project, subfolder), subfolder
+        if found and settings.bubblewrap:
+            settings = settings._replace(found_tests=tuple(found))
+        else:
+            warnings.append(commands.advice(found))
     settings, has_oracle, remarks = context.validate(
         _expanded(settings, project, checks_in), folder
     )
     verifiers = () if kind is layers.AT_INTERVALS else _verifiers(settings)
     warnings += [*remarks, *_other_loops_warning(project)]
-    if not settings.check and kind is not layers.AT_INTERVALS:
-        warnings.append(commands.advice(project, subfolder))
     return ResolvedConfig(project, subfolder, checks_in, settings, verifiers, has_oracle, warnings)
 
 
@@ -140,7 +144,9 @@ def resume(
     if not os.path.isdir(folder := paths.below(loop.root, loop.subfolder)):
         raise Refusal(f"Loop {loop.id} ran in {folder}, which is gone. Put it back first.")
     settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
-    settings = sandbox.settle(settings, context.owner.host != HEADLESS)
+    settings = sandbox.settle(settings, options, context.owner.host != HEADLESS)
+    if "check" in options or not settings.bubblewrap:
+        settings = settings._replace(found_tests=())
     checks_in = loop.subfolder if "check" in options else loop.check_subfolder
     settings = _expanded(settings, loop.project, checks_in)
     settings, has_oracle, remarks = context.validate(

@@ -158,6 +158,8 @@ def settings_lines(loop: Loop) -> list[str]:
         oracle += f", up to {settings.max_rejections} rejections"
     else:
         oracle += "; asked only if the checks leave it open"
+    from ralph_loop.runtime import sandbox  # A plain turn in a hook needs none of its imports.
+
     elsewhere = f" (in {loop.check_subfolder or 'the project root'})"
     elsewhere = "" if loop.check_subfolder == loop.subfolder else elsewhere
     facts = [
@@ -167,6 +169,11 @@ def settings_lines(loop: Loop) -> list[str]:
         ("Stages", ", ".join(loop.backlog.stages)),
         ("Notify", settings.notify),
         *(("Check", check + elsewhere) for check in settings.check),
+        *(
+            ("Tests", f"{each}, offline in a copy; none may start to fail")
+            for each in settings.found_tests
+        ),
+        ("Sandbox", sandbox.describe(loop)),
         ("Protected", ", ".join(settings.protect)),
         ("Oracle", loop.has_oracle and (settings.ultrawork or settings.check) and oracle),
     ]

@@ -52,5 +52,7 @@ class CheckRuns:
         return command, self.loop.settings.check_timeout
 
     def _path(self, kind: str, key: object) -> str:
-        name = files.digest(json.dumps([key, self.loop.check_subfolder]).encode())
+        # What failed confined says nothing of a run that is not, after `resume --sandbox off`.
+        confined = ["confined"] if self.loop.settings.bubblewrap and kind != "latest" else []
+        name = files.digest(json.dumps([key, self.loop.check_subfolder, *confined]).encode())
         return os.path.join(self.folder, f"{kind}-{name}.json")

@@ -1,5 +1,6 @@
 """The baseline: how the checks went on the files as they were at the start."""
 
+from ralph_loop.core.errors import RalphError
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import listing
 from ralph_loop.store.check_runs import CheckRuns
@@ -18,6 +19,8 @@ def take(loop: Loop, history: FileHistory) -> str:
     try:
         checks = [running.Check(loop, command, "baseline") for command in loop.settings.check]
         for run in running.confirmed([(check, check.run()) for check in checks]):
+            if (why := running.sandbox_note(loop, run)) and not loop.settings.allow_old_failures:
+                raise RalphError(why)
             CheckRuns(loop).save_baseline(run)
             if run.problem:
                 tests = f" Failing: {listing(run.failures)}." if run.failures else ""

@@ -6,8 +6,9 @@ from ralph_loop.verify.checks import Checks
 from ralph_loop.verify.guard.verifier import Guard
 from ralph_loop.verify.oracle import Oracle
 from ralph_loop.verify.protect import Protect
+from ralph_loop.verify.regressions import Regressions
 
 
 @hookimpl
 def ralph_loop_verifiers() -> list[Verifier]:
-    return [Protect(), Checks(), Guard(), Oracle()]
+    return [Protect(), Checks(), Guard(), Regressions(), Oracle()]

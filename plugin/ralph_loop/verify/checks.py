@@ -97,6 +97,11 @@ def _failure(
             parts.append(f"--allow-old-failures does not cover this: {other[0].strip()}")
         else:
             return None
+    if note := running.sandbox_note(loop, run):
+        previous = loop.verification.last_failure
+        if running.sandbox_note(loop, baseline) or (previous and note in previous.detail):
+            return Finding(CHECKS, Verdict.HOPELESS, note)
+        parts.append(note)
     evidence = Evidence(
         already_failing=tuple(old[:KEPT_NAMES]),
         flaky=run.flaky[:KEPT_NAMES],

@@ -4,6 +4,7 @@ import re
 import shutil
 
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.settings import NO_CHECK
 from ralph_loop.system import paths, shells
 from ralph_loop.verify import detect
 from ralph_loop.verify.shell import simple_commands
@@ -17,6 +18,10 @@ _SHELL_WORDS = re.compile(
 
 
 def resolve(checks: tuple[str, ...], project: str, subfolder: str) -> tuple[str, ...]:
+    if NO_CHECK in map(str.lower, checks):
+        if len(checks) > 1:
+            raise Refusal("--check none is given together with a check. Keep one of them.")
+        return ()
     resolved = []
     for check in checks:
         found = detect.commands_for(project, subfolder) if check.lower() == AUTO else [check]
@@ -31,9 +36,9 @@ def resolve(checks: tuple[str, ...], project: str, subfolder: str) -> tuple[str,
     return tuple(dict.fromkeys(resolved))
 
 
-def advice(project: str, subfolder: str) -> str:
-    """Returns what to tell the user of a loop with no checks."""
-    options = " ".join(f'--check "{each}"' for each in detect.commands_for(project, subfolder))
+def advice(found: list[str]) -> str:
+    """Returns what to tell the user of a loop in which no test will run."""
+    options = " ".join(f'--check "{each}"' for each in found)
     return f"No checks will run. To have the tests prove it done, add {options or '--check CMD'}"
 
 

@@ -70,15 +70,19 @@ class Replays:
         same_files = self.objects.edit(version, dict.fromkeys(self.watched.reports))
         key = [same_files, wanted, confirm, self.loop.settings.check_timeout]
         if not (runs := self._stored.load("replay", key)):
-            try:
-                self._check_out(version)
-            except (OSError, GitError) as error:
-                raise NoReplay(str(error)) from error
-            checks = [running.Check(self.loop, command, label, self.copy) for command in wanted]
+            copy = self.checked_out(version)
+            checks = [running.Check(self.loop, command, label, copy) for command in wanted]
             first = [(check, check.run(wanted[check.command])) for check in checks]
             runs = running.confirmed(first) if confirm else [run for _, run in first]
             self._stored.save("replay", key, runs)
         return {run.command: run for run in runs}
+
+    def checked_out(self, version: str) -> Copy:
+        try:
+            self._check_out(version)
+        except (OSError, GitError) as error:
+            raise NoReplay(str(error)) from error
+        return self.copy
 
     @cached_property
     def copy(self) -> Copy:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.results import CheckRun, without_flakes
 from ralph_loop.core.secrets import redact
+from ralph_loop.core.settings import Settings
 from ralph_loop.core.text import listing
 from ralph_loop.git import confinement
 from ralph_loop.git.copy import Copy
@@ -14,6 +15,7 @@ from ralph_loop.prompts import tokens
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
 from ralph_loop.system import paths, processes
+from ralph_loop.system.sandbox import signs
 from ralph_loop.verify.output import BUDGET_TOKENS, Output, as_shown, failure_excerpt
 from ralph_loop.verify.results.collector import Collector
 from ralph_loop.verify.shell import programs
@@ -36,6 +38,8 @@ class Check:
             self.variables |= copy.variables(programs(loop.settings.check), self.variables)
         self.folder = paths.below(self.root, loop.check_subfolder)
         self.confinement = confinement.for_loop(loop, copy.root if copy else "")
+        if self.confinement and loop.settings.found_tests:  # Nobody has asked for these to run.
+            self.confinement = self.confinement._replace(network=False)
 
     def run(self, only: Collection[str] = ()) -> CheckRun:
         """Where the runner allows it, `only` those tests run."""
@@ -108,3 +112,20 @@ def describe(run: CheckRun, last: Collection[str] = ()) -> str:
     share = BUDGET_TOKENS // len(shown)
     parts = [f"{name}\n{tokens.excerpt(run.messages[name].strip(), share)}" for name in shown]
     return "\n\n".join([summary, *parts])
+
+
+def stopped_by_sandbox(settings: Settings, what: str, *outputs: str) -> str:
+    """Explains a failure whose output shows that confinement caused it, or returns nothing."""
+    sign = settings.bubblewrap and signs.find("\n".join(outputs), processes.environment())
+    if not sign:
+        return ""
+    return (
+        f"{what} seems to be stopped by the sandbox: {sign}\n"
+        "To run it with your own rights, add --sandbox off."
+    )
+
+
+def sandbox_note(loop: Loop, run: CheckRun | None) -> str:
+    if not (run and run.problem):
+        return ""
+    return stopped_by_sandbox(loop.settings, run.name, run.output, *run.messages.values())

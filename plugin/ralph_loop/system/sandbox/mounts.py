@@ -46,7 +46,7 @@ class Mounts:
         for path in places.hidden(self.environment, confinement.agent):
             self._hide(path)
         self._hide_npm_login()
-        self._filter_sockets()
+        self._filter_sockets(confinement.network)
         for path in confinement.sealed:
             self._seal(path)
             # OpenCode cannot start unless it may install its plugins' packages there.
@@ -128,7 +128,7 @@ class Mounts:
         """Opens an agent's own folder, all but its settings and the scripts that they may name."""
         os.makedirs(folder := self._resolve(agent.state)[-1], mode=0o700, exist_ok=True)
         self._allow(folder)
-        programs = [each.name for each in os.scandir(folder) if _is_program(each)]
+        programs = [each.name for each in os.scandir(folder) if places.is_program(each.path)]
         for name in [*agent.settings.split(), *programs]:
             path = os.path.join(folder, name)
             if name.endswith("/"):  # It fills some of these itself at each start.
@@ -150,10 +150,10 @@ class Mounts:
             if _NPM_LOGIN.search(text := files.read_or_empty(path)):
                 self._mounts[path] = self._file(_NPM_LOGIN.sub("", text))
 
-    def _filter_sockets(self) -> None:
+    def _filter_sockets(self, network: bool) -> None:
         for path, is_open in sockets.find(self.environment).items():
             # No socket works through an overlay, so only those that are bound need a cover.
-            if is_open:
+            if is_open and network:
                 self._mounts[path] = [_READ_ONLY, path]
             elif self._kind_at(path) in (_READ_ONLY, ""):
                 self._mounts[path] = self._file("")
@@ -196,11 +196,6 @@ def _age(entry: os.DirEntry[str]) -> float:
     with suppress(OSError):  # It has just gone.
         return -entry.stat(follow_symlinks=False).st_mtime
     return 0
-
-
-def _is_program(entry: os.DirEntry[str]) -> bool:
-    named = re.search(r"\.(?:\w*sh|py|[cm]?[jt]s|config\.toml)$|^(?:bin|scripts)$", entry.name)
-    return bool(named) or (entry.is_file() and os.access(entry.path, os.X_OK))
 
 
 def remove_if_empty(path: str) -> None:

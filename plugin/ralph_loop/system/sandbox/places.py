@@ -4,6 +4,7 @@ In these tables a path may begin with a variable. It is skipped if that variable
 """
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -116,6 +117,15 @@ def kept_caches() -> str:
     return os.path.join(os.path.realpath(paths.cache()), "sandbox")
 
 
+def is_program(path: str) -> bool:
+    named = re.search(r"\.(?:\w*sh|py|[cm]?[jt]s|config\.toml)$|/(?:bin|scripts)$", path)
+    return bool(named) or (os.path.isfile(path) and os.access(path, os.X_OK))
+
+
+def ours() -> list[str]:
+    return [os.path.realpath(paths.records()), kept_caches()]
+
+
 def hidden(environment: Mapping[str, str], agent: str = "") -> list[str]:
     """Lists what exists and may not be read. An agent's own logins are left out."""
     tables = [CREDENTIALS]
@@ -124,7 +134,7 @@ def hidden(environment: Mapping[str, str], agent: str = "") -> list[str]:
         CLOUD_LOGINS[name] for name in CLOUD_LOGINS if not names_provider(name, agent, environment)
     ]
     found = resolve(" ".join(tables), environment)
-    return list(filter(os.path.exists, [*found, os.path.realpath(paths.records()), kept_caches()]))
+    return list(filter(os.path.exists, [*found, *ours()]))
 
 
 def names_provider(provider: str, agent: str, environment: Mapping[str, str]) -> bool:

@@ -1,0 +1,90 @@
+"""The verifier of a loop with no check: the project's own tests may not get worse."""
+
+import re
+
+from ralph_loop.core import results
+from ralph_loop.core.loop import Loop
+from ralph_loop.core.results import CheckRun, Result
+from ralph_loop.core.settings import Settings
+from ralph_loop.core.state import TESTS, Finding, Verdict
+from ralph_loop.core.text import counted, headline, listing
+from ralph_loop.git.copy import NoReplay
+from ralph_loop.store.check_runs import CheckRuns
+from ralph_loop.verify import Claim, running
+from ralph_loop.verify.replays import Replays
+from ralph_loop.verify.watch import Watch
+
+SECONDS = 120
+_OFFLINE = re.compile(
+    r"(?i)network is unreachable|name resolution|could(?: not|n't) resolve host|EAI_AGAIN"
+    r"|ENETUNREACH|UnknownHost|Unknown host|dial (?:tcp|udp)"
+)
+
+
+class Regressions:
+    name = TESTS
+
+    def applies(self, settings: Settings) -> bool:
+        return bool(settings.found_tests)
+
+    def verify(self, claim: Claim) -> Finding:
+        settings, watched = claim.loop.settings, Watch(claim.history)
+        if not watched.changed:
+            return Finding(TESTS, Verdict.PASSED)
+        remarks = []
+        limit = min(settings.check_timeout or SECONDS, SECONDS)
+        loop = claim.loop._replace(
+            settings=settings._replace(check=settings.found_tests, check_timeout=limit)
+        )
+        with Replays(loop, watched) as replays:
+            for command in settings.found_tests:
+                if (finding := _judge(loop, replays, command)).verdict is Verdict.FAILED:
+                    return finding
+                remarks.append(finding.detail)
+        return Finding(TESTS, Verdict.PASSED, " ".join(remarks))
+
+
+def _judge(loop: Loop, replays: Replays, command: str) -> Finding:
+    """Tests that have been dropped once are not tried again."""
+    stored = CheckRuns(loop)
+    try:
+        if not (dropped := stored.load("dropped", command)):
+            return _compare(replays, command)
+    except NoReplay as why:
+        stored.save("dropped", command, dropped := [CheckRun(command, str(why))])
+    return Finding(TESTS, Verdict.PASSED, f"`{command}` was dropped: {dropped[0].problem}.")
+
+
+def _compare(replays: Replays, command: str) -> Finding:
+    """The start's files are tested only if something fails today. Raises NoReplay."""
+
+    def run(version: str, label: str = "") -> CheckRun:
+        found = replays.run(version, {command: ()}, confirm=False, label=label)[command]
+        if found.timed_out:
+            raise NoReplay(f"it {found.problem.partition(' (')[0]}")
+        return found
+
+    now = run(replays.today)
+    if not now.problem:
+        return _passed(now, "passes")
+    before = run(replays.version(replays.watched.changed), "baseline")
+    if before.problem and not before.having(Result.PASSED):
+        last = headline(before.output.strip().rpartition("\n")[2], 120).rstrip(".")
+        raise NoReplay(f"it does not run in a copy with no network ({last or before.problem})")
+    if worse := results.regressions(before, now):
+        if _OFFLINE.search(now.output) and not _OFFLINE.search(before.output):
+            return Finding(TESTS, Verdict.PASSED, f"{now.name} was dropped: it needs the network.")
+        check = running.Check(replays.loop, command, copy=replays.checked_out(replays.today))
+        now = results.without_flakes(now, check.rerun)
+        worse = results.regressions(before, now)
+    if not worse:
+        return _passed(now, "has no new failure among the tests that passed at the start")
+    detail = f"These passed at the start, and do not now: {listing(worse)}."
+    described = running.describe(now, last=set(now.failures).difference(worse))
+    return Finding(TESTS, Verdict.FAILED, f"{detail}\n\n{described}")
+
+
+def _passed(run: CheckRun, how: str) -> Finding:
+    passing, failing = len(run.having(Result.PASSED)), len(run.failures)
+    counts = f"{passing:,} pass, {failing:,} fail" if failing else counted(passing, "test")
+    return Finding(TESTS, Verdict.PASSED, f"{run.name} {how}{f' ({counts})' if passing else ''}.")
