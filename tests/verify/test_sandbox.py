@@ -150,7 +150,7 @@ def test_a_projects_file_cannot_turn_it_off(confines, project):
 def test_a_backlogs_setup_and_hooks_are_confined(where, confines, sandbox):
     project = sandbox.project(prd("A", "B"))
     for name in ("pre-commit", "post-merge", "reference-transaction"):
-        hook = f"#!/bin/sh\ntouch ~/by-{name}\ntouch $(git rev-parse --git-common-dir)/ran-{name}\n"
+        hook = f'#!/bin/sh\ntouch ~/by-{name} "$(git rev-parse --git-common-dir)/ran-{name}"\n'
         project.write(f".git/hooks/{name}", hook).chmod(0o755)
     agent = Puppet(sandbox, WORK)
     check = "--check=git status && test -e $RALPH_LOOP_TASK_ID.txt"

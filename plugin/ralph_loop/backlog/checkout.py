@@ -24,6 +24,7 @@ from ralph_loop.git import draft
 from ralph_loop.git.copy import NoReplay
 from ralph_loop.git.repository import Commit, PathSet, Repository
 from ralph_loop.store.file_history import FileHistory
+from ralph_loop.verify import running
 from ralph_loop.verify.output import Output, failure_excerpt
 
 
@@ -250,6 +251,8 @@ class Checkout(ABC):
             raise RalphError(f"git could not commit: {output.text()[-500:]}")
         if result.problem:
             complaint = failure_excerpt(output.text()) or result.problem
+            if why := running.stopped_by_sandbox(loop.settings, "A git hook", complaint):
+                raise RalphError(why)
             raise NeedsTurn(f"A git hook refuses it: {complaint}")
         changed = {change.path for change in work.history.changes_since(work.checkpoint)}
         if changed.difference(self.workspace.bookkeeping):
