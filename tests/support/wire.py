@@ -102,6 +102,8 @@ def openai_responses(reply):
     if reply.tool:
         item = {"type": "function_call", "id": new_id(), "call_id": new_id(), "name": reply.tool}
         item["arguments"] = json.dumps(reply.arguments)
+        if "." in reply.tool:
+            item["namespace"], item["name"] = reply.tool.split(".")
         events.append({"type": "response.output_item.done", "item": item})
     usage = {"input_tokens": reply.input_tokens, "output_tokens": OUTPUT_TOKENS}
     usage["total_tokens"] = sum(usage.values())

@@ -8,6 +8,7 @@ from ralph_loop.core.state import HEADLESS, Ending, Failure, FailureKind, Now, P
 from ralph_loop.core.transitions import Step, end, pause, wait
 
 LONGEST_BACKOFF = 15 * 60
+UNSTATED_OUTAGE = 5 * 60
 MAX_LIMIT_WAITS = 100
 FAILED_RUNS_BEFORE_SKIP = 3
 
@@ -57,6 +58,9 @@ def fall_back(
     retries = retries._replace(failed_attempts=0, limit_waits=retries.limit_waits + 1)
     loop = fallback.with_outage(loop, failure, until)._replace(retries=retries)
     if not (outages := fallback.blocking(loop)):
+        if failure.kind is FailureKind.USAGE_LIMIT and not failure.until:
+            # An agent may take minutes to give up, so it is not tried again at each turn.
+            loop = fallback.with_outage(loop, failure, now.after(UNSTATED_OUTAGE))
         return pause(loop) if loop.pausing and loop.phase is Phase.WORKING else go_on(loop, now)
     if not (limits := [each for each in outages if each.failure.kind is FailureKind.USAGE_LIMIT]):
         return None

@@ -107,6 +107,9 @@ class Claude(dialect.Dialect):
             return None  # If it is not logged in after all, the oracle's own failure will say so.
         return None if logged_in else _NO_LOGIN
 
+    def subagent_folder(self, call: HookCall) -> str:
+        return os.path.join(call.transcript.removesuffix(".jsonl"), "subagents")
+
     def readable_folder(self, call: HookCall) -> str | None:
         session = call.transcript.removesuffix(".jsonl")
         return os.path.join(session, "tool-results") if session else None

@@ -10,6 +10,7 @@ from ralph_loop.hosts.hooked.dialect import Files, HookCall, Json, TranscriptUpd
 from ralph_loop.hosts.hooked.hook_state import HookState
 from ralph_loop.system import files
 
+_KINDS = ("input", "output", "cached_input", "cache_write_input")
 _UNLISTED = """\
 # Keeps this skill out of the model's requests. See ralph-loop doctor.
 policy:
@@ -27,6 +28,8 @@ class Codex(dialect.Dialect):
         b'"task_started"',
         b'"declined"',
         b'_call"',
+        b'"spawn_agent"',
+        b'"turn_context"',
     )
     answered_marker = b'_call_output"'
     while_verifying: ClassVar[Json] = {"statusMessage": "ralph-loop: checking the work; Esc pauses"}
@@ -49,16 +52,18 @@ class Codex(dialect.Dialect):
                 "type": "token_count",
                 "info": {"last_token_usage": last, "total_token_usage": total},
             }:
-                counts = (
-                    last.get(f"{kind}_tokens") for kind in ("input", "output", "cached_input")
-                )
+                counts = (last.get(f"{kind}_tokens") for kind in _KINDS)
                 used = reported.usage(*counts)._replace(tokens=reported.count(last["total_tokens"]))
-                update.usage[str(total["total_tokens"])] = used
+                update.usage[str(total["total_tokens"])] = used._replace(model=update.model)
                 update.interruption = ""
             case {"type": "function_call", "call_id": call, "name": name, "arguments": arguments}:
                 update.tool_calls[call] = reported.tool_call(name, json.loads(arguments))
             case {"type": "custom_tool_call", "call_id": call, "name": name, "input": text}:
                 update.tool_calls[call] = reported.tool_call(name, text)
+            case {"item": {"tool": "spawn_agent", "receiver_thread_ids": threads}}:
+                update.subagents += [path for each in threads for path in self._transcripts(each)]
+            case {"turn_id": _, "model": str(model)}:
+                update.model = model
             case {"type": "task_started", "collaboration_mode_kind": mode}:
                 update.planning = mode == "plan"
             case {"type": "item_completed", "item": {"status": "declined"} as item}:
@@ -68,6 +73,12 @@ class Codex(dialect.Dialect):
                 update.interruption = "The turn was interrupted."
             case {"type": "task_complete"}:  # A whole loop is one task.
                 update.interruption = "Codex ended the turn, with an error or without our hook."
+
+    def _transcripts(self, thread: str) -> list[str]:
+        from glob import escape, glob
+
+        days = os.path.join(escape(self.folder(None)), "sessions", "*", "*", "*")
+        return glob(os.path.join(days, f"rollout-*-{escape(thread)}.jsonl"))
 
     def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
         return reported.tool_call(payload["tool_name"], payload.get("tool_input"))

@@ -53,6 +53,9 @@ class Gemini(dialect.Dialect):
         details = payload.get("details") or {}
         return str(details.get("command") or details.get("title") or "a tool")
 
+    def subagent_folder(self, call: HookCall) -> str:
+        return os.path.join(os.path.dirname(call.transcript), call.conversation)
+
     def reply(self, event: str, answer: Answer) -> list[Json]:
         (reply,) = super().reply(event, answer)
         if answer.fresh and self.events[event] == dialect.STOP:

@@ -59,7 +59,8 @@ def advice(loop: Loop) -> str:
 
 
 def _outage(outage: Outage) -> str:
-    who, why = name(outage.choice), headline(outage.failure.detail, 300)
+    who = name(outage.choice)
+    why = headline(outage.failure.detail.removeprefix(f"{outage.choice.agent}: "), 300)
     if outage.until is None:
         return f"{who} is left out. {why}"
     when = time.strftime("%a %H:%M", time.localtime(outage.until.wall))

@@ -48,6 +48,7 @@ class TranscriptUpdate:
         self.interruption = ""
         self.tool_calls: dict[str, str] = {}  # Each is described, under its id.
         self.denied: list[str] = []
+        self.subagents: list[str] = []  # These are the transcripts of those that it started.
 
 
 class Answer(NamedTuple):
@@ -111,6 +112,15 @@ class Dialect(ABC):
     def oracle_problem(self, host_pid: int) -> str | None:
         """Says why this host's program could not be the oracle when started from a hook."""
         return None
+
+    def subagent_folder(self, call: HookCall) -> str:
+        """Returns the folder with the transcripts of this conversation's subagents, if one has."""
+        return ""
+
+    def subagent_transcripts(self, call: HookCall) -> list[str]:
+        found = os.walk(self.subagent_folder(call)) if call.transcript else ()
+        paths = (os.path.join(folder, name) for folder, _, names in found for name in names)
+        return [path for path in paths if path.endswith(".jsonl")]
 
     def readable_folder(self, call: HookCall) -> str | None:
         """Returns a folder that the agent may read without asking, if the records are not one."""

@@ -99,6 +99,8 @@ class Conversation:
             self.record = records.of_loop(loop)
             self.hook_state, self.update = HookState(), TranscriptUpdate()
             self.hook_state.skip_to_end(self.call.transcript)
+            earlier = self.dialect.subagent_transcripts(self.call)
+            self.hook_state.subagents = {path: os.path.getsize(path) for path in earlier}
             self.hook_state.continuations = -1  # The first prompt is no continuation.
         self.hook_state.ending_untold = loop.running
         self.show(notice)

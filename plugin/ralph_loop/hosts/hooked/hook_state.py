@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from ralph_loop.core.state import Usage
 from ralph_loop.hosts.hooked.dialect import Dialect, Json, TranscriptUpdate
 from ralph_loop.store.formats import Damaged, Format
 from ralph_loop.store.record import Record
@@ -23,6 +24,7 @@ class Stored(NamedTuple):
     overtaken: bool = False  # A typed prompt got in ahead of that continuation.
     waiting: bool = False  # The loop waits for background tasks.
     ending_untold: bool = True
+    subagents: dict[str, int] = {}  # Each subagent's transcript has been read this far.
 
 
 HOOK_STATE = Format("hook state", Stored, 1)
@@ -36,7 +38,7 @@ class HookState:
                 self._stored = HOOK_STATE.read(record.path("hook.json"))
         (
             self.transcript, self.offset, self.turn, self.last_call, self.continuations,
-            self.queued, self.overtaken, self.waiting, self.ending_untold,
+            self.queued, self.overtaken, self.waiting, self.ending_untold, self.subagents,
         ) = self._stored or Stored()  # fmt: skip
 
     def save(self, record: Record) -> None:
@@ -46,6 +48,23 @@ class HookState:
     def skip_to_end(self, transcript: str) -> None:
         self.transcript = transcript
         self.offset = os.path.getsize(transcript) if os.path.exists(transcript) else 0
+
+    def read_subagents(self, dialect: Dialect, transcripts: list[str]) -> dict[str, Usage]:
+        """Returns the new model calls in these transcripts, and in those that were read before."""
+        offsets = dict(self.subagents)
+        calls: dict[str, Usage] = {}
+        unread = list(dict.fromkeys([*offsets, *transcripts]))
+        for path in unread:
+            if not os.path.exists(path) or os.path.getsize(path) == offsets.get(path):
+                continue
+            own = HookState()
+            own.transcript, own.offset = path, offsets.get(path, 0)
+            update = own.read_new(dialect, path, TranscriptUpdate(), {})
+            offsets[path] = own.offset
+            calls |= {f"{os.path.basename(path)} {id}": used for id, used in update.usage.items()}
+            unread += [each for each in update.subagents if each not in unread]
+        self.subagents = offsets
+        return calls
 
     def read_new(
         self, dialect: Dialect, transcript: str, update: TranscriptUpdate, payload: Json

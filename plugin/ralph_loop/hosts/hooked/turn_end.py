@@ -58,6 +58,8 @@ def _count_tokens(conversation: Conversation, record: Record, loop: Loop, reply:
     update, hook_state = conversation.update, conversation.hook_state
     calls = {id: usage for id, usage in update.usage.items() if id != hook_state.last_call}
     hook_state.last_call = next(reversed(update.usage), hook_state.last_call)
+    subagents = [*conversation.dialect.subagent_transcripts(conversation.call), *update.subagents]
+    calls = hook_state.read_subagents(conversation.dialect, subagents) | calls
     if not conversation.call.transcript:
         calls = {os.urandom(6).hex(): engine.estimate(loop, loop.task + reply)}
     bills: dict[str, Spent] = {}
