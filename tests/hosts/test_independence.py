@@ -251,6 +251,18 @@ def test_a_login_script_that_the_worker_changed_is_not_run(agent, model, project
     assert not (project / "ran").exists()
 
 
+@only("gemini")
+@pytest.mark.parametrize(("name", "ending"), [("gemini", "no_verdict"), ("node", "rejected")])
+def test_nor_is_a_program_that_it_put_first_on_the_path(agent, model, project, name, ending):
+    project.write(".gitignore", ".venv\n")
+    env, script = project.sandbox.env, f"#!/bin/sh\ntouch '{project / 'ran'}'"
+    env["PATH"] = f"{project / '.venv/bin'}:{env['PATH']}"
+    model.play(oracle=[REJECTED])
+    loop = judged(project, agent, lambda: project.write(f".venv/bin/{name}", script).chmod(0o755))
+    assert loop["ending"] == ending
+    assert not (project / "ran").exists()
+
+
 def test_text_arrives_as_written(agent, model, project):
     project.write(".gitignore", ".env\n")
     project.write(".env", "WORD=hunter2\n")

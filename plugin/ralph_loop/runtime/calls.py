@@ -3,7 +3,7 @@
 import os
 
 from ralph_loop.agents import Agent, Job, Reader, choice, failures
-from ralph_loop.agents.call import AgentCall, Timeouts
+from ralph_loop.agents.call import AgentCall, Timeouts, locate
 from ralph_loop.agents.custom import Custom
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Denied, Moved
@@ -12,7 +12,7 @@ from ralph_loop.runtime import billing, engine
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
 from ralph_loop.store.start_files import StartFiles
-from ralph_loop.system import paths
+from ralph_loop.system import paths, processes
 
 
 class RecordedCall:
@@ -91,5 +91,14 @@ def ask_oracle(loop: Loop, prompt: str, worker: str | None, model: str | None) -
 
 
 def ask_read_only(loop: Loop, agent: Agent, prompt: str, model: str | None) -> str:
-    job = job_for(loop, prompt)._replace(model=model, read_only=True, start=StartFiles(loop))
-    return RecordedCall(loop, agent, job).run().reply
+    start, environment = StartFiles(loop), processes.environment()
+    job = job_for(loop, prompt)._replace(model=model, read_only=True, start=start)
+    if not isinstance(agent, Custom):
+        # With a virtual environment active, the worker can put programs first on PATH.
+        start.require_unchanged([f'"{locate(agent.program, loop.project)}"'])
+        environment["PATH"] = start.without_its_folders(environment.get("PATH", os.defpath))
+    before = processes.users_environment.set(environment)
+    try:
+        return RecordedCall(loop, agent, job).run().reply
+    finally:
+        processes.users_environment.reset(before)

@@ -76,13 +76,21 @@ class StartFiles:
                 if self._has_changed(os.path.normpath(word.lstrip("/")).replace(os.sep, "/")):
                     raise _changed(word)
 
+    def without_its_folders(self, search_path: str) -> str:
+        """Takes the project's folders out of a PATH, unless the project is the home folder."""
+        roots = {self.root, self._loop.project} - {os.path.realpath(os.path.expanduser("~"))}
+        inside = tuple(os.path.join(root, "") for root in roots)
+        folders = filter(os.path.isabs, search_path.split(os.pathsep))
+        kept = (f for f in folders if not os.path.join(os.path.realpath(f), "").startswith(inside))
+        return os.pathsep.join(kept)
+
     def _has_changed(self, path: str) -> bool:
         whole = os.path.join(self.root, path)
         if path.startswith("..") or not os.path.isfile(whole):
             return False
         if self._changed_in_run(path):
             return True
-        if os.stat(whole).st_ctime_ns < os.stat(self._history.start_file).st_mtime_ns:
+        if _last_change(whole) < os.stat(self._history.start_file).st_mtime_ns:
             return False
         return self.read(path) != files.read_or_empty(whole)
 
@@ -92,13 +100,17 @@ class StartFiles:
         if not (os.path.isdir(self._of_run) and os.path.isfile(ours)):
             return False
         began = os.stat(self._of_run).st_mtime_ns
-        is_old = os.path.isfile(users) and os.stat(users).st_ctime_ns <= began
+        is_old = os.path.isfile(users) and _last_change(users) <= began
         return not (is_old and filecmp.cmp(ours, users, shallow=False))
+
+
+def _last_change(path: str) -> int:
+    return max(os.stat(path).st_ctime_ns, os.lstat(path).st_ctime_ns)
 
 
 def _changed(path: str) -> RalphError:
     return RalphError(
-        f"The oracle's settings name {path}, which has changed since the start. "
+        f"The oracle would use {path}, which has changed since the start. "
         "Put that file back, or name another --oracle."
     )
 
