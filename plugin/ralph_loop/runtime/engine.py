@@ -72,10 +72,13 @@ class Engine:
                 return loop
             step = self.record.apply(event)
 
-    def end_turn(self, loop: Loop, turn: str, reply: str, context_tokens: int) -> Event:
-        """Saves the turn's checkpoint, and returns the event to feed."""
+    def end_turn(
+        self, loop: Loop, turn: str, reply: str, context_tokens: int,
+        take: Callable[[], tuple[str, str]] | None = None,
+    ) -> Event:  # fmt: skip
+        """Saves the turn's checkpoint, and returns the event to feed. `take` may have begun it."""
         history = self.history_of(loop)
-        tree, fingerprint = history.take()
+        tree, fingerprint = (take or history.take)()
         history.save(loop.iteration, tree)
         self._turn_end = loop.ticket, tree
         return events.TurnEnded(loop.ticket, turn, reply, fingerprint, context_tokens)

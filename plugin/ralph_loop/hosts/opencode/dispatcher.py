@@ -149,7 +149,8 @@ class Dispatcher:
         self.loops.feed(result["record"], result["event"])
 
     def on_idle(self, idle: Json) -> None:
-        self.on_event({"type": "idle", "data": idle})
+        with self.loops.turn_ending(idle["sessionID"]):
+            self.on_event({"type": "idle", "data": idle})
 
     def on_event(self, event: Json) -> None:
         if self.loops.active or self.turns.expecting:

@@ -1,6 +1,8 @@
 """Follows the running loops of one OpenCode instance, and feeds them what happens."""
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 from ralph_loop.core import events
 from ralph_loop.core.effects import Announce, Halt, NoticeKind
@@ -13,6 +15,7 @@ from ralph_loop.hosts.opencode.driver import HOST, Conversation, Instance, in_tu
 from ralph_loop.runtime import costs, engine
 from ralph_loop.runtime.notices import Notice
 from ralph_loop.store import records
+from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.system import clock, debug
 
@@ -22,6 +25,8 @@ class Loops:
         self.instance, self.active = instance, instance.active
         self.turns, self.client = instance.turns, instance.turns.client
         self._dialogs: dict[str, tuple[str, int, str]] = {}  # Each has a loop, ticket and subject.
+        self._pool = ThreadPoolExecutor(1)
+        self._checkpoint: Callable[[], tuple[str, str]] | None = None
 
     def running_in(self, session: str) -> tuple[Record, Loop] | None:
         record = records.of_conversation(HOST, session) if self.active else None
@@ -35,6 +40,16 @@ class Loops:
         if not self.active:
             return None
         return self.running_in(session) or self.running_in(self.client.lineage(session)[-1])
+
+    @contextmanager
+    def turn_ending(self, session: str) -> Iterator[None]:
+        """Takes the checkpoint of a turn that has ended, while its reply is fetched and billed."""
+        if (found := self.running_in(session)) and in_turn(found[1]):
+            self._checkpoint = self._pool.submit(FileHistory(found[1]).take).result
+        try:
+            yield
+        finally:
+            self._checkpoint = None
 
     def hear(self, session: str, news: turns.News) -> None:
         own_only = isinstance(news, turns.Stopped | turns.Overflowed | turns.MayHaveEnded)
@@ -119,7 +134,7 @@ class Loops:
             return None
         match self.turns.outcome(loop.owner.conversation, loop.dialogue.last_turn):
             case turns.Replied(id, text, context_tokens):
-                return driving.end_turn(loop, id, text, context_tokens)
+                return driving.end_turn(loop, id, text, context_tokens, self._checkpoint)
             case turns.Errored(id, failure):
                 return events.Failed(loop.ticket, failure, id)
             case turns.Compacted(id):
