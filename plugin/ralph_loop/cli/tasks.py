@@ -59,10 +59,17 @@ def work(project: str, task_file: TaskFile, options: RunOptions, typed: dict[str
     if config.settings.detach:
         from ralph_loop.ui import detached
 
-        job = partial(_work, config, task_file, options, typed)
+        job = partial(_work_detached, config, task_file.path, options, typed)
         return detached.show(detached.start(job), config.settings.json)
     with streams.queued():
         return _work(config, task_file, options, typed, driving.open_screen(config.settings.json))
+
+
+def _work_detached(
+    config: ResolvedConfig, path: str, options: RunOptions, typed: dict[str, object], screen: Screen
+) -> int:
+    task_file = start.open_tasks(path, config.project, options.labels)
+    return _work(config, task_file, options, typed, screen)
 
 
 def _work(

@@ -86,7 +86,12 @@ def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> No
     if loop.denied:
         said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
-    lines += [lost(loop), switching.describe(loop), next_step(loop, hints), switching.advice(loop)]
+    lines += [
+        lost(loop),
+        switching.describe(loop, not loop.final),
+        next_step(loop, hints),
+        switching.advice(loop),
+    ]
     text = "\n".join(filter(None, lines))
     return Notice(title, printable(text.rstrip()), tone(loop.status))
 

@@ -15,17 +15,18 @@ def name(choice: Choice) -> str:
     return headline(choice.agent) + (f":{choice.model}" if choice.model else "")
 
 
-def describe(loop: Loop) -> str:
-    """Says who stands in for whom, and why."""
+def describe(loop: Loop, with_reasons: bool = True) -> str:
+    """Says who stands in for whom."""
+    worker, oracle = (
+        used and f"{name(used)}, in place of {name(fallback.first_choice(loop, role))}."
+        for role, used in [(False, loop.fallback.worker), (True, loop.fallback.oracle)]
+    )
     lines = [
-        f"The {role} is {name(used)}, in place of {name(fallback.first_choice(loop, oracle))}."
-        for role, oracle, used in [
-            ("worker", False, loop.fallback.worker),
-            ("oracle", True, loop.fallback.oracle),
-        ]
-        if used
+        worker and f"The worker is {worker}",
+        oracle and ("So is the oracle." if oracle == worker else f"The oracle is {oracle}"),
     ]
-    return "\n".join(filter(None, [" ".join(lines), outages(loop)]))
+    roles = " ".join(filter(None, lines))
+    return "\n".join(filter(None, [roles, outages(loop) if with_reasons else ""]))
 
 
 def outages(loop: Loop) -> str:

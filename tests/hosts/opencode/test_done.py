@@ -65,3 +65,12 @@ def test_a_budget_stops_a_turn_that_never_ends(host, model, project, limit):
     assert limit.split()[0] in host.toast("reached a limit")
     host.rest()
     assert (project.ended()["iteration"], len(model.worker) < 9) == (1, True)
+
+
+def test_the_log_has_each_turns_tool_calls_and_tokens(host, model, project):
+    model.play(bash("touch made", cached_tokens=600), DONE)
+    host.start("Make a file")
+    (used,) = project.ended()["usage"]
+    assert (used["model"], used["tokens"], used["cost_estimated"]) == ("mock/m1", 2040, False)
+    log = project.ralph("log").stdout
+    assert ("1 tool call" in log, "touch made" in log) == (True, True)
