@@ -21,8 +21,9 @@ def rates(model: str) -> Rates:
     bare = re.sub(r"^(?:[a-z-]+\.)+", "", model.rpartition("/")[2])
     for name, seller in [(rest, provider), (model, None), (bare, None)]:
         with suppress(LookupError):  # The table may have it under the next name.
-            if name:
-                return Rates(model, True, *_per_token(name, seller))
+            # A model that is listed with no price may not be free.
+            if name and any(found := _per_token(name, seller)):
+                return Rates(model, True, *found)
     return Rates(model)
 
 
