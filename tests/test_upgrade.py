@@ -32,6 +32,11 @@ def old(tmp_path_factory):
     return {"PYTHONPATH": str(folder / "plugin")}
 
 
+def without_spending(log):
+    """The released version's log showed none."""
+    return re.sub(r".*The worker spent .*\n|Spent in all\n(?:  .*\n)+", "", log)
+
+
 def stored_format(project):
     path = next(project.sandbox.records.glob("projects/*/*/state.json"))
     return json.loads(path.read_text())["format"]
@@ -67,8 +72,10 @@ def test_a_stopped_loop_opens_and_resumes_with_its_guard_and_its_approval(sandbo
     }
     assert stored_format(project) == 1
 
-    now = {view: project.ralph(*view).stdout for view in views}
-    assert {view: text.replace(' "evidence": null,', "") for view, text in now.items()} == views
+    (status,) = json.loads(views["status", "--json"])
+    assert status.items() <= project.loops()[0].items()
+    assert without_spending(project.ralph("log").stdout) == views["log",]
+    assert project.ralph("diff").stdout == views["diff",]
     assert project.ralph("resume", "--max-iterations=5").returncode == 0
     assert "Use tabs" in agent.prompts[1]
     assert "only because of changes to tests/test.sh" in agent.prompts[2]
@@ -94,7 +101,7 @@ def test_a_backlog_that_stopped_in_an_audit(sandbox, old, where):
     agent = Puppet(sandbox, WORK)
     options = [*agent.options, *CHECK, "--stages=audit", *where]
     assert project.ralph("tasks", *options, "--max-turns=1", env=old).returncode == 3
-    assert project.ralph("log").stdout == project.ralph("log", env=old).stdout
+    assert without_spending(project.ralph("log").stdout) == project.ralph("log", env=old).stdout
     assert "0 of 2 tasks" in project.ralph("report", "-o", "-").stdout
 
     assert project.ralph("tasks", *options).returncode == 0

@@ -1,6 +1,5 @@
 """The small values that loops, events and effects are made of."""
 
-import math
 from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
@@ -203,7 +202,7 @@ class Outage(NamedTuple):
     until: Now | None
 
     def left(self, now: Now) -> float:
-        return now.seconds_to(self.until) if self.until else math.inf
+        return now.seconds_to(self.until) if self.until else float("inf")
 
 
 class Fallback(NamedTuple):
