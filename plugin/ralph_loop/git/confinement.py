@@ -50,7 +50,7 @@ def kept_caches(project: str) -> str:
 def _run_unconfined(settings: Settings, root: str, folder: str) -> list[str]:
     """Lists the places in the project from which we would run a program with the user's rights."""
     search = processes.environment().get("PATH", "").split(os.pathsep)
-    inside = [each for each in search if os.path.realpath(each).startswith(root + os.sep)]
+    inside = [each for each in map(os.path.abspath, search) if f"{each}/".startswith(f"{root}/")]
     found = [os.path.join(each, name) for each in inside for name in (*_OURS, *places.AGENTS)]
     words = re.findall(r"""[^\s"';&|()]+""", f"{settings.notify} {settings.oracle_command}")
     named = (os.path.join(start, word) for word in words for start in (root, folder))

@@ -13,6 +13,7 @@ SET_ASIDE = ".blocked"
 MOST_MIRRORED = 500
 _READ_ONLY = "--ro-bind-try"
 _MOUNT_TABLE = "/proc/self/mountinfo"
+_OVERLAY_INDEX = "/sys/module/overlay/parameters/index"
 _NPM_LOGIN = re.compile(r"(?im)^[^=\n]*(?:_auth|_password).*\n?")
 
 
@@ -46,6 +47,7 @@ class Mounts:
         for path in places.hidden(self.environment, confinement.agent):
             self._hide(path)
         self._hide_npm_login()
+        self._name_pnpm_store()
         self._filter_sockets(confinement.network)
         for path in confinement.sealed:
             self._seal(path)
@@ -82,30 +84,38 @@ class Mounts:
 
     def _keep_caches(self, confinement: Confinement) -> None:
         """Sends what is written to a cache into the project's own copy of it."""
-        wanted = self._resolve(places.CACHES)
+        wanted = dict.fromkeys(self._resolve(places.CACHES), True)
         if self.overlays:
             # An agent that we do not know may keep its login and conversations under its name.
             name = "" if confinement.agent in places.AGENTS else confinement.agent
             own = [f"~/.{name}", f"$XDG_CONFIG_HOME/{name}", f"$XDG_DATA_HOME/{name}"]
-            wanted += self._resolve(places.ENVIRONMENTS) + self._resolve(own if name else [])
-        kept: list[str] = []
+            more = self._resolve([*places.ENVIRONMENTS.split(), *(own if name else [])])
+            wanted = dict.fromkeys(more, False) | wanted
+        kept, caches = [*self._writable], confinement.caches
+        # With this setting two overlays cannot share a folder, and an agent's outlasts a check's.
+        if confinement.agent and files.read_or_empty(_OVERLAY_INDEX).startswith("Y"):
+            caches = os.path.join(caches, "agent")
+        os.makedirs(fresh := os.path.join(caches, "new"), exist_ok=True)
+        self._mounts[fresh] = ["--bind", fresh]
         for path in sorted(wanted, key=len):
-            if not _within(path, [*kept, *self._writable]) and self._keep(path, confinement.caches):
+            if not _within(path, kept) and self._keep(path, caches, wanted[path]):
                 kept.append(path)
 
-    def _keep(self, path: str, caches: str) -> bool:
+    def _keep(self, path: str, caches: str, may_start_empty: bool) -> bool:
         name, exists = files.digest(os.fsencode(path)), os.path.isdir(path)
-        private = os.path.join(caches, name)
+        private = os.path.join(caches, "" if exists else "new", name)
         if exists and self._takes_overlay(path):
             os.mkdir(work := os.path.join(self._scratch, name))
             mount = ["--overlay-src", path, "--overlay", private, work]
-        elif path in self._resolve(places.CACHES) or not exists:
-            if not (self._make_room(path) or exists):
-                return False
+        elif exists and may_start_empty:
+            self._make_room(path)
             mount = ["--bind", private]
+        elif not os.path.lexists(path) and self._make_room(path):
+            mount = ["--symlink", private]  # A link costs far less time than a mount.
         else:
             return False
-        os.makedirs(private, exist_ok=True)
+        if not os.path.lexists(private):
+            os.mkdir(private)
         self._mounts[path] = mount
         return True
 
@@ -150,6 +160,15 @@ class Mounts:
             if _NPM_LOGIN.search(text := files.read_or_empty(path)):
                 self._mounts[path] = self._file(_NPM_LOGIN.sub("", text))
 
+    def _name_pnpm_store(self) -> None:
+        """pnpm would start a new store in the project, which is now a mount of its own."""
+        store, folder = self._resolve("$XDG_DATA_HOME/pnpm/store $XDG_CONFIG_HOME/pnpm")
+        if os.path.isdir(store):
+            for name, line in (("rc", f"store-dir={store}"), ("config.yaml", f"storeDir: {store}")):
+                text = files.read_or_empty(path := os.path.join(folder, name))
+                if "store" not in text and self._make_room(path):
+                    self._mounts[path] = self._file(f"{text}\n{line}\n")
+
     def _filter_sockets(self, network: bool) -> None:
         for path, is_open in sockets.find(self.environment).items():
             # No socket works through an overlay, so only those that are bound need a cover.
@@ -162,7 +181,7 @@ class Mounts:
         path = entry.rstrip("/")
         if os.path.islink(path):  # A link cannot be mounted on, so it is put back afterwards.
             self.cleanup.callback(_restore_link, path, os.readlink(path))
-        if not _within(path := os.path.realpath(path), self._writable):
+        if not _within(path := self._resolve([path])[0], self._writable):
             return
         if not os.path.lexists(path):
             # git shows no empty folder. An empty file would get into commits, so it gets none.

@@ -96,15 +96,26 @@ AGENTS = {
 
 def resolve(table: str | Iterable[str], environment: Mapping[str, str]) -> list[str]:
     """Returns the real path of each entry, whether or not it exists."""
-    found = []
+    found, known = [], {"": ""}
+
+    def real(path: str) -> str:
+        """Looks at each folder once, since this is done for every check."""
+        if path not in known:
+            folder, _, name = path.rpartition("/")
+            whole = f"{real(folder)}/{name}"
+            odd = name in ("", ".", "..") or os.path.islink(whole)
+            known[path] = os.path.realpath(whole).rstrip("/") if odd else whole
+        return known[path]
+
     for entry in table.split() if isinstance(table, str) else table:
         start, slash, rest = entry.partition("/")
         if start.startswith("$"):
-            start = environment.get(start[1:]) or _XDG.get(start[1:], "")
+            given = environment.get(start[1:], "")
+            start = given if given.startswith("/") else _XDG.get(start[1:], "")
         if start.startswith("~"):
-            start = home(environment) + start[1:]
-        if os.path.isabs(start):
-            found.append(os.path.realpath(start + slash + rest))
+            start = (environment.get("HOME") or os.path.expanduser("~")) + start[1:]
+        if start.startswith("/") or entry.startswith("/"):
+            found.append(real(start + slash + rest) or "/")
     return found
 
 
