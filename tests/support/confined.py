@@ -53,7 +53,7 @@ pathlib.Path("seen.txt").write_text(" ".join(seen))
 def require(sandbox):
     sandbox.allow("bwrap")
     if problem := support.find().problem:
-        pytest.skip(problem)
+        pytest.skip(f"no sandbox: {problem}")
 
 
 class Trial:
