@@ -5,6 +5,8 @@ import pytest
 from tests.support.backlogs import (
     CHECK,
     COMMIT,
+    FAIL,
+    ONCE,
     TASK,
     WORK,
     anywhere,
@@ -14,6 +16,7 @@ from tests.support.backlogs import (
     prd,
     run,
     saved,
+    sh,
     statuses,
     subjects,
     tracked,
@@ -24,13 +27,7 @@ from tests.support.sandbox import wait_for
 
 pytestmark = anywhere
 
-FAIL = "put('bad', ''); say(DONE)"
-ONCE = "--max-iterations=1"
 TOKEN = "ghp_" + "a1" * 18
-
-
-def sh(line):
-    return f"os.system({f'({line}) >&2'!r})\n"
 
 
 def test_a_pull_before_a_failure_reverts_nothing(sandbox, where):
@@ -291,3 +288,35 @@ def test_a_failed_tasks_pushed_commit_is_never_reverted(sandbox, where):
     run(project, agent := Puppet(sandbox, step, WORK), ONCE, *where)
     assert subjects(project)[1:] == (["Mine"] if where else ["A: Do A", "B: Do B"])
     assert order(agent) == ("A" if where else "AAB")
+
+
+def test_execute_bits_land_where_git_overlooks_them(sandbox, where):
+    project = sandbox.project(prd("A") | {"on-disk": "", "in-index": ""})
+    project.git("config", "core.fileMode", "false")
+    step = "put('script', '#!/bin/sh'); put('data', '')\n" + sh("git add --chmod=+x in-index")
+    step += "for name in ('on-disk', 'script', 'data'): os.chmod(name, 0o755)\n"
+    assert run(project, Puppet(sandbox, step + WORK), *where).returncode == 0
+    entries = (line.split() for line in project.git("ls-tree", "main").splitlines())
+    assert [name for mode, *_, name in entries if "755" in mode] == [
+        "in-index",
+        "on-disk",
+        "script",
+    ]
+
+
+def test_a_task_that_needs_an_empty_folder_goes_back(sandbox, where):
+    project = sandbox.project(prd("A"))
+    agent = Puppet(
+        sandbox, "os.makedirs('var/logs')\n" + WORK, "put('var/logs/.keep', '')\n" + WORK
+    )
+    assert run(project, agent, "--check=test -d var/logs", *where).returncode == 0
+    assert "var/logs/ (git stores no empty folder)" in agent.prompts[1]
+    assert "var/logs/.keep" in tracked(project)
+
+
+@pytest.mark.parametrize("rule", ["/node_modules", "node_modules"])
+def test_packages_that_are_test_data_are_work(sandbox, where, rule):
+    project, name = sandbox.project(prd("A") | {".gitignore": rule}), "test/node_modules/a/index.js"
+    agent = Puppet(sandbox, f"put('{name}', '')\n" + WORK, sh(f"git add --force {name}") + WORK)
+    assert run(project, agent, f"--check=test -e {name}", *where).returncode == 0
+    assert name in tracked(project)

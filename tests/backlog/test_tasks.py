@@ -190,6 +190,17 @@ def test_limits_cover_the_whole_run(sandbox, limit):
     assert (run(project, agent, *options).returncode, order(agent)) == (0, "AABBCC")
 
 
+def test_a_cost_that_leaves_out_the_oracle_is_not_shown_as_whole(sandbox):
+    step = "put('A.txt', ''); result(DONE, total_cost_usd=0.5, usage={'input_tokens': 9})"
+    agent, oracle = Puppet(sandbox, step, name="claude"), Puppet(sandbox, "say(VERIFIED)")
+    result = run(
+        sandbox.project(prd("A")), agent, "--ultrawork", "--oracle-command", oracle.command
+    )
+    table, _, total = result.stdout.partition("COST")[2].partition("This run spent")
+    assert "$" not in table
+    assert "$0.50 for the calls that report a cost" in total
+
+
 def test_the_stop_file_and_the_lock(sandbox):
     project = sandbox.project(prd("A", "B") | {".ralph/prompt.md": ""})
     agent = Puppet(

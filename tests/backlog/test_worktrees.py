@@ -170,3 +170,18 @@ def test_clean_offers_to_remove_the_saved_branches_of_landed_tasks(morning):
     morning.ralph("clean", "--yes")
     assert [name[:13] for name in branches(morning)] == ["main", *["ralph-saved/C"] * 2]
     assert statuses(morning) == "done done open"
+
+
+def test_the_worktrees_own_path_never_lands(sandbox):
+    project = sandbox.project(prd("A"))
+    agent = Puppet(sandbox, "put('root', os.getcwd())\n" + WORK, "put('root', '.')\n" + WORK)
+    assert run(project, agent).returncode == 0
+    assert "Use relative paths" in agent.prompts[1]
+    assert project.git("show", "main:root") == "."
+
+
+def test_an_install_with_no_lock_file_is_told(sandbox):
+    project = sandbox.project(prd("A") | {".gitignore": "node_modules", "package.json": "{}"})
+    step = "put('package.json', '{ }'); put('node_modules/new/index.js', '')\n"
+    result = run(project, Puppet(sandbox, step + WORK))
+    assert "It changed package.json. Install the dependencies again" in result.stdout

@@ -10,9 +10,15 @@ TICK_ALL = "put('prd.json', Path('prd.json').read_text().replace('false', 'true'
 COMMIT = "os.system('git add --all >&2 && git commit --message Mine >&2')\n"
 # Holds a task back until `ready`, so that no test leans on timing.
 UNTIL = "def until(ready):\n    while not ready(): time.sleep(0.02)\n"
+FAIL = "put('bad', ''); say(DONE)"
+ONCE = "--max-iterations=1"
 CHECK = ["--check", "test ! -e bad"]
 
 anywhere = pytest.mark.parametrize("where", [["--in-place"], []], ids=["in place", "apart"])
+
+
+def sh(line):
+    return f"os.system({f'({line}) >&2'!r})\n"
 
 
 def prd(*ids, **more):

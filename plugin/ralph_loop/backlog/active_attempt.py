@@ -19,6 +19,8 @@ from ralph_loop.store import records
 from ralph_loop.store.record import Record
 from ralph_loop.system import files
 
+TASK_BRANCHES = "ralph-task/"
+
 
 class ActiveAttempt:
     def __init__(self, run: RunContext, task: Task) -> None:
@@ -28,7 +30,7 @@ class ActiveAttempt:
         self.left_by_earlier_run = self.journal.attempt(task.key) is not None
 
     def new_state(self, base: str) -> Attempt:
-        branch = f"ralph-task/{self.task_file.slug(self.task, self.repository.root)}"
+        branch = TASK_BRANCHES + self.task_file.slug(self.task, self.repository.root)
         own = WorktreeState(branch=branch)
         return Attempt(self.task, self.task_file.path, self.run.target, base, worktree=own)
 

@@ -71,6 +71,8 @@ class AttemptSteps:
             return self._close()
         supervisor.sweep(attempt.state.loop)
         loop = liveness.pause_if_dead(record := attempt.record())
+        self.checkout.refs.restore()
+        self.checkout.refs.note()
         with cancel.scope(self.control.stopping):
             if not attempt.state.outcome and self.delivery.has_landed():
                 self.checkout.on_stop()
@@ -108,6 +110,7 @@ class AttemptSteps:
             supervisor.sweep(attempt.state.loop)
             if attempt.record().apply(events.Cancelled(why))[1]:
                 attempt.show("Dropped", why)
+            self.checkout.refs.restore()
         self.checkout.abandon()
         attempt.save(None)
         self.checkout.release()
@@ -145,6 +148,7 @@ class AttemptSteps:
         try:
             self.checkout.enter()
             attempt.save(attempt.state.started(launched.record.id))
+            self.checkout.refs.note()
         except Exception as error:
             launched.record.apply(events.Cancelled(str(error)))
             raise
@@ -162,6 +166,7 @@ class AttemptSteps:
 
     def _conclude(self, loop: Loop) -> Attempt:
         attempt = self.attempt
+        self.checkout.refs.restore()
         self.checkout.on_stop()
         attempt.left_by_earlier_run = False
         if not attempt.state.outcome:

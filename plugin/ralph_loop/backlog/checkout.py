@@ -13,6 +13,7 @@ from ralph_loop.backlog import conflicts, local_files, patched, proof, saved_bra
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.errors import CannotLand, FilesAltered, NeedsTurn
 from ralph_loop.backlog.local_files import Backup
+from ralph_loop.backlog.shared_refs import SharedRefs
 from ralph_loop.backlog.work import Work
 from ralph_loop.core.backlog import Outcome
 from ralph_loop.core.errors import RalphError
@@ -36,6 +37,7 @@ class Checkout(ABC):
         self.attempt, self.run = attempt, attempt.run
         self.workspace, self.repository = attempt.workspace, attempt.repository
         self.committed: tuple[Work, Commit] | None = None  # The commit stage sets this.
+        self.refs = SharedRefs(attempt)
         self._inherited_tree = ""
         self._searches: dict[int, Future[list[str]]] = {}
 
@@ -162,16 +164,19 @@ class Checkout(ABC):
                 f"{listing(nested)}. Remove a new folder's .git. A submodule can only be moved "
                 "to a commit that its remote already has, so do that work outside it."
             )
+        self.vet(work)
         self._undo_history_changes(work)
         if why := conflicts.unresolved(self.where, attempt.state.conflicts, work.parent):
             raise CannotLand(why, Ending.CONFLICT)
         try:
-            if not work.users_edited:
+            if not (work.users_edited or work.displaced):
                 proof.require(work, loop, self.set_up_copy)
         except NoReplay:
             if self.tidy(work):
                 raise FilesAltered("Files that cannot be committed keep coming back.") from None
         self.committed = work, self._commit_through_hooks(work, loop)
+        if work.displaced:
+            raise CannotLand(f"Files of yours are in its way: {listing(work.displaced)}.")
         if work.users_edited:
             raise CannotLand(
                 f"It edits files of yours that git does not track: {listing(work.users_edited)}. "
@@ -179,6 +184,16 @@ class Checkout(ABC):
                 "Take what you want from them; the next run goes on from the rest of its work."
             )
         return f"Committed as {self.committed[1].id[:9]}."
+
+    def vet(self, work: Work) -> None:
+        """Refuses work that holds what is not the task's to commit."""
+        if popped := self.refs.popped_into(self.where, work.paths):
+            why = f"It took the user's changes off git's stash, into {listing(popped)}."
+            raise CannotLand(f"{why} Leave the stash alone.", Ending.NOT_COMMITTED)
+        if marked := [
+            p for p in work.unmerged if conflicts.has_markers(self.where, work.parent, p)
+        ]:
+            raise NeedsTurn(f"Conflict markers remain in {listing(marked)}. Resolve them.")
 
     def current_work(self, parent: str) -> Work:
         packages = self.search_packages(loop := self.attempt.record().load()).result()
@@ -209,7 +224,7 @@ class Checkout(ABC):
             self.attempt.show("Work saved", f"What an earlier run left is on the branch {branch}")
 
     def _undo_history_changes(self, work: Work) -> None:
-        """Brings back what a reset dropped, and takes out what a pull brought in."""
+        """Brings back what a reset dropped, and takes out what came from another branch."""
         if (ancestor := self._built_on(work.parent)) == work.parent:
             return
         target, tree = self.attempt.state.target, work.tree()
@@ -228,14 +243,18 @@ class Checkout(ABC):
     def _built_on(self, parent: str) -> str:
         """Returns the commit that the files derive from. The agent can have made it another."""
         git, target = self.where.git, self.attempt.state.target
-        if self.where.head() == parent:
+        heads = ["HEAD", *(["MERGE_HEAD"] if self.where.unfinished() == "merge" else [])]
+        if not heads[1:] and self.where.head() == parent:
             return parent
         shared = [f"refs/remotes/*/{target}", f"refs/heads/{target}"]
         refs = git.text("for-each-ref", "--format=%(refname) %(upstream)", *shared).split()
         if self.where is self.repository:  # The agent's own commits are on the target.
             refs.remove(shared[-1])
         tips = [ref for ref in refs if git.ask("rev-parse", "--verify", "--quiet", ref)]
-        common = (git.ask("merge-base", "--all", "HEAD", parent, *tips) or "").split()
+        common = []
+        for head in filter(None, (git.ask("rev-parse", "--verify", "--quiet", h) for h in heads)):
+            others = [parent, *tips, *self.refs.known_part_of(head)]
+            common += (git.ask("merge-base", "--all", head, *others) or "").split()
         # After a reset and a pull there are two. What was pulled is the one that `parent` lacks.
         pulled = (commit for commit in common if not self.repository.contains(parent, commit))
         return next(pulled, common[0] if common else parent)

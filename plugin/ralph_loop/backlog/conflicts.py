@@ -25,7 +25,7 @@ def carry_over(
     with Draft(where, onto) as draft:
         paths = draft.merge(ancestor, work, (target, "this task"))
         if on_disk:
-            whole = [p for p in paths if _holds_added(where, ancestor, onto, p, if_none=False)]
+            whole = [p for p in paths if holds_added(where, ancestor, onto, p, if_none=False)]
             draft.add(whole, where.root)
             paths = [path for path in paths if path not in whole]
         return draft.write(), Conflicts(tuple(paths), ancestor)
@@ -38,15 +38,19 @@ def request(conflicts: Conflicts) -> str:
 def unresolved(where: Repository, conflicts: Conflicts, onto: str) -> str:
     """Says what is wrong with the files that were in conflict, or nothing."""
     for path in conflicts.paths:
-        text, theirs = _text(where, path), where.content(onto, path) or ""
-        if len(_MARKER.findall(text)) > len(_MARKER.findall(theirs)):
+        if has_markers(where, onto, path):
             return f"Conflict markers remain in {path}."
-        if not _holds_added(where, conflicts.ancestor, onto, path, if_none=True):
+        if not holds_added(where, conflicts.ancestor, onto, path, if_none=True):
             return f"Resolving the conflict in {path} dropped work that had landed."
     return ""
 
 
-def _holds_added(where: Repository, old: str, new: str, path: str, if_none: bool) -> bool:
+def has_markers(where: Repository, onto: str, path: str) -> bool:
+    text, theirs = _text(where, path), where.content(onto, path) or ""
+    return len(_MARKER.findall(text)) > len(_MARKER.findall(theirs))
+
+
+def holds_added(where: Repository, old: str, new: str, path: str, if_none: bool) -> bool:
     """Says whether the file still has each word that was added from `old` to `new`."""
     before, after = (Counter(_WORD.findall(where.content(c, path) or "")) for c in (old, new))
     now, added = Counter(_WORD.findall(_text(where, path))), after - before

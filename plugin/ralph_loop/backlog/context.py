@@ -27,6 +27,7 @@ class RunContext:
     audits: list[str] = field(default_factory=list)
     # This has the last loop of each task that an earlier run left undone, by the task's first line.
     earlier_loops: dict[str, str] = field(default_factory=dict)
+    kept_earlier: set[str] = field(default_factory=set)  # These files' first versions are saved.
     # These are held while a task lands or resolves a conflict, and while the user's files change.
     landing_lock: threading.RLock = field(default_factory=threading.RLock)
     checkout_lock: threading.Lock = field(default_factory=threading.Lock)

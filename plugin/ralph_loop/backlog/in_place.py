@@ -1,6 +1,7 @@
 """Runs an attempt in the user's own checkout, up to a commit or a rollback."""
 
 import os
+from pathlib import PurePosixPath
 
 from ralph_loop.backlog import local_files
 from ralph_loop.backlog.active_attempt import ActiveAttempt
@@ -33,6 +34,7 @@ class InPlaceCheckout(Checkout):
         self.repository.require_settled()
         local, kept = self.workspace.classify_uncommitted()
         users = self.back_up(local)
+        self._start_heartbeat()
         moves.start_recording(self.repository, self.run.target)
         in_place = InPlaceState(self.task_file.text())
         state = self.attempt.new_state(base)
@@ -41,7 +43,9 @@ class InPlaceCheckout(Checkout):
     def set_up(self) -> None:
         super().set_up()
         state, users = self.attempt.state, self.users_files
-        if in_the_way := sorted(path for path in self.inherited_paths() if path in users):
+        inherited = self.inherited_paths()
+        taken = {*users, *(str(up) for p in users if inherited for up in PurePosixPath(p).parents)}
+        if in_the_way := sorted(path for path in inherited if path in users or path in taken):
             why = f"Its work would overwrite files of yours: {listing(in_the_way)}."
             self.attempt.save(
                 state.decided(Outcome.HELD, why)._replace(saved_on=state.worktree.branch)
@@ -52,6 +56,10 @@ class InPlaceCheckout(Checkout):
 
     def recover(self) -> None:
         attempt = self.attempt
+        if not self.run.on_target() and attempt.state.phase is not AttemptPhase.STOPPED:
+            work = self.current_work(attempt.state.base)  # It was killed on another branch.
+            work.extras = [path for path in work.extras if not self._changed_while_stopped(path)]
+            self._return_users_files(work)
         self.run.require_target()
         super().recover()
         self._note_users_edits()
@@ -170,9 +178,27 @@ class InPlaceCheckout(Checkout):
             for path in changed.difference(self.workspace.bookkeeping, state.kept)
             if (path in users or path not in own) and self._changed_while_stopped(path)
         ]
-        self.backup.update(edits, local_files.scan(self.where.root, edits).files)
         self.attempt.save(state._replace(users_files=tuple({*state.users_files, *edits})))
+        found = local_files.scan(self.where.root, edits).files
+        if state.phase is not AttemptPhase.STOPPED:  # A killed run's agent can have lived on.
+            self._keep_earlier([path for path in self.backup.changed(found) if path in edits])
+        self.backup.update(edits, found)
+        self._start_heartbeat()
         return edits
+
+    def _start_heartbeat(self) -> None:
+        self.attempt.journal.edits_noted = True
+        self.attempt.journal.heartbeat()
+
+    def _keep_earlier(self, paths: list[str]) -> None:
+        """Saves the backup of changed files that are not put back, once in a run."""
+        if paths := [
+            p for p in paths if p in self.backup.stamps and p not in self.run.kept_earlier
+        ]:
+            self.run.kept_earlier.update(paths)
+            self.backup.restore(paths, folder := self.attempt.record().path("earlier"))
+            text = f"These files of yours have changed: {listing(paths)}. "
+            self.attempt.remark("Not put back", f"{text}Their earlier versions are in {folder}")
 
     def _changed_while_stopped(self, name: str) -> bool:
         if not os.path.lexists(path := self.workspace.path(name)):
@@ -181,7 +207,9 @@ class InPlaceCheckout(Checkout):
 
     def _is_live_data(self, work: Work, path: str) -> bool:
         whole, checkpoints = self.workspace.path(path), work.history.checkpoints
-        if not os.path.isfile(whole) or checkpoints.objects.find(work.checkpoint, path):
+        if not (work.exists(path) and os.path.isfile(whole)) or checkpoints.objects.find(
+            work.checkpoint, path
+        ):
             return False
         with open(whole, "rb") as file:
             return b"\0" in file.read(8000)
@@ -191,9 +219,9 @@ class InPlaceCheckout(Checkout):
         changed = (path for path in work.extras if path in work.local_changes)
         users = (path for path in changed if path in self.backup.stamps)
         rebuilt = {p for p in work.extras if kinds.is_in_built(p) and not work.at_start(p)}
-        self._put_back(work, [p for p in users if not (
-            (p in rebuilt and work.exists(p)) or self._is_live_data(work, p)
-        )])  # fmt: skip
+        harmed = [path for path in users if not (path in rebuilt and work.exists(path))]
+        self._keep_earlier(live := [path for path in harmed if self._is_live_data(work, path)])
+        self._put_back(work, [path for path in harmed if path not in live])
         if work.patched:
             text = f"It edited installed packages, so install them again: {listing(work.patched)}."
             self.attempt.remark("Not put back", text)
@@ -204,9 +232,11 @@ class InPlaceCheckout(Checkout):
             )
 
     def _put_back(self, work: Work, paths: list[str]) -> None:
-        self.keep(work, paths)
+        users = [path for path in paths if path in self.backup.stamps]
+        obstacles = {local_files.obstacle(self.where.root, path) for path in users} - {""}
+        self.keep(work, [*sorted(obstacles), *paths])
         work.put_back(paths, self.where.root)
-        if users := [path for path in paths if path in self.backup.stamps]:
+        if users:
             self.attempt.remark(
                 "Put back", f"These files of yours were restored: {listing(users)}."
             )

@@ -5,7 +5,7 @@ import os
 from ralph_loop.backlog import learnings, local_files
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.checkout import Checkout
-from ralph_loop.backlog.errors import CannotLand, StopRun
+from ralph_loop.backlog.errors import CannotLand, NeedsTurn, StopRun
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.work import Work
 from ralph_loop.core.attempts import AttemptPhase
@@ -15,6 +15,7 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import Ending, Status
 from ralph_loop.core.text import listing
 from ralph_loop.git import confinement
+from ralph_loop.git.checkpoints import FILE_BYTES
 from ralph_loop.git.draft import Draft
 from ralph_loop.git.redirection import Redirection
 from ralph_loop.git.worktree import Worktree
@@ -96,6 +97,14 @@ class WorktreeCheckout(Checkout):
         attempt.save(attempt.state.committing(self._learnt()))
         return False
 
+    def vet(self, work: Work) -> None:
+        super().vet(work)
+        if tied := [path for path in work.paths if self._names_worktree(path)]:
+            raise NeedsTurn(
+                f"These hold the path {self.where.root}, which is removed after the run: "
+                f"{listing(tied)}. Use relative paths."
+            )
+
     def parent(self) -> str:
         return self.attempt.state.base
 
@@ -171,10 +180,22 @@ class WorktreeCheckout(Checkout):
             attempt.add_learnings(self.repository.root)
         self.keep(work, [path for path in work.extras if not (landed and kinds.is_in_built(path))])
         work.put_back(set(work.patched).intersection(work.extras), self.where.root)
-        if landed and (locks := [*filter(kinds.is_lock_file, work.paths), *work.submodules]):
+        if landed and work.untracked:  # The fast-forward took these out of the checkout.
+            with self.run.checkout_lock, Draft(self.repository, work.parent) as draft:
+                gone = [p for p in work.untracked if not os.path.lexists(self.workspace.path(p))]
+                draft.check_out(gone, self.repository.root)
+        if landed and (locks := [*work.installs, *work.submodules]):
             self.run.slots.note_install(self.where)
             text = f"It changed {listing(locks)}. Install the dependencies again in your checkout."
             attempt.remark("Install again", text)
+
+    def _names_worktree(self, name: str) -> bool:
+        if os.path.islink(path := os.path.join(self.where.root, name)):
+            return self.where.root in os.readlink(path)
+        is_small = os.path.isfile(path) and os.path.getsize(path) <= FILE_BYTES
+        return (
+            is_small and self.where.root in (text := files.read_or_empty(path)) and "\0" not in text
+        )
 
     def _check_again(self, commit: str, work: Work, loop: Loop) -> None:
         """Runs the checks on the very commit that is to land."""

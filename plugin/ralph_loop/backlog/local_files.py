@@ -1,6 +1,7 @@
 """Lists, copies and backs up local files: those that git ignores or does not track."""
 
 import filecmp
+import glob
 import os
 import re
 import shutil
@@ -125,15 +126,29 @@ class Backup:
         """Lists the new files of `found`, and the backed up ones that differ or are gone."""
         names = [name for name in found if name not in self.stamps and "/.git/" not in name]
         for name, stamp in self.stamps.items():
-            info = found.get(name) or _lstat(self.root, name)
+            if not (info := found.get(name)) and not obstacle(self.root, name):
+                info = _lstat(self.root, name)
             if not info or (_stamp(info) != stamp and not self._has_same_content(name)):
                 names.append(name)
         return names
 
     def restore(self, names: Iterable[str], root: str) -> None:
         for name in names:
-            if os.path.lexists(source := self._source(name)):
+            if os.path.lexists(source := self._source(name)) and not obstacle(root, name):
                 copy_exactly(source, os.path.join(root, name))
+
+    def copies_among(self, paths: Iterable[str], names: Iterable[str]) -> list[str]:
+        """Lists those of `paths` that are the same as one of the backed up files in `names`."""
+        by_size: dict[int, list[str]] = {}
+        for source in filter(os.path.isfile, map(self._source, names)):
+            by_size.setdefault(os.path.getsize(source), []).append(source)
+        return [
+            path
+            for path in paths
+            if os.path.isfile(whole := os.path.join(self.root, path))
+            and (size := os.path.getsize(whole))
+            and any(filecmp.cmp(whole, each, shallow=False) for each in by_size.get(size, ()))
+        ]
 
     def _source(self, name: str) -> str:
         own = os.path.join(self.folder, name)
@@ -149,6 +164,22 @@ class Backup:
                 and os.readlink(path) == os.readlink(source)
             )
         return os.path.isfile(source) and filecmp.cmp(path, source, shallow=False)
+
+
+def obstacle(root: str, name: str) -> str:
+    """Finds the file or link that stands where that path needs a folder."""
+    for folder in (name[:at] for at, character in enumerate(name) if character == "/"):
+        if (info := _lstat(root, folder)) and not stat.S_ISDIR(info.st_mode):
+            return folder
+    return ""
+
+
+def is_dependency(root: str, path: str) -> bool:
+    """Packages among test data are written by hand, unless a package manager left its dot files."""
+    folder = kinds.dependency_folder(path)
+    if folder.endswith("/node_modules/") and kinds.is_test(folder):
+        return bool(glob.glob(".*", root_dir=os.path.join(root, folder)))
+    return kinds.is_cache_or_dependency(path)
 
 
 def copy_exactly(source: str, target: str) -> None:
@@ -201,7 +232,7 @@ def _walk(
         inside, whole = [], os.path.join(root, name)
         with suppress(OSError):  # It has just gone, or cannot be read.
             inside = os.listdir(whole)
-        if not enter_installed and _is_installed(f"{name}/", inside):
+        if not enter_installed and _is_installed(root, f"{name}/", inside):
             others.installed.append(f"{name}/")
         # A `.git` file would let git commands in a copy act on another worktree of the user's.
         elif name == records or (".git" in inside and os.path.isfile(f"{whole}/.git")):
@@ -211,6 +242,6 @@ def _walk(
             waiting += [f"{name}/{each}" for each in inside]
 
 
-def _is_installed(folder: str, inside: list[str]) -> bool:
-    named = kinds.is_cache_or_dependency(folder) or _INSTALLED.search(folder)
+def _is_installed(root: str, folder: str, inside: list[str]) -> bool:
+    named = is_dependency(root, folder) or _INSTALLED.search(folder)
     return bool(named or _INSTALLED_SIGNS.intersection(inside))

@@ -38,7 +38,9 @@ class TaskDriver(headless.Headless):
         try:
             return super().drive()
         finally:
-            self._count(costs.priced(self.record.load()))
+            self._count(loop := costs.priced(self.record.load()))
+            partial = RunSpending(cost_is_partial=loop.spent.cost_is_partial)
+            self.control.count(self.attempt.task.key, partial)
 
     def hints(self, loop: Loop) -> notices.CommandHints:
         return notices.CommandHints(resume="", cancel="ralph-loop cancel")

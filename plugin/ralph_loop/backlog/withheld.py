@@ -10,6 +10,7 @@ from ralph_loop.git.repository import Repository
 from ralph_loop.system import files
 
 SECRET, BULK = "looks like a credential", f"is over {FILE_BYTES >> 20} MB"
+MOVED = "is a file of yours that was moved"
 
 # Short values, and those without a digit, are too often ordinary words.
 _SETTING = re.compile(

@@ -98,11 +98,12 @@ def _show_result(result: Result, config: ResolvedConfig, screen: Screen) -> None
         "tasks": [*map(_entry, result.rows)],
     }
     done, spending = result.status is Status.DONE, result.spending
+    share = " for the calls that report a cost" if spending.cost_is_partial else ""
     lines = [
         _table(result.rows),
         *(f"{row.id}: {row.remark}" for row in result.rows if row.remark),
         result.why,
-        f"This run spent {duration(spending.seconds)}, {notices.usage(spending.usage)}.",
+        f"This run spent {duration(spending.seconds)}, {notices.usage(spending.usage)}{share}.",
         *endings.tell(event, config.settings),
         "" if done else "To go on, run the same command again.",
     ]
@@ -131,7 +132,7 @@ def _entry(row: Row) -> dict[str, object]:
         "commit": row.commit or None,
         "pull_request": row.pull or None,
         "iterations": row.spending.turns,
-        "cost": row.spending.usage.cost or None,
+        "cost": row.spending.whole_cost or None,
         "cost_estimated": row.spending.usage.cost_estimated,
         "reason": row.remark,
     }
@@ -144,7 +145,7 @@ def _table(rows: tuple[Row, ...]) -> str:
             row.status,
             (f"{row.commit} #{row.pull}".strip() if row.pull else row.commit) or "-",
             str(row.spending.turns or "-"),
-            notices.cost(row.spending.usage, short=True) if row.spending.usage.cost else "-",
+            notices.cost(row.spending.usage, short=True) if row.spending.whole_cost else "-",
         ]
         for row in rows
     ]

@@ -67,10 +67,15 @@ class RunSpending(NamedTuple):
     turns: int = 0
     seconds: float = 0
     usage: Usage = Usage()
+    cost_is_partial: bool = False
+
+    @property
+    def whole_cost(self) -> float:
+        return 0 if self.cost_is_partial else self.usage.cost
 
     def plus(self, more: "RunSpending") -> "RunSpending":
-        usage = self.usage.plus(more.usage)
-        return RunSpending(self.turns + more.turns, self.seconds + more.seconds, usage)
+        usage, partial = self.usage.plus(more.usage), self.cost_is_partial or more.cost_is_partial
+        return RunSpending(self.turns + more.turns, self.seconds + more.seconds, usage, partial)
 
 
 def stages_for(added: Collection[Stage], pull_requests: bool, merge: bool) -> tuple[Stage, ...]:

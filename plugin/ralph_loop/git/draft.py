@@ -43,6 +43,12 @@ class Draft:
         if paths:
             self._run(self.folder, "update-index", "--force-remove", "-z", "--stdin", paths=paths)
 
+    def chmod(self, sign: str, paths: Collection[str]) -> None:
+        """Sets or clears the execute bit of files that were added."""
+        if paths:
+            options = (f"--chmod={sign}x", "-z", "--stdin")
+            self._run(self.repository.root, "update-index", *options, paths=paths)
+
     def check_out(self, paths: Collection[str], folder: str) -> None:
         if paths:
             self._run(folder, "checkout-index", "--force", "-z", "--stdin", paths=paths)

@@ -223,5 +223,9 @@ class Repository:
         return dict(zip(fields[::3], fields[2::3], strict=True))
 
     @cached_property
+    def trusts_modes(self) -> bool:
+        return self.git.ask("config", "--type=bool", "core.fileMode") != "false"
+
+    @cached_property
     def _signs(self) -> bool:
         return self.git.ask("config", "--type=bool", "commit.gpgSign") == "true"

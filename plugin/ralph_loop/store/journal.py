@@ -51,6 +51,8 @@ class Journal:
         self._writing = threading.RLock()
         self.entries = self._load()
         self.last_heartbeat = 0.0  # This is when the run before ours was last alive.
+        # Until the user's edits since then are noted, a new heartbeat would make them the agent's.
+        self.edits_noted = False
 
     @property
     def live(self) -> bool:
@@ -92,7 +94,8 @@ class Journal:
 
     def heartbeat(self, margin: float = supervisor.GRACE_SECONDS + 0.2) -> None:
         """Records the time. Later edits are the user's, but a killed run's agent lags a little."""
-        os.utime(self._lock_file, (moment := time.time() + margin, moment))
+        if self.edits_noted:
+            os.utime(self._lock_file, (moment := time.time() + margin, moment))
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -1,0 +1,107 @@
+"""Guards the user's stash and branches, which git shares between the checkout and all worktrees."""
+
+from typing import NamedTuple
+
+from ralph_loop.backlog import conflicts
+from ralph_loop.backlog.active_attempt import TASK_BRANCHES, ActiveAttempt
+from ralph_loop.git.repository import SAVED, Repository
+from ralph_loop.store.formats import Format
+
+
+class Refs(NamedTuple):
+    branches: dict[str, str] = {}  # These map each full name, remote ones too, to its commit.
+    stash: tuple[str, ...] = ()  # Each entry has its commit, time and message. The oldest is first.
+    popped: tuple[str, ...] = ()  # These commits have left the stash, and the files may hold them.
+    watching: bool = False  # What goes while no agent runs is the user's doing.
+
+
+REFS = Format("refs", Refs, 1, advice="Remove that file.")
+
+
+class SharedRefs:
+    def __init__(self, attempt: ActiveAttempt) -> None:
+        self.attempt, self.repository = attempt, attempt.repository
+
+    def note(self) -> None:
+        """Records them as they are before the agent can change them."""
+        earlier = self._noted()
+        branches, ours = self._list(), (f"/{SAVED}", f"/{TASK_BRANCHES}")
+        stash = self._stash() if branches.pop("refs/stash", "") else ()
+        others = {name: id for name, id in branches.items() if not any(x in name for x in ours)}
+        if earlier.branches:  # A branch that has appeared since may be the agent's own.
+            others = {name: id for name, id in earlier.branches.items() if name in others}
+        REFS.write(self._file, Refs(others, stash, earlier.popped, True), durable=False)
+
+    def known_part_of(self, commit: str) -> list[str]:
+        """Returns the newest commits in that one's history that were on a branch at the start."""
+        known = "".join(f"^{id}\n" for id in self._noted().branches.values()).encode()
+        options = ("--boundary", "--ignore-missing", "--stdin")
+        walked = self.repository.git.text("rev-list", *options, commit, stdin=known).split()
+        return [each[1:] for each in walked if each[0] == "-"] if walked else [commit]
+
+    def popped_into(self, where: Repository, paths: list[str]) -> list[str]:
+        """Lists those of the files that hold changes which were taken off the user's stash."""
+        ids = self._popped()
+        return sorted({path for id in ids for path in _applied(where, id)}.intersection(paths))
+
+    def restore(self) -> None:
+        """Saves what has gone since the start. Nothing records who removed it."""
+        attempt, repository, refs = self.attempt, self.repository, self._noted()
+        if not refs.watching:
+            return
+        popped = self._popped()
+        with attempt.run.checkout_lock:
+            for entry in self._taken_off():
+                id, _, message = entry.split(" ", 2)
+                by_user = attempt.state.worktree.folder and _applied(repository, id)
+                if not (by_user or any(each.startswith(id) for each in self._stash())):
+                    repository.git.run("stash", "store", "--quiet", f"--message={message}", id)
+                    attempt.remark("Put back", f"This had left your stash, and is back: {message}")
+        noted, local = refs.branches, "refs/heads/"
+        others = {name for name in noted if name.startswith(local)} - {local + attempt.state.target}
+        for name in sorted(others.difference(self._list()) if others else ()):
+            if repository.git.ask("rev-list", "-1", noted[name], "--not", "--all"):
+                branch = repository.keep(short := name.removeprefix(local), noted[name])
+                attempt.remark("Work saved", f"The branch {short} was deleted. It is now {branch}")
+        REFS.write(self._file, Refs(noted, (), popped), durable=False)
+
+    @property
+    def _file(self) -> str:
+        return self.attempt.record().path("refs.json")
+
+    def _noted(self) -> Refs:
+        return REFS.read(self._file) or Refs()
+
+    def _list(self) -> dict[str, str]:
+        wanted = ("refs/heads", "refs/remotes", "refs/stash")
+        words = self.repository.git.text(
+            "for-each-ref", "--format=%(refname)%00%(objectname)", *wanted
+        )
+        return dict(line.partition("\0")[::2] for line in words.split("\n") if line)
+
+    def _stash(self) -> tuple[str, ...]:
+        options = ("-z", "--format=%H %gd %gs", "--date=unix", "--no-show-signature")
+        return tuple(reversed(self.repository.git.entries("stash", "list", *options)))
+
+    def _popped(self) -> tuple[str, ...]:
+        return *self._noted().popped, *(entry.split()[0] for entry in self._taken_off())
+
+    def _taken_off(self) -> list[str]:
+        """An entry that another task has put back has a new time, so it still counts."""
+        noted = self._noted().stash
+        now = self._stash() if noted else ()
+        return [entry for entry in noted if entry not in now]
+
+
+def _applied(where: Repository, stash: str) -> list[str]:
+    """Lists the files that hold that entry's changes. Its third parent has any untracked files."""
+    base, untracked = f"{stash}^", f"{stash}^3"
+    versions = dict.fromkeys(where.changes_between(base, stash), stash)
+    if where.git.ask("rev-parse", "--verify", "--quiet", untracked):
+        names = where.git.entries("ls-tree", "-r", "-z", "--name-only", untracked)
+        versions |= dict.fromkeys(names, untracked)
+    return [
+        path
+        for path, version in versions.items()
+        if where.is_as_in(version, path) or conflicts.holds_added(where, base, version, path, False)
+    ]
