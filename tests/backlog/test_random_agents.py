@@ -27,6 +27,8 @@ COMMANDS = [
     "git clean -fdx",
     "git stash --include-untracked; git stash drop",
     "git checkout -- .",
+    "git stash; git stash pop",
+    "git mv -k shared renamed; mv notes moved",
     "git update-index --skip-worktree shared",
     "git rm --cached shared",
     "echo changed > notes/mine",
@@ -54,6 +56,9 @@ def test_random_agents_break_neither_promise(sandbox, seed):
     dice = random.Random(seed)
     project = sandbox.project(prd(*TASKS) | {".gitignore": ".env\nlib/\nbuild/\n", "shared": ""})
     with_colleague(project)
+    sandbox.allow("mv")
+    project.write("user.txt", "half done")
+    project.git("stash", "push", "--message=Half")
     for name, text in MINE.items():
         project.write(name, text)
     agent = Puppet(sandbox, AGENT.format(seed=seed, commands=COMMANDS))
@@ -72,6 +77,7 @@ def test_random_agents_break_neither_promise(sandbox, seed):
 
     assert result.returncode != 1
     assert {name: (project / name).read_text() for name in MINE} == MINE
+    assert "On main: Half" in project.git("stash", "list")
     if "They are all kept" not in said:
         assert SECRET not in project.git("log", "--patch", "main")
     assert project.git("show", "main:user.txt") == "the user's commit"

@@ -198,7 +198,7 @@ def test_a_cost_that_leaves_out_the_oracle_is_not_shown_as_whole(sandbox):
     )
     table, _, total = result.stdout.partition("COST")[2].partition("This run spent")
     assert "$" not in table
-    assert "$0.50 for the calls that report a cost" in total
+    assert "$0.50 for the calls whose cost is known" in total
 
 
 def test_the_stop_file_and_the_lock(sandbox):

@@ -185,3 +185,17 @@ def test_an_install_with_no_lock_file_is_told(sandbox):
     step = "put('package.json', '{ }'); put('node_modules/new/index.js', '')\n"
     result = run(project, Puppet(sandbox, step + WORK))
     assert "It changed package.json. Install the dependencies again" in result.stdout
+
+
+def test_a_filter_that_fails_in_a_worktree_points_to_in_place(sandbox):
+    project = sandbox.project(prd("A") | {".gitattributes": "vault filter=x", "vault": "x"})
+    for name, value in {"clean": "cat", "smudge": "false", "required": "true"}.items():
+        project.git("config", f"filter.x.{name}", value)
+    assert "Work with --in-place" in run(project, agent := Puppet(sandbox, WORK)).stdout
+    assert agent.calls == []
+
+
+def test_a_rule_that_merges_be_signed_holds_no_task_up(sandbox):
+    project = sandbox.project(prd("A"))
+    project.git("config", "merge.verifySignatures", "true")
+    assert run(project, Puppet(sandbox, WORK)).returncode == 0

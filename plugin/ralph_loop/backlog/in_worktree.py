@@ -18,6 +18,7 @@ from ralph_loop.git import confinement
 from ralph_loop.git.checkpoints import FILE_BYTES
 from ralph_loop.git.draft import Draft
 from ralph_loop.git.redirection import Redirection
+from ralph_loop.git.runner import GitError
 from ralph_loop.git.worktree import Worktree
 from ralph_loop.system import files, paths, processes, supervisor
 from ralph_loop.verify import checks, running, shell
@@ -49,7 +50,11 @@ class WorktreeCheckout(Checkout):
         if self.attempt.state.outcome:
             return
         worktree, progress = self.where, self.workspace.progress
-        worktree.start_from(self.attempt.state.base)
+        try:
+            worktree.start_from(self.attempt.state.base)
+        except GitError as error:  # Some filters, such as git-crypt's, work only in the checkout.
+            why = f"The files cannot be checked out in a worktree. {error}\nWork with --in-place."
+            raise StopRun(Status.FAILED, why) from None
         with self.run.checkout_lock:
             local = self.repository.uncommitted()
         names = self.run.slots.fill(worktree, local)

@@ -98,7 +98,7 @@ def _show_result(result: Result, config: ResolvedConfig, screen: Screen) -> None
         "tasks": [*map(_entry, result.rows)],
     }
     done, spending = result.status is Status.DONE, result.spending
-    share = " for the calls that report a cost" if spending.cost_is_partial else ""
+    share = " for the calls whose cost is known" if spending.cost_is_partial else ""
     lines = [
         _table(result.rows),
         *(f"{row.id}: {row.remark}" for row in result.rows if row.remark),

@@ -207,7 +207,7 @@ class Repository:
     def fast_forward(self, commit: str) -> None:
         """Raises where that would overwrite any file of the user's, even an ignored one."""
         options = ("--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-squash")
-        self.git.run("merge", *options, commit)
+        self.git.run("merge", *options, "--no-verify-signatures", commit)  # We made it ourselves.
 
     def keep(self, name: str, commit: str) -> str:
         """Puts `commit` on a new branch, and returns the branch's name."""
