@@ -54,7 +54,9 @@ def gaps(sandbox, project, *options):
     """The seconds until the first agent starts, and from each one's start to the next."""
     times, began = write(sandbox.folder / "times", ""), time.time()
     command = ["tasks", "--agent-command=agent", "--check=true", *options]
-    assert project.ralph(*command, env={"TIMES": str(times)}).returncode == 0
+    driver = project.spawn(*command, env={"TIMES": str(times)})  # This sets no time limit.
+    output = driver.communicate()
+    assert driver.returncode == 0, output
     return [b - a for a, b in pairwise([began, *map(float, times.read_text().split())])]
 
 
