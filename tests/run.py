@@ -104,4 +104,15 @@ if __name__ == "__main__":
     run(PYTHON, "-m", "ruff", "check", ".")
     run(PYTHON, "-m", "ruff", "format", "--check", ".")
     run(PYTHON, "-m", "mypy")
-    run(PYTHON, "-m", "tests.support.offline", "-m", "pytest", "-q", "-rfEs", "-n", "2", *sys.argv[1:])
+    run(
+        PYTHON,
+        "-m",
+        "tests.support.offline",
+        "-m",
+        "pytest",
+        "-q",
+        "-rfEs",
+        "-n",
+        "2",
+        *sys.argv[1:],
+    )

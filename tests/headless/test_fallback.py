@@ -99,3 +99,11 @@ def test_a_fallback_that_could_not_work_is_refused_at_the_start(sandbox, project
     agent = Puppet(sandbox, "result(DONE)", name="claude")
     result = project.ralph("run", "Go", *agent.options, "--fallback", fallback)
     assert (result.returncode, f"--fallback {fallback}:" in result.stderr) == (2, True)
+
+
+def test_a_command_as_a_projects_fallback_needs_approval(sandbox, project):
+    project.write(".ralph-loop.toml", 'fallback = ["claude", " ACP:touch ran"]')
+    agent = Puppet(sandbox, "result(DONE)", name="claude")
+    result = project.ralph("run", "Go", *agent.options)
+    assert (result.returncode, 'fallback = "ACP:touch ran"' in result.stderr) == (2, True)
+    assert project.ralph("run", "Go", *agent.options, "--fallback=none").returncode == 0

@@ -4,6 +4,7 @@ import json
 
 from ralph_loop.config.options import OPTIONS, Kind
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.fallback import ACP
 from ralph_loop.core.settings import NO_CHECK
 from ralph_loop.store import approvals
 from ralph_loop.store.approvals import Approval
@@ -23,10 +24,11 @@ class Untrusted(Refusal):
 
 def commands_in(values: dict[str, object]) -> list[Command]:
     return [
-        (name, str(text).strip() if OPTIONS[name].kind is Kind.COMMAND else "true")
+        (name, "true" if OPTIONS[name].kind is Kind.SWITCH else str(text).strip())
         for name, value in values.items()
-        if name in OPTIONS and OPTIONS[name].needs_approval and value
+        if name in OPTIONS and value
         for text in (value if isinstance(value, list | tuple) else [value])
+        if OPTIONS[name].needs_approval or str(text).strip().lower().startswith(ACP)
         if (name, str(text).lower()) != ("check", NO_CHECK)
     ]
 
