@@ -152,7 +152,8 @@ def test_from_init_to_three_committed_stories(agent, model, project):
     model.play(*(reply for step in steps for reply in (agent.shell(step), DONE)))
     result = project.ralph("tasks")
     assert (result.returncode, "$0.0165" in result.stdout) == (0, True)
-    assert project.git("log", "--format=%s", "main..").split()[1::2] == ["Export", "List", "Store"]
+    subjects = project.git("log", "--format=%s", "main..").splitlines()
+    assert [line.split()[-1] for line in subjects] == ["Export", "List", "Store", "backlog"]
     assert project.git("show", "HEAD:prd.json").count('"passed"') == 3
     assert project.git("status", "--short") == ""
     assert "exit status 1" in model.worker[4].prompt
@@ -215,8 +216,9 @@ def test_a_parallel_backlog_with_a_plan_and_a_review(agent, model, project):
         if task in written or "Use a set." not in request.text:
             return DONE
         written.add(task)
-        (folder,) = project.sandbox.records.glob(f"backlogs/*/worktrees/{task.lower()}-*")
-        return agent.write(folder / task, "work")
+        branch = f"refs/heads/ralph-task/{task.lower()}-*"
+        folder = project.git("for-each-ref", "--format=%(worktreepath)", branch).strip()
+        return agent.write(f"{folder}/{task}", "work")
 
     model.play(worker)
     options = ["--parallel=2", "--stages=plan,review", "--check=test -e $RALPH_LOOP_TASK_ID"]

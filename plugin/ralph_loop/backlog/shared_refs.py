@@ -28,7 +28,8 @@ class SharedRefs:
         branches, ours = self._list(), (f"/{SAVED}", f"/{TASK_BRANCHES}")
         stash = self._stash() if branches.pop("refs/stash", "") else ()
         others = {name: id for name, id in branches.items() if not any(x in name for x in ours)}
-        if earlier.branches:  # A branch that has appeared since may be the agent's own.
+        others.pop(f"refs/heads/{self.attempt.state.target}", "")  # The agent may commit there.
+        if self.attempt.left_by_earlier_run:  # A branch that has appeared since may be the agent's.
             others = {name: id for name, id in earlier.branches.items() if name in others}
         REFS.write(self._file, Refs(others, stash, earlier.popped, True), durable=False)
 
@@ -58,7 +59,7 @@ class SharedRefs:
                     repository.git.run("stash", "store", "--quiet", f"--message={message}", id)
                     attempt.remark("Put back", f"This had left your stash, and is back: {message}")
         noted, local = refs.branches, "refs/heads/"
-        others = {name for name in noted if name.startswith(local)} - {local + attempt.state.target}
+        others = {name for name in noted if name.startswith(local)}
         for name in sorted(others.difference(self._list()) if others else ()):
             if repository.git.ask("rev-list", "-1", noted[name], "--not", "--all"):
                 branch = repository.keep(short := name.removeprefix(local), noted[name])
