@@ -89,8 +89,13 @@ def test_plan_mode_is_refused_at_the_start(agent, model, project):
     with Terminal(project, agent.name, *plan.get(agent.name, options)) as terminal:
         terminal.see(ready)
         if agent.name == "codex":
-            terminal.press("BTab")
-            terminal.see("Plan mode")
+            # It drops a key that comes while it starts, and a tip may name the mode too.
+            def switched():
+                terminal.press("BTab")
+                time.sleep(2)
+                return "Plan mode (shift+tab" in terminal.screen()
+
+            wait_for(switched)
         start(terminal, agent, "Build it")
         terminal.see("is in plan mode")
     assert project.loops() == []
