@@ -1,6 +1,9 @@
 // The plugin that a headless call is given. It needs no installation.
 import { appendFileSync } from "node:fs"
 import { shieldOracle1, shieldOracle2 } from "../oracle.js"
+import { sealProject } from "./seal.js"
+
+if (process.env.OPENCODE_DISABLE_PROJECT_CONFIG) sealProject()
 
 const SLASH_COMMAND = /^\/([\w:-]+)(?:\s+(.*))?$/s
 
