@@ -28,13 +28,27 @@ COMMANDS = {
     "log": ("show what happened in a loop, step by step", "log --follow"),
     "watch": ("show this project's loops and tasks live", "watch"),
     "diff": ("show all that a loop has changed", "diff 3f9a > change.diff"),
+    "undo": ("take back what a loop changed, or its later turns", "undo --to 3"),
+    "reopen": ("send a finished task back, with your objection", 'reopen "It ignores time zones"'),
     "report": ("write one HTML page on a loop or a backlog run", "report --output night.html"),
     "say": ("add to a loop's task, from its next turn on", 'say "Keep the old API too"'),
     "pause": ("stop a loop at the end of its turn", "pause"),
     "cancel": ("end a loop for good", "cancel 3f9a"),
     "clean": ("remove the records of loops that ended long ago", "clean --older-than 7d"),
 }
-_TAKE_LOOP_ID = {"resume", "status", "log", "watch", "diff", "report", "say", "pause", "cancel"}
+_TAKE_LOOP_ID = {
+    "resume",
+    "status",
+    "log",
+    "watch",
+    "diff",
+    "report",
+    "say",
+    "pause",
+    "cancel",
+    "undo",
+    "reopen",
+}
 
 
 def main(argv: list[str] | None = None) -> int:

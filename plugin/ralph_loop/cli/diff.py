@@ -1,9 +1,10 @@
 import os
 import shutil
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from ralph_loop.cli import shared
+from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Status
 from ralph_loop.core.text import listing, printable
 from ralph_loop.runtime import endings
@@ -12,7 +13,17 @@ from ralph_loop.store.record import Record
 _COLOURS = {"+": 32, "-": 31, "@": 36, "d": 1}
 
 
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--iteration", metavar="N", type=int, help="only what that turn changed")
+
+
 def run(arguments: Namespace) -> int:
+    if (iteration := arguments.iteration) is not None:
+        if iteration < 1:
+            raise Refusal("--iteration takes a whole number from 1.")
+        if not _show(shared.require_loop(arguments.id), iteration):
+            print(f"Iteration {iteration} changed no file.", file=sys.stderr)
+        return 0
     chosen = [] if arguments.id else _of_run()
     chosen = chosen or [shared.require_loop(arguments.id)]
     if not sum(map(_show, chosen)):
@@ -32,9 +43,9 @@ def _of_run() -> list[Record]:
     return [record for record, _ in ordered or loops[:1]]
 
 
-def _show(record: Record) -> int:
+def _show(record: Record, iteration: int = 0) -> int:
     """Prints a loop's change, and returns its size."""
-    with endings.change_of(record, record.load()) as patch:
+    with endings.change_of(record, record.load(), iteration) as patch:
         if not sys.stdout.isatty():  # `git apply` needs the exact bytes.
             shutil.copyfileobj(patch, sys.stdout.buffer)
             sys.stdout.buffer.flush()

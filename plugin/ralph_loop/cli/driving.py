@@ -33,7 +33,7 @@ def add_options(parser: ArgumentParser, kind: layers.LoopKind = layers.HEADLESS)
         if option.scope is Scope.BACKLOG and kind is not layers.BACKLOG:
             continue
         flags = [flag for flag in FLAGS if FLAGS[flag] == name]
-        help = option.help if name in kind.options or kind is layers.BACKLOG else SUPPRESS
+        help = option.help if name in kind.options or option.scope is Scope.BACKLOG else SUPPRESS
         if option.kind is Kind.SWITCH:
             parser.add_argument(*flags, dest=name, action="store_const", const=True, help=help)
         else:

@@ -23,7 +23,10 @@ def run(arguments: Namespace) -> int:
     loop = record.apply(Said(note))[0]
     if note not in loop.dialogue.notes:
         state = loop.status if loop.final else "landing its work"
-        raise Refusal(f"Loop {loop.id} is {state}, so it has no next turn. Make it a new task.")
+        advice = (
+            "Send it back with: ralph-loop reopen TEXT" if loop.final else "Make it a new task."
+        )
+        raise Refusal(f"Loop {loop.id} is {state}, so it has no next turn. {advice}")
     when = "with its next turn" if loop.running else f"after ralph-loop resume {loop.id}"
     print(f"The agent of loop {loop.id} gets it {when}")
     return 0

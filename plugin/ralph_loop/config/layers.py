@@ -4,7 +4,14 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ralph_loop.config import config_file, trust
-from ralph_loop.config.options import OPTIONS, ULTRAWORK_ITERATIONS, Scope, flag, names_in
+from ralph_loop.config.options import (
+    FOR_METRIC,
+    OPTIONS,
+    ULTRAWORK_ITERATIONS,
+    Scope,
+    flag,
+    names_in,
+)
 from ralph_loop.config.values import checked
 from ralph_loop.core.backlog import RunOptions, stages_for
 from ralph_loop.core.errors import Refusal
@@ -31,7 +38,11 @@ HEADLESS = LoopKind(
     names_in(Scope.ANYWHERE, Scope.TERMINAL),
     "is an option of `ralph-loop tasks`. Leave it out.",
 )
-BACKLOG = HEADLESS._replace(defaults=HEADLESS.defaults._replace(max_iterations=10))
+BACKLOG = LoopKind(
+    HEADLESS.defaults._replace(max_iterations=10),
+    HEADLESS.options - FOR_METRIC,
+    "does not apply to the tasks of a backlog. Leave it out, or use `run`.",
+)
 AT_INTERVALS = LoopKind(
     Settings(strategy=Strategy.RESET, max_iterations=0, stall_limit=0),
     HEADLESS.options - IN_HOST.options
@@ -61,7 +72,13 @@ def for_start(
     values, warnings, origins = layered(project, subfolder, typed, wanted, from_task_file)
     if values.get("ultrawork") and kind is not BACKLOG:
         values.setdefault("max_iterations", ULTRAWORK_ITERATIONS)
-    return kind.defaults._replace(**values), warnings, origins.get("check", subfolder)
+    settings = kind.defaults._replace(**values)
+    metric_in = origins.get("minimize" if settings.minimize else "maximize", subfolder)
+    return (
+        _with_metric_checked(settings, typed)._replace(metric_subfolder=metric_in),
+        warnings,
+        origins.get("check", subfolder),
+    )
 
 
 def for_run(
@@ -126,7 +143,16 @@ def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> 
     """Applies typed options to a loop's own. No file is read: the agent may have edited it."""
     values = _check_typed(typed, kind)
     earlier = settings._replace(json=False, detach=False)._asdict()
-    return Settings(**_drop_other_agents_options(earlier, earlier, values) | values)
+    settings = Settings(**_drop_other_agents_options(earlier, earlier, values) | values)
+    return _with_metric_checked(settings, values)
+
+
+def _with_metric_checked(settings: Settings, typed: dict[str, Any]) -> Settings:
+    if "target" in typed and not settings.metric:
+        raise Refusal(
+            "--target is a score, and nothing measures one. Add --minimize or --maximize."
+        )
+    return settings if settings.metric else settings._replace(target=None)
 
 
 def _drop_other_agents_options(

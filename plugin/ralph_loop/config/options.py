@@ -13,6 +13,7 @@ class Kind(Enum):
     SWITCH = "", "true or false"
     COUNT = "N", "a whole number from 1"
     COUNT_OR_OFF = "N", "a whole number, or 0 for off"
+    NUMBER = "X", "a number"
     DOLLARS = "USD", "an amount in dollars above 0, such as 2.50"
     DURATION = "D", "a duration such as 90s, 5m or 2h"
     NAME = "NAME", "a name that begins with no dash"
@@ -86,6 +87,9 @@ OPTIONS = {
     "allow_old_failures": Option(
         Kind.SWITCH, "accept tests that already failed at the start", user_only=True
     ),
+    "minimize": Option(Kind.COMMAND, "keep only turns that lower the last number that it prints"),
+    "maximize": Option(Kind.COMMAND, "keep only turns that raise the last number that it prints"),
+    "target": Option(Kind.NUMBER, "the score at which the loop is done"),
     "sandbox": Option(
         Kind.SANDBOX, "confine the checks (auto), the agent too (full), or nothing", user_only=True
     ),
@@ -120,7 +124,8 @@ OPTIONS = {
 }
 
 # Each pair is two ways to say one thing, so setting either overrides the other.
-EXCLUSIVE = (("agent", "agent_command"), ("oracle", "oracle_command"))
+EXCLUSIVE = (("agent", "agent_command"), ("oracle", "oracle_command"), ("minimize", "maximize"))
+FOR_METRIC = frozenset({"minimize", "maximize", "target"})
 
 
 def flag(name: str) -> str:

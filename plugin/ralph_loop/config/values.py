@@ -53,6 +53,9 @@ _TYPES: dict[Kind, Any] = {
     Kind.DOLLARS: Annotated[
         float, Field(gt=0, allow_inf_nan=False), BeforeValidator(lambda usd: str(usd).lstrip("$"))
     ],
+    Kind.NUMBER: Annotated[
+        float, Field(allow_inf_nan=False, gt=-1e150, lt=1e150), BeforeValidator(_reject_bool)
+    ],
     Kind.NAME: Annotated[
         str, StringConstraints(strip_whitespace=True, pattern=r"^[^-\x00][^\x00]*$")
     ],

@@ -2,6 +2,7 @@
 
 from enum import StrEnum, auto
 
+from ralph_loop.core.scores import Try
 from ralph_loop.core.state import Stage
 from ralph_loop.core.variant import Variant
 
@@ -44,6 +45,12 @@ class RunStage(Variant):
     stage: Stage
 
 
+class Settle(Variant):
+    """Keep a turn's change as the best so far, or else restore the best files."""
+
+    attempt: Try
+
+
 class Inherit(Variant):
     """Report the work that an earlier run left, in place of the first turn."""
 
@@ -56,4 +63,4 @@ class Halt(Variant):
     """Stop the turn in flight."""
 
 
-Effect = Announce | Prompt | TakeBaseline | Verify | RunStage | Inherit | Wait | Halt
+Effect = Announce | Prompt | TakeBaseline | Verify | RunStage | Settle | Inherit | Wait | Halt

@@ -3,6 +3,7 @@
 An event with a `ticket` reports on one step, and counts only while the loop is still at that step.
 """
 
+from ralph_loop.core.scores import Score, Scores, Try
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.spending import Rates
 from ralph_loop.core.state import (
@@ -32,6 +33,7 @@ class Resumed(Variant):
     has_oracle: bool = True
     check_subfolder: str = ""
     rates: tuple[Rates, ...] = ()
+    scores: Scores | None = None  # It is set if the best files or the metric have changed.
 
 
 class UserSpoke(Variant):
@@ -135,6 +137,16 @@ class Judged(Variant):
 class BaselineTaken(Variant):
     ticket: int
     failures: str
+    score: Score | None = None
+
+
+class Settled(Variant):
+    """The files are now the best ones: `tree`, with that fingerprint."""
+
+    ticket: int
+    attempt: Try
+    tree: str
+    fingerprint: str
 
 
 class OracleUnavailable(Variant):
@@ -187,6 +199,8 @@ class Interrupted(Variant):
 
 StageReport = Planned | Inherited | StagePassed | FollowUp | Altered
 TurnReport = TurnEnded | Failed | Waited | StepLost | Overflowed | Moved | PermissionAsked
-Report = TurnReport | StageReport | BaselineTaken | Judged | OracleUnavailable | Interrupted
+Report = (
+    TurnReport | StageReport | BaselineTaken | Judged | Settled | OracleUnavailable | Interrupted
+)
 UserCommand = UserSpoke | Said | PauseAsked | Cancelled
 Event = Started | Resumed | Spent | Denied | TimePassed | Landed | UserCommand | Report

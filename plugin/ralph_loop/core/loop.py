@@ -6,6 +6,7 @@ These values are stored. A new field needs a default; any other change needs a m
 from typing import NamedTuple
 
 from ralph_loop.core import state
+from ralph_loop.core.scores import Scores
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.spending import Spending
 from ralph_loop.core.state import (
@@ -134,6 +135,13 @@ class BacklogTask(NamedTuple):
     extra_turns: tuple[Stage, ...] = ()  # Each of these stages added one turn to the cap.
 
 
+class Reopening(NamedTuple):
+    """The finished loop whose work the user has objected to."""
+
+    loop: str
+    files: tuple[str, ...] = ()  # These are the first of those that it changed.
+
+
 class Loop(NamedTuple):
     id: str
     project: str
@@ -165,6 +173,8 @@ class Loop(NamedTuple):
     asking: str = ""  # A host's dialog waits for the user to allow this tool call.
     denied: tuple[str, ...] = ()  # These are the first tool calls that were refused.
     fallback: state.Fallback = state.Fallback()
+    scores: Scores = Scores()
+    reopened: Reopening | None = None
 
     @property
     def root(self) -> str:
@@ -174,8 +184,9 @@ class Loop(NamedTuple):
     @property
     def needs_baseline(self) -> bool:
         """Whether to take it before the first turn. In a host that would hold up the prompt."""
-        has_checks = CHECKS in self.verifiers and self.owner.host == state.HEADLESS
-        return has_checks and self.baseline is None and not self.dialogue.prompts
+        measures = CHECKS in self.verifiers or state.METRIC in self.verifiers
+        headless = self.owner.host == state.HEADLESS
+        return measures and headless and self.baseline is None and not self.dialogue.prompts
 
     @property
     def variables(self) -> dict[str, str]:
@@ -235,7 +246,11 @@ class Loop(NamedTuple):
     def next_verifier(self) -> str | None:
         """The verifier to ask next. None means that a stage is next, or that all is done."""
         needed = list(self.verifiers)
-        if self.has_oracle and self.verification.verdicts & OPEN_VERDICTS:
+        if (
+            self.has_oracle
+            and self.verification.verdicts & OPEN_VERDICTS
+            and not self.settings.metric
+        ):
             needed.append(ORACLE)
         if Stage.REVIEW in self.backlog.stages:  # The oracle waits for its own stage.
             needed = [name for name in needed if name != ORACLE]

@@ -6,6 +6,7 @@ from ralph_loop.core import (
     fallback,
     promise,
     retries,
+    scoring,
     stages,
     transitions,
     user_commands,
@@ -93,7 +94,11 @@ def _on_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
         case Phase.VERIFYING, events.OracleUnavailable():
             failure = Failure(FailureKind.FATAL, event.detail)
             switched = retries.fall_back(loop, failure, now, _continue)
+            if loop.settings.metric and not switched:
+                return end(loop, Ending.NO_VERDICT, f"oracle: {event.detail}")
             return switched or claims.on_report(loop, event, now)
+        case Phase.VERIFYING, _ if loop.settings.metric:
+            return scoring.on_report(loop, event, now)
         case Phase.VERIFYING, _:
             return claims.on_report(loop, event, now)
         case Phase.WORKING, _:
@@ -107,6 +112,10 @@ def _on_turn_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
             return _on_dialog(loop, headline(event.tool, TOOL_CHARS))
         case events.BaselineTaken():
             loop = loop._replace(baseline=event.failures)
+            if event.score:
+                loop = loop._replace(scores=loop.scores.with_best(event.score))
+            if scoring.is_at_target(loop, event.score) and not (event.failures or loop.reopened):
+                return end(loop, Ending.DONE)
             return transitions.work_after(NoticeKind.BASELINE, loop)
         case events.TurnEnded() if event.turn != loop.dialogue.last_turn:
             return _read_turn(_with_turn(loop, event), event.reply, now)
@@ -136,7 +145,7 @@ def _start(loop: Loop, now: Now) -> Step:
 def _continue(loop: Loop, now: Now) -> Step:
     """Continues from the loop's phase, after a wait, a lost step or a stop."""
     if loop.phase is Phase.VERIFYING:
-        return claims.verify(loop, now)
+        return (scoring.judge if loop.settings.metric else claims.verify)(loop, now)
     if limit := loop.limit_reached:
         return end(loop, limit)
     if loop.phase is Phase.WORKING:
@@ -157,7 +166,9 @@ def _with_last_turn(loop: Loop, turn: str) -> Loop:
 
 def _with_turn(loop: Loop, turn: events.TurnEnded) -> Loop:
     progress, dialogue = loop.progress, loop.dialogue
-    stalled = progress.stalled_turns + 1 if turn.fingerprint in progress.seen else 0
+    # With a metric, only a turn that is kept is progress.
+    idle = turn.fingerprint in progress.seen or loop.settings.metric
+    stalled = progress.stalled_turns + 1 if idle else 0
     replies = (*dialogue.replies, turn.reply[-REPLY_CHARS:])[-KEPT_REPLIES:]
     loop = loop._replace(
         phase=Phase.BETWEEN_TURNS,
@@ -185,6 +196,8 @@ def _read_turn(loop: Loop, reply: str, now: Now) -> Step:
     loop = loop._replace(dialogue=loop.dialogue._replace(misplaced_promise=misplaced))
     if reading.no and not unheard:
         return end(loop, Ending.BLOCKED, clip(reading.rest, REPLY_CHARS))
+    if loop.settings.metric:
+        return scoring.judge(loop, now)
     if not claimed:
         return transitions.next_turn(loop, now)
     return claims.verify(loop._replace(backlog=loop.backlog._replace(follow_up=None)), now)
@@ -223,8 +236,11 @@ def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
         ending_detail="",
         retries=Retries(failed_runs=stopped.retries.failed_runs),
         verification=verification,
+        scores=event.scores or stopped.scores,
         spent=spent.with_rates(event.rates).excused(),
     )
+    if loop.settings.metric and loop.phase is Phase.VERIFYING:  # That turn has been undone.
+        loop = loop._replace(phase=Phase.BETWEEN_TURNS)
     if loop.limit_reached:
         return None
     return transitions.announce(NoticeKind.RESUMED, _continue(fallback.forgotten(loop), now))

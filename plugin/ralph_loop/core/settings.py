@@ -64,10 +64,22 @@ class Settings(NamedTuple):
     fallback: tuple[str, ...] = ()
     detach: bool = False
     sandbox: Sandbox | None = None
+    minimize: str | None = None
+    maximize: str | None = None
+    target: float | None = None
 
     # The rest is no option, but found out at the start.
     bubblewrap: Bubblewrap | None = None  # If set, the project's code runs only through it.
     found_tests: tuple[str, ...] = ()  # With no check, these may not get worse.
+    metric_subfolder: str = ""
+
+    @property
+    def metric(self) -> str:
+        return self.minimize or self.maximize or ""
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.maximize else -1
 
     @property
     def sandbox_mode(self) -> Sandbox:

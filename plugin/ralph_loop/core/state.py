@@ -4,7 +4,10 @@ from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
+from ralph_loop.core.scores import Measured
+
 PROTECT, CHECKS, GUARD, ORACLE = "protect", "checks", "guard", "oracle"
+METRIC = "metric"
 TESTS = "tests"  # It runs the tests that were found for a loop with no check.
 HEADLESS = "headless"
 
@@ -115,6 +118,7 @@ class Finding(NamedTuple):
     detail: str = ""
     files: tuple[str, ...] = ()  # Two doubts about the same files are the same doubt.
     evidence: Evidence | None = None
+    measured: Measured | None = None
 
 
 class FailureKind(StrEnum):

@@ -5,7 +5,7 @@ from ralph_loop.core.effects import Announce, NoticeKind
 from ralph_loop.core.loop import Loop, Waiting
 from ralph_loop.core.settings import Strategy
 from ralph_loop.core.spending import Share
-from ralph_loop.core.state import Ending, Failure, Now, Phase, Stage
+from ralph_loop.core.state import LIMITS, Ending, Failure, Now, Phase, Stage
 
 KEPT_FINGERPRINTS = 1000
 
@@ -94,6 +94,9 @@ def pause(loop: Loop) -> Step:
 
 
 def end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
+    open_ended = loop.settings.target is None and ending in (Ending.STALLED, *LIMITS)
+    if open_ended and loop.scores.kept:  # An improvement is all that was asked for.
+        ending, detail = Ending.DONE, ending
     if ending is Ending.MAX_COST:
         detail = _why_uncounted(loop.spent.uncounted)
     loop = advance(loop._replace(ending=ending, ending_detail=detail, pausing=""), loop.phase)

@@ -20,14 +20,14 @@ class Restored(NamedTuple):
     skipped: list[str]  # These paths are not as the checkpoint has them.
 
 
-def restore(checkpoints: Checkpoints, target: str) -> Restored:
+def restore(checkpoints: Checkpoints, target: str, now: str = "") -> Restored:
     """Makes the project's files those of `target`, and loses nothing on the way.
 
     A path is skipped if either version was too large to store, if an ignored file is in its way,
-    or if git refuses its name. Ignored files are never removed.
+    or if git refuses its name. Ignored files are never removed. A checkpoint `now` saves a scan.
     """
     root, objects = checkpoints.root, checkpoints.objects
-    now = checkpoints.take()
+    now = now or checkpoints.take()
     missing = [change.path for change in objects.changes(now, target) if not change.before]
     now = checkpoints.with_files(now, missing)  # They may be there after all, but ignored.
     changes = list(objects.changes(now, target))
@@ -35,7 +35,7 @@ def restore(checkpoints: Checkpoints, target: str) -> Restored:
     extra = {change.path for change in stored if not change.after}
     ignored = _ignored_by(checkpoints, target, extra)
     remove = extra - ignored
-    write = [c.path for c in stored if c.after and remove.issuperset(_in_the_way(root, c.path))]
+    write = [c.path for c in stored if c.after and remove.issuperset(in_the_way(root, c.path))]
     with _index_of(checkpoints, target, write, root) as git:
         write = git.entries("ls-files", "-z")  # git drops a name that could stand for `.git`.
     put_back(checkpoints, target, [*remove, *write], root)
@@ -92,7 +92,7 @@ def _ignored_by(checkpoints: Checkpoints, tree: str, paths: set[str]) -> set[str
     return {path.removeprefix("./") for path in runner.split(result.stdout)}
 
 
-def _in_the_way(root: str, path: str) -> list[str]:
+def in_the_way(root: str, path: str) -> list[str]:
     """Lists the files that stand where `path` needs a folder, or in a folder where it belongs."""
     for folder in reversed(PurePosixPath(path).parents[:-1]):
         whole = os.path.join(root, folder)

@@ -8,6 +8,7 @@ from functools import cache
 from ralph_loop.core import promise
 from ralph_loop.core.effects import Prompt
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.scores import shown
 from ralph_loop.core.state import Finding, Stage, Verdict, verifier_title
 from ralph_loop.prompts import tokens
 from ralph_loop.system import files
@@ -37,6 +38,8 @@ def for_turn(
     sections = [render("task", n=loop.iteration, max=loop.cap, task=task_of(loop))]
     if prompt.briefing:
         sections += _briefing(loop, changed_files, rights)
+    if settings.metric:
+        return "\n\n".join([*sections, *_optimising(loop)])
     if failure and (loop.verification.sent_back or prompt.briefing):
         sections.append(_failure(loop, failure))
     if asked := loop.backlog.follow_up:
@@ -86,8 +89,27 @@ def _briefing(loop: Loop, changed_files: Callable[[], list[str]], rights: str) -
         yield render(template, failures=quoted(loop.baseline))
     if settings.protect:
         yield render("protected", patterns=", ".join(settings.protect))
+    if loop.reopened:
+        yield render("reopened", files=quoted("\n".join(loop.reopened.files)) or "no file")
     if loop.dialogue.prompts > 1 or loop.dialogue.replies:
         yield _handoff(loop, changed_files())
+
+
+def _optimising(loop: Loop) -> Iterator[str]:
+    settings, known, failure = loop.settings, loop.scores, loop.verification.sent_back
+    if known.tried:
+        tries = (
+            f"{each.iteration}. {each.idea} ({'kept' if each.kept else 'undone'}: {each.outcome})"
+            for each in known.tried
+        )
+        yield render("tried", tries=quoted("\n".join(tries)))
+    if failure and "\n" in failure.detail:
+        verifier = verifier_title(failure.verifier)
+        yield render("undone", verifier=verifier, detail=quoted(failure.detail))
+    standing = f" The best so far is {shown(known.best)}." if known.best else ""
+    standing += "" if settings.target is None else f" The target is {shown(settings.target)}."
+    direction = "higher" if settings.maximize else "lower"
+    yield render("optimise", command=settings.metric, direction=direction, standing=standing)
 
 
 def _failure(loop: Loop, failure: Finding) -> str:

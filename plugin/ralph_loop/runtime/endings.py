@@ -14,11 +14,13 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
 from ralph_loop.git import changes, copy
 from ralph_loop.plugins import parts
-from ralph_loop.runtime import lost_edits, views
+from ralph_loop.runtime import lost_edits, scoreboard, views
 from ralph_loop.runtime.observers import Notifier, Observer
+from ralph_loop.store.best import Best
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.store.start_files import StartFiles
+from ralph_loop.store.timeline import Timeline
 from ralph_loop.system.debug import explain
 
 
@@ -26,13 +28,29 @@ def conclude(record: Record, loop: Loop) -> list[str]:
     """Wraps up a loop whose agent has stopped. Returns any problems, which change nothing."""
     if loop.running:  # It has been resumed elsewhere.
         return []
-    with suppress(RalphError, OSError):  # `diff` then compares with the files as they are.
-        if not os.path.exists(record.change_file):
+    problems = []
+    if not os.path.exists(record.change_file):
+        problems = leave_best(loop)
+        with suppress(RalphError, OSError):  # `diff` then compares with the files as they are.
             save_change(record, loop)
     remove_scratch(record)
     if loop.final:
         StartFiles(loop).discard()
-    return tell_once(record, loop)
+    return problems + tell_once(record, loop)
+
+
+def leave_best(loop: Loop) -> list[str]:
+    """Undoes a turn that a loop with a metric has not kept. Says so, if it was cut short."""
+    if not loop.settings.metric:
+        return []
+    try:
+        best = Best(loop, history := FileHistory(loop))
+        if history.work_in() == history.work_in(best.tree):
+            return []
+        best.restore()
+    except (RalphError, OSError) as error:
+        return [f"The files are not the best ones. {explain(error)}"]
+    return [f"Work that was not judged is undone. {scoreboard.way_back(loop, loop.iteration)}"]
 
 
 def interrupt(record: Record, why: str) -> None:
@@ -45,7 +63,10 @@ def interrupt(record: Record, why: str) -> None:
 def save_change(record: Record, loop: Loop) -> None:
     """Saves a checkpoint, which also covers a turn that was cut short, and the diff up to it."""
     history = FileHistory(loop)
-    history.save(loop.iteration, tree := history.checkpoints.take())
+    tree = history.checkpoints.take()
+    if not loop.settings.metric:
+        history.save(loop.iteration, tree)
+    lost_edits.note_commit(loop, "last-commit")
     changes.write_diff(
         history.checkpoints, history.start, history.work_in(tree), record.change_file
     )
@@ -53,11 +74,14 @@ def save_change(record: Record, loop: Loop) -> None:
 
 
 @contextmanager
-def change_of(record: Record, loop: Loop) -> Iterator[BinaryIO]:
-    """Opens a unified diff of all that the loop changed: up to its ending, or else up to now."""
+def change_of(record: Record, loop: Loop, iteration: int = 0) -> Iterator[BinaryIO]:
+    """Opens a unified diff of one turn, or of the whole loop: up to its ending, or up to now."""
     with tempfile.TemporaryDirectory(prefix="ralph-loop-") as folder:
         path = record.change_file
-        if loop.running or not os.path.exists(path):
+        if iteration:
+            path, timeline = os.path.join(folder, "change"), Timeline(loop)
+            changes.write_diff(timeline.checkpoints, *timeline.of_turn(iteration), path)
+        elif loop.running or not os.path.exists(path):
             if not os.path.isdir(loop.root):
                 raise RalphError(f"The change cannot be shown, because {loop.root} is gone.")
             path, history = os.path.join(folder, "change"), FileHistory(loop)

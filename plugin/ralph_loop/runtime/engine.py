@@ -11,6 +11,7 @@ from ralph_loop.core import effects, events
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Event
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.scores import Try
 from ralph_loop.core.state import (
     CHECKS,
     GUARD,
@@ -111,6 +112,8 @@ class Engine:
             case effects.RunStage():
                 assert self.run_stage
                 return self.driver.run_slow(loop, partial(self.run_stage, loop, effect.stage))
+            case effects.Settle():
+                return self.driver.run_slow(loop, partial(self._settle, loop, effect.attempt))
             case effects.Inherit():
                 return events.Inherited(loop.ticket, self.history_of(loop).fingerprint())
             case effects.Wait():
@@ -142,8 +145,22 @@ class Engine:
 
     def _take_baseline(self, loop: Loop) -> Event:
         from ralph_loop.verify import baseline
+        from ralph_loop.verify.metric import Meter
 
-        return events.BaselineTaken(loop.ticket, baseline.take(loop, self.history_of(loop)))
+        failures = baseline.take(loop, history := self.history_of(loop))
+        if not loop.settings.metric or history.changed_files():
+            return events.BaselineTaken(loop.ticket, failures)
+        meter = Meter(loop, history)
+        meter.old = meter.new  # What the checks have written stays.
+        return events.BaselineTaken(loop.ticket, failures, meter.measure_best())
+
+    def _settle(self, loop: Loop, attempt: Try) -> Event:
+        from ralph_loop.store.best import Best
+
+        history = self.history_of(loop)
+        if attempt.changed and not attempt.kept:
+            Best(loop, history).restore()
+        return events.Settled(loop.ticket, attempt, *history.take())
 
     def _verify(self, loop: Loop, name: str) -> Event:
         from ralph_loop.agents.failures import AgentFailed
@@ -156,7 +173,9 @@ class Engine:
             if not isinstance(found, Finding):
                 raise RalphError(f"It returned {type(found).__name__}, where a Finding is needed.")
             verdict, evidence = Verdict(found.verdict), found.evidence
-            finding = Finding(name, verdict, str(found.detail), tuple(found.files), evidence)
+            finding = Finding(
+                name, verdict, str(found.detail), tuple(found.files), evidence, found.measured
+            )
             # These two end by looking at the files, and their verdict is about that state.
             tree = history.checkpoints.latest() if name in (CHECKS, GUARD) else ""
             return events.Judged(loop.ticket, finding, history.fingerprint(tree))

@@ -10,14 +10,15 @@ from ralph_loop.core import claims
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Resumed, Started
 from ralph_loop.core.loop import BacklogTask, Dialogue, Loop, Progress
+from ralph_loop.core.scores import Scores
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import HEADLESS, ORACLE, Fallback, Outage, Owner, Phase
 from ralph_loop.core.text import listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
-from ralph_loop.runtime import costs, liveness, lost_edits, notices, sandbox
+from ralph_loop.runtime import costs, endings, liveness, lost_edits, notices, sandbox
 from ralph_loop.store import records
-from ralph_loop.store.file_history import FileHistory
+from ralph_loop.store.file_history import Author, FileHistory, Saved
 from ralph_loop.store.record import Record
 from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system import files, paths
@@ -105,6 +106,7 @@ def begin(
     backlog: BacklogTask | None = None,
     dialogue: Dialogue | None = None,
     outages: tuple[Outage, ...] = (),
+    prepare: Callable[[Loop, FileHistory], Loop] = lambda loop, history: loop,
 ) -> Launch:
     project, subfolder, check_subfolder, settings, verifiers, has_oracle, warnings = config
     record = records.create(project)
@@ -123,12 +125,33 @@ def begin(
         lost_edits.note_commit(loop)
         if settings.protect:
             warnings = warnings + protect.unmatched(settings.protect, watch.Watch(history))
-        loop = loop._replace(progress=Progress(history.fingerprint(history.start)))
+        start = history.fingerprint(history.start)
+        loop = prepare(
+            loop._replace(progress=Progress(start), scores=Scores(fingerprint=start)), history
+        )
         _link(record, context.owner)
         return Launch(record, record.begin(loop, Started()), warnings)
     except BaseException:
         shutil.rmtree(record.folder, ignore_errors=True)
         raise
+
+
+def revise(loop: Loop, options: dict[str, object], context: DriverContext) -> ResolvedConfig:
+    """Applies typed options to a loop's own settings."""
+    settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
+    settings = sandbox.settle(settings, options, context.owner.host != HEADLESS)
+    if "check" in options or not settings.bubblewrap:
+        settings = settings._replace(found_tests=())
+    if {"minimize", "maximize"} & options.keys():
+        settings = settings._replace(metric_subfolder=loop.subfolder)
+    checks_in = loop.subfolder if "check" in options else loop.check_subfolder
+    settings, has_oracle, remarks = context.validate(
+        _expanded(settings, loop.project, checks_in), paths.below(loop.project, loop.subfolder)
+    )
+    return ResolvedConfig(
+        loop.project, loop.subfolder, checks_in, settings, _verifiers(settings), has_oracle,
+        list(remarks),
+    )  # fmt: skip
 
 
 def resume(
@@ -139,19 +162,13 @@ def resume(
 ) -> Launch:
     loop = liveness.pause_if_dead(record)
     if not loop.resumable:
-        advice = "Cancel it first, or let it run." if loop.running else "Start a new one."
+        advice = (
+            "Cancel it first, or let it run." if loop.running else "Start a new one, or reopen it."
+        )
         raise Refusal(f"Loop {loop.id} is {loop.status}, so there is nothing to resume. {advice}")
     if not os.path.isdir(folder := paths.below(loop.root, loop.subfolder)):
         raise Refusal(f"Loop {loop.id} ran in {folder}, which is gone. Put it back first.")
-    settings = layers.for_resume(loop.settings, options, _kind(context, loop.interval))
-    settings = sandbox.settle(settings, options, context.owner.host != HEADLESS)
-    if "check" in options or not settings.bubblewrap:
-        settings = settings._replace(found_tests=())
-    checks_in = loop.subfolder if "check" in options else loop.check_subfolder
-    settings = _expanded(settings, loop.project, checks_in)
-    settings, has_oracle, remarks = context.validate(
-        settings, paths.below(loop.project, loop.subfolder)
-    )
+    _, _, checks_in, settings, _, has_oracle, remarks = revise(loop, options, context)
     settings = adjust(settings)
     spent = costs.priced(loop).spent
     reopened = claims.reopened(loop, settings)._replace(settings=settings, spent=spent.excused())
@@ -169,17 +186,38 @@ def resume(
     warnings = [*remarks, *([] if loop.backlog.id else _other_loops_warning(loop.project))]
     if settings.max_cost and not all(each.has_cost for each in spent.priced):
         warnings.append("Some earlier calls have no price, and --max-cost leaves those out.")
-    fingerprint, (owner, last_turn, _) = history.fingerprint(), context
+    concluded = os.path.exists(record.change_file)
+    warnings += [] if concluded else endings.leave_best(loop)
+    (tree, fingerprint), (owner, last_turn, _) = history.take(), context
+    last = [Saved(0, history.start), *history.saved()][-1]
+    if last.tree != tree:
+        # After a kill, the changes are taken for those of the turn that it cut short.
+        if (concluded and last.iteration) or loop.settings.metric or last.author is Author.UNDO:
+            history.save(last.iteration, tree, Author.USER)
+        else:
+            history.save(loop.iteration, tree)
     _link(record, owner)
     event = Resumed(
         loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle, checks_in,
-        spent.rates,
+        spent.rates, _scores_from(loop, settings, history, tree, fingerprint),
     )  # fmt: skip
     step = record.apply(event)
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was resumed elsewhere just now. {notices.reason(step[0])}")
     files.remove_if_exists(record.change_file)
     return Launch(record, step, warnings)
+
+
+def _scores_from(
+    loop: Loop, settings: Settings, history: FileHistory, tree: str, fingerprint: str
+) -> Scores | None:
+    """What the user has edited meanwhile joins the best files, which are measured anew."""
+    if (settings.minimize, settings.maximize) != (loop.settings.minimize, loop.settings.maximize):
+        return Scores(tree=tree, iteration=loop.iteration, fingerprint=fingerprint)
+    best = loop.scores.tree or history.start
+    if settings.metric and history.work_in(tree) != history.work_in(best):
+        return loop.scores._replace(best=None, tree=tree, fingerprint=fingerprint)
+    return None
 
 
 def _expanded(settings: Settings, project: str, checks_in: str) -> Settings:

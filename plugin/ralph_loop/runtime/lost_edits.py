@@ -24,11 +24,11 @@ def listed(loop: Loop) -> list[str]:
     return sorted(os.path.relpath(path, top).replace(os.sep, "/") for path in found)
 
 
-def note_commit(loop: Loop) -> None:
-    """Records the commit at the start, which tells what was uncommitted then."""
+def note_commit(loop: Loop, name: str = "commit") -> None:
+    """Records the commit of HEAD. That at the start tells what was uncommitted then."""
     if is_repository(loop.root) and not loop.backlog.id:
         commit = runner.Git(loop.root).ask("rev-parse", "--verify", "--quiet", "HEAD")
-        files.replace_text(records.of_loop(loop).path("commit"), commit or "", durable=False)
+        files.replace_text(records.of_loop(loop).path(name), commit or "", durable=False)
 
 
 def keep(loop: Loop, history: FileHistory, tree: str) -> None:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from ralph_loop.core import state
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.scores import shown
 from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status, Usage
 from ralph_loop.core.text import counted, duration, headline, listing, printable
-from ralph_loop.runtime import costs, evidence, switching
+from ralph_loop.runtime import costs, evidence, scoreboard, switching
 from ralph_loop.system import clock
 
 HEADLINES = {
@@ -54,10 +55,14 @@ def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
             stop = f"Stop it with {hints.cancel}"
             lines = [subject(loop), *settings_lines(loop), *warnings, stop]
             return Notice(f"Loop {loop.id} {kind}", printable("\n".join(lines)))
-        case NoticeKind.BASELINE if loop.baseline:
-            return Notice("Already failing", printable(loop.baseline), "warning")
         case NoticeKind.BASELINE:
-            return Notice("Baseline", "No check fails before the work begins.")
+            score = f"The score is {shown(loop.scores.best)}." if loop.scores.best else ""
+            if loop.baseline:
+                return Notice(
+                    "Already failing", printable(f"{loop.baseline} {score}".strip()), "warning"
+                )
+            passing = "No check fails before the work begins." if loop.settings.check else ""
+            return Notice("Baseline", f"{passing} {score}".strip())
         case NoticeKind.PLANNED:
             return Notice("Planned", printable(headline(loop.backlog.plan, 200)))
         case NoticeKind.ITERATION:
@@ -83,12 +88,15 @@ def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[s
 def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> Notice:
     title = f"Loop {loop.id} {HEADLINES[loop.status]}"
     said = [f"You said: {headline(note.text, 200)}" for note in loop.dialogue.notes if note.said]
+    if last := [each for each in loop.scores.tried[-1:] if each.iteration == loop.iteration]:
+        said.insert(0, f"Iteration {loop.iteration}: {scoreboard.describe(loop, last[0])}")
     if loop.denied:
         said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
     lines += [
         lost(loop),
         switching.describe(loop, not loop.final),
+        _review(loop) if loop.resumable and hints.resume else "",
         next_step(loop, hints),
         switching.advice(loop),
     ]
@@ -178,9 +186,16 @@ def settings_lines(loop: Loop) -> list[str]:
             ("Tests", f"{each}, offline in a copy; none may start to fail")
             for each in settings.found_tests
         ),
+        ("Maximize" if settings.maximize else "Minimize", settings.metric),
+        ("Target", settings.target is not None and shown(settings.target)),
         ("Sandbox", sandbox.describe(loop)),
         ("Protected", ", ".join(settings.protect)),
-        ("Oracle", loop.has_oracle and (settings.ultrawork or settings.check) and oracle),
+        (
+            "Oracle",
+            loop.has_oracle
+            and (settings.ultrawork or (settings.check and not settings.metric))
+            and oracle,
+        ),
     ]
     first = ", ".join(text for text, applies in limits.items() if applies).capitalize() + "."
     return [first, *(f"{name}: {value}" for name, value in facts if value)]
@@ -207,6 +222,12 @@ def reason(loop: Loop) -> str:
         Ending.REJECTED: f"The oracle rejected {settings.max_rejections} claims in a row: {detail}",
         Ending.NO_VERDICT: f"Asked twice, and no verdict came from the {detail}",
     }.get(loop.ending, detail)
+    if settings.metric and loop.ending is Ending.DONE:
+        return scoreboard.done(loop)
+    if settings.metric:
+        stalled = f"Stalled: {settings.stall_limit} turns in a row brought no improvement."
+        why = stalled if loop.ending is Ending.STALLED else why
+        why = f"{why} {scoreboard.standing(loop)}".strip()
     no_oracle = (
         loop.oracle_problem and f"The oracle was not asked: {headline(loop.oracle_problem, 200)}"
     )
@@ -219,7 +240,8 @@ def next_step(loop: Loop, hints: CommandHints) -> str:
     if not hints.resume:  # A backlog run says what comes next.
         return ""
     if loop.final:
-        return "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
+        first = "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
+        return f"{first} {_review(loop)}"
     resume = f"{hints.resume} {raised_limit(loop)}".rstrip()
     if loop.ending is Ending.MAX_TIME and not loop.limit_reached:  # A wait would have passed it.
         return f"Once that wait is over, go on with {resume}; or now, with a higher --max-time"
@@ -237,6 +259,10 @@ def next_step(loop: Loop, hints: CommandHints) -> str:
     if loop.status in (Status.NEEDS_PERSON, Status.FAILED):
         return f"Look into it, then go on with {resume}"
     return f"Go on with {resume}"
+
+
+def _review(loop: Loop) -> str:
+    return f"ralph-loop diff {loop.id} shows its work, and ralph-loop undo {loop.id} takes it back."
 
 
 def raised_limit(loop: Loop) -> str:
@@ -269,11 +295,14 @@ def _doing(loop: Loop) -> str:
 def _step(loop: Loop) -> str:
     if loop.phase is Phase.VERIFYING:
         verifier = state.verifier_title(loop.next_verifier or "")
+        if loop.settings.metric:
+            return f"Judging the turn. Next: the {verifier}." if verifier else "Settling the turn."
         return _AT_STAGE.get(loop.stage, f"The agent claims to be done. Next: the {verifier}.")
     if loop.asking:
         return f"Waiting for your permission, in {loop.owner.host}: {loop.asking}"
     if loop.needs_baseline:
-        return "Running the checks before the first turn, for the baseline."
+        what = "checks" if loop.settings.check else "metric"
+        return f"Running the {what} before the first turn, for the baseline."
     if loop.stage is Stage.PLAN:
         return "The planner is reading the project."
     return "The agent is working."
@@ -283,6 +312,8 @@ def _why_again(loop: Loop) -> str:
     def gist(detail: str) -> str:
         return headline(detail.partition("\n\n")[0], 200)
 
+    if loop.scores.tried:
+        return scoreboard.describe(loop, loop.scores.tried[-1])
     if finding := loop.verification.sent_back:
         return f"Sent back by the {state.verifier_title(finding.verifier)}: {gist(finding.detail)}"
     if asked := loop.backlog.follow_up:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.spending import Share
-from ralph_loop.runtime import costs, evidence, lost_edits, notices, switching
+from ralph_loop.runtime import costs, evidence, lost_edits, notices, scoreboard, switching
 
 
 def brief(loop: Loop) -> dict[str, object]:
@@ -29,6 +29,7 @@ def brief(loop: Loop) -> dict[str, object]:
         "tokens_estimated": loop.spent.usage.estimated,
         "cost": round(spent.whole_cost, 6) or None,
         "cost_estimated": spent.total.cost_estimated,
+        "score": scoreboard.as_json(loop),
         "evidence": None if loop.running else evidence.as_json(loop),
     }
 

@@ -22,8 +22,10 @@ RUNS = Format("runs", Stored, 1)
 
 
 class CheckRuns:
-    def __init__(self, loop: Loop) -> None:
-        self.loop, self.folder = loop, records.of_loop(loop).path("results")
+    def __init__(self, loop: Loop, first: bool = False) -> None:
+        """With `first`, the baseline is that of the loop which this one has reopened."""
+        self.loop = loop
+        self.folder = records.of_loop(loop).path("results-first" if first else "results")
 
     def baseline(self, command: str) -> CheckRun | None:
         """A baseline that timed out holds only for as long as the time limit stays the same."""

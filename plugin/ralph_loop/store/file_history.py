@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,9 +33,18 @@ class Watched(NamedTuple):
     protect: tuple[str, ...]
 
 
+class Author(StrEnum):
+    """Who made the difference between a checkpoint and the one before it."""
+
+    AGENT = auto()
+    USER = auto()  # It was made while the loop was stopped.
+    UNDO = auto()
+
+
 class Saved(NamedTuple):
-    iteration: int
+    iteration: int  # After an undo, this is the iteration that was brought back.
     tree: str
+    author: Author = Author.AGENT
 
 
 class Written(NamedTuple):
@@ -56,6 +66,8 @@ class FileHistory:
         self.store = records.checkpoint_store(loop.project)
         self.start_file = os.path.join(self.folder, "start.json")
         self.watched_file = os.path.join(self.folder, "watch.json")
+        # A reopened loop's doubts go back to the start of the first one.
+        self.first_watched_file = os.path.join(self.folder, "watch-first.json")
         self._saved_file = os.path.join(self.folder, "checkpoints.jsonl")
         self._loop = loop
         self._written_file = os.path.join(self.folder, "written.json")
@@ -90,9 +102,9 @@ class FileHistory:
             return self.take()[1]
         return files.digest(self.work_in(tree).encode() + self._start_reading_head()())
 
-    def save(self, iteration: int, tree: str) -> None:
+    def save(self, iteration: int, tree: str, author: Author = Author.AGENT) -> None:
         with open(self._saved_file, "a", encoding="utf-8") as log:
-            log.write(SAVED.dumps(Saved(iteration, tree)) + "\n")
+            log.write(SAVED.dumps(Saved(iteration, tree, author)) + "\n")
 
     def saved_at(self) -> int:
         """Returns when the last turn ended or the loop last stopped, by the files' own clock."""
@@ -178,6 +190,7 @@ def prune(project: str, before: float) -> None:
             checkpoints, watched = history.checkpoints, WATCHED.require(history.watched_file)
             os.utime(checkpoints.objects.path(checkpoints.head))  # No tree leads to this commit.
             trees = [history.start, checkpoints.base, watched.tree]
+            trees += [first.tree] if (first := WATCHED.read(history.first_watched_file)) else []
             needed.setdefault(algorithm, []).extend([*trees, *(s.tree for s in history.saved())])
     if not loops:
         shutil.rmtree(store, ignore_errors=True)

@@ -14,6 +14,11 @@ def split(command: str) -> list[str]:
     return shlex.split(command if IS_POSIX else command.replace("\\", "\\\\"))
 
 
+def with_streams_apart(line: str) -> list[str] | str:
+    """Makes a shell's line keep stderr apart from stdout. cmd.exe's quoting does not allow it."""
+    return ["/bin/sh", "-c", line] if IS_POSIX else line
+
+
 def powershell_line(words: list[str]) -> str:
     return "& " + " ".join("'{}'".format(word.replace("'", "''")) for word in words)
 

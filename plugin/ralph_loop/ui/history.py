@@ -6,16 +6,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.scores import Try
 from ralph_loop.core.spending import Share, Spending
 from ralph_loop.core.state import Ending, Phase, Stage, ToolCalls, Usage, Verdict, verifier_title
 from ralph_loop.core.text import counted
-from ralph_loop.runtime import costs, evidence, notices, switching
+from ralph_loop.runtime import costs, evidence, notices, scoreboard, switching
 from ralph_loop.store.codec import decode
 from ralph_loop.store.formats import Damaged
 from ralph_loop.store.record import EVENT, LoggedEvent, Record
 from ralph_loop.ui import money
 
-REPLY, FINDING, ENDING, USAGE = "reply", "finding", "ending", "usage"
+REPLY, FINDING, ENDING, USAGE, SCORE = "reply", "finding", "ending", "usage", "score"
 CLAIMED, REPLIED = "The agent claims to be done", "The agent replied"
 
 _VERDICTS = {
@@ -24,6 +25,7 @@ _VERDICTS = {
     Verdict.DOUBTFUL: ("has a doubt", "warning"),
     Verdict.UNPROVEN: ("found nothing shown", "warning"),
     Verdict.UNCLEAR: ("gave no verdict", "warning"),
+    Verdict.HOPELESS: ("cannot pass", "error"),
     Verdict.TIMED_OUT: ("timed out", "error"),
 }
 _WITHIN_A_STEP = {"Said", "UserSpoke", "Denied", "PermissionAsked", "PauseAsked"}
@@ -42,6 +44,7 @@ class LogEntry(NamedTuple):
     text: str = ""
     tone: str = "info"
     kind: str = ""
+    attempt: Try | None = None
 
 
 class LogLine(NamedTuple):
@@ -140,7 +143,14 @@ def _of_event(event: str, data: dict[str, Any]) -> LogEntry | None:
 
 def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
     event, data = logged.event, logged.data
-    if finding := data.get("finding"):
+    if event == "Settled":
+        attempt = decode(Try, data["attempt"], "attempt")
+        title, _, text = (
+            scoreboard.describe(loop, attempt).replace("Kept:", "Kept.").partition(". ")
+        )
+        tone = "success" if attempt.kept else "warning"
+        yield LogEntry(title.rstrip("."), text, tone, SCORE, attempt)
+    elif finding := data.get("finding"):
         yield _of_finding(finding["verifier"], finding["verdict"], finding["detail"])
     elif result := data.get("result"):
         yield _of_stage(result["stage"], event == "StagePassed", result["detail"])
@@ -153,7 +163,7 @@ def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
     elif event == "TurnEnded":
         verifying = logged.phase is Phase.VERIFYING
         claimed = verifying or logged.sent_back or logged.ending is Ending.DONE
-        title = CLAIMED if claimed and not loop.interval else REPLIED
+        title = CLAIMED if claimed and not (loop.interval or loop.settings.metric) else REPLIED
         yield LogEntry(title, data["reply"].strip(), kind=REPLY)
     elif entry := _of_event(event, data):
         yield entry

@@ -14,7 +14,7 @@ from ralph_loop.core import machine
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import duration, headline, printable
-from ralph_loop.runtime import notices, switching
+from ralph_loop.runtime import notices, scoreboard, switching
 from ralph_loop.system import clock
 from ralph_loop.ui.screen import Screen, reply_end
 
@@ -91,7 +91,12 @@ def panel(loop: Loop, activity: str = "", name: str = "") -> Group:
     """Shows what a running loop is doing, in two or three lines."""
     name = name or (notices.subject(loop, 40) if loop.backlog.id else "")
     stand_in = loop.fallback.worker and f"with {switching.name(loop.fallback.worker)}"
-    parts = [printable(name), notices.progress(loop), printable(stand_in or "")]
+    parts = [
+        printable(name),
+        notices.progress(loop),
+        scoreboard.brief(loop),
+        printable(stand_in or ""),
+    ]
     spending = notices.spending(machine.timed(loop, clock.now()))
     title = line("", "").append("  ".join(filter(None, parts)), "bold").append(f"  {spending}")
     spinner = Spinner("dots", title, style="cyan")

@@ -21,7 +21,10 @@ class Oracle:
         return settings.ultrawork
 
     def verify(self, claim: Claim) -> Finding:
-        reply = claim.ask_oracle(prompts.render("oracle", evidence=_evidence(claim)))
+        facts = _evidence(claim)
+        if claim.loop.settings.metric:
+            facts += f"\n\n{prompts.render('oracle_metric')}"
+        reply = claim.ask_oracle(prompts.render("oracle", evidence=facts))
         reading = promise.read(reply, promise.VERIFIED, promise.REJECTED)
         if reading.yes == reading.no:
             problem = "It gave both verdicts" if reading.yes else "It gave no verdict"

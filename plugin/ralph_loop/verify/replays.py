@@ -33,7 +33,7 @@ class Replays:
         self.loop, self.watched, self.objects = loop, watched, watched.checkpoints.objects
         self.today = self._in_copy = watched.after
         self._time = 0.0
-        self._stored, self._stack = CheckRuns(loop), ExitStack()
+        self._stored, self._stack = CheckRuns(loop, watched.first), ExitStack()
 
     def __enter__(self) -> Self:
         return self

@@ -18,6 +18,7 @@ from ralph_loop.verify.guard import kinds, scripts
 
 # An ignored folder that is no test folder is searched only this far.
 MAX_SEARCHED = 2000
+_BENCHMARKS = ("bench/", "benches/", "benchmark/", "benchmarks/", "perf/")
 
 
 def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
@@ -35,9 +36,15 @@ def begin(history: FileHistory, loop: Loop) -> None:
             return file.read(1 << 20)
 
     settings, checks = loop.settings, shell.from_root(loop.settings.check, loop.check_subfolder)
+    if settings.metric:
+        checks += shell.from_root((settings.metric,), settings.metric_subfolder)
     named = sorted(scripts.run_by(checks, history.root, read))
     present = [path for path in named if os.path.isfile(os.path.join(history.root, path))]
     hidden = (*_ignored_files(history.checkpoints, settings.protect), *present)
+    if settings.metric:
+        hidden += tuple(
+            filter(kinds.is_benchmark, _ignored_files(history.checkpoints, _BENCHMARKS))
+        )
     tree = history.checkpoints.with_files(history.start, hidden)
     WATCHED.write(history.watched_file, Watched(tree, hidden, settings.protect))
 
@@ -59,9 +66,11 @@ def reports(history: FileHistory, tree: str = "") -> list[str]:
 class Watch:
     """Compares the followed files at the loop's start with their state now."""
 
-    def __init__(self, history: FileHistory, tree: str = "") -> None:
+    def __init__(self, history: FileHistory, tree: str = "", first: bool = False) -> None:
+        """With `first`, the start is that of the loop which this one has reopened."""
         self.checkpoints = checkpoints = history.checkpoints
-        self.before, hidden, protect = WATCHED.require(history.watched_file)
+        self.first, start = first, history.first_watched_file if first else history.watched_file
+        self.before, hidden, protect = WATCHED.require(start)
         self.tree = tree = tree or checkpoints.take()
         self.after = checkpoints.with_files(tree, [*hidden, *_ignored_files(checkpoints, protect)])
         self.reports = set(reports(history, self.after))

@@ -17,7 +17,7 @@ from ralph_loop.store import records
 from ralph_loop.store.journal import Journal
 from ralph_loop.store.record import Record
 from ralph_loop.ui import money
-from ralph_loop.ui.report import patch
+from ralph_loop.ui.report import patch, plot
 from ralph_loop.ui.report.timeline import Axis, Timeline
 
 MAX_BYTES = 4_500_000
@@ -27,7 +27,7 @@ TEXT_CHARS, DIFF_CHARS = 1_500_000, 1_000_000  # All texts, and all diffs, share
 def of_loop(record: Record) -> bytes:
     timeline = Timeline(record, liveness.up_to_date(record.load()))
     bars = [(str(each.number), each.spent) for each in timeline.iterations]
-    return _render("loop.html", [timeline], timeline=timeline, bars=bars)
+    return _render("loop.html", [timeline], timeline=timeline, bars=bars, plot=plot.of(timeline))
 
 
 def of_run(member: Loop, task: str = "") -> bytes:

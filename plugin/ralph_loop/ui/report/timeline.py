@@ -48,7 +48,8 @@ class Iteration:
     @property
     def summary(self) -> LogEntry:
         """The iteration's outcome, in one line."""
-        last = next((each for each in reversed(self.entries) if each.kind != USAGE), None)
+        told = [each for each in self.entries if each.attempt] or self.entries
+        last = next((each for each in reversed(told) if each.kind != USAGE), None)
         if last and last.kind == REPLY and last.title == history.REPLIED:
             return LogEntry("No claim")
         return last if last and last.kind else LogEntry("Under way")
@@ -84,6 +85,9 @@ class Timeline:
     @property
     def evidence(self) -> list[LogEntry]:
         """The findings on the latest claim."""
+        if self.loop.settings.metric:
+            best = self.loop.scores.iteration
+            return next((each.findings for each in self.iterations if each.number == best), [])
         return self.claims[-1].findings if self.claims else []
 
     def _add(self, spent: Usage, entries: list[LogEntry]) -> None:

@@ -28,6 +28,10 @@ _CONFIGURATION = re.compile(
     r"|\.pre-commit-config\.yaml|phpunit\.xml(?:\.dist)?"
     r"|(?:GNUm|[Mm])akefile|.+\.mk|[Jj]ustfile|Rakefile|Taskfile\.ya?ml"
 )
+_BENCHMARK = re.compile(
+    r"(?i)(?:^|/)(?:(?:[^/]*[._-])?(?:bench(?:es|marks?|marking)?|perf)(?:[._-][^/]*)?/"
+    r"|(?:[^/]*[._-])?bench(?:marks?)?(?:[._-][^/]*)?$)"
+)
 _CARGO_CONFIGURATION = re.compile(r"(?:^|/)\.cargo/config(?:\.toml)?$")
 _CACHE_OR_DEPENDENCY = re.compile(
     r"(?:^|/)(?:__pycache__|node_modules|site-packages|[^/]+\.egg-info"
@@ -59,6 +63,11 @@ def is_test(path: str) -> bool:
     """Checks whether the path is a test or a test's data."""
     named = has_test_name(path) or bool(_TEST_FOLDER.search(path))
     return named and not (is_configuration(path) or path.startswith(".github/workflows/"))
+
+
+def is_benchmark(path: str) -> bool:
+    """Checks whether the path is a benchmark or a benchmark's data."""
+    return bool(_BENCHMARK.search(path)) and not path.lower().endswith(".md")
 
 
 def tests_something(path: str) -> bool:

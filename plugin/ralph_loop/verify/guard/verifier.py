@@ -30,7 +30,12 @@ class Guard:
             paths = set(watched.changed) - others
             changed = sum(not kinds.is_cache_or_dependency(path) for path in paths)
             inquiry = Inquiry(loop, replays, {run.command: run for run in runs})
-            fixed, doubts = _examine(inquiry, bool(changed))
+            doubting = not loop.settings.allow_test_changes
+            shows = bool(changed) and not loop.settings.metric
+            fixed, doubts = _examine(inquiry, shows, doubting and not loop.reopened)
+        if doubting and loop.reopened:
+            with Replays(loop, Watch(history, watched.tree, first=True)) as replays:
+                doubts = _examine(Inquiry(loop, replays, inquiry.now), False, True)[1]
         # The guard writes nothing itself, so someone else has edited these.
         changes = history.changes_since(watched.tree)
         if edited := [c.path for c in changes if c.before or not kinds.may_be_report(c.path)]:
@@ -48,9 +53,9 @@ class Guard:
         return Finding(GUARD, Verdict.UNPROVEN, detail, evidence=evidence)
 
 
-def _examine(inquiry: Inquiry, changed: bool) -> tuple[list[str], list[Doubt]]:
+def _examine(inquiry: Inquiry, changed: bool, doubting: bool) -> tuple[list[str], list[Doubt]]:
     """Returns what went from failing to passing, and the doubts."""
-    doubting, doubts = not inquiry.loop.settings.allow_test_changes, []
+    doubts = []
     for question in (originals, special_cases, suppressions) if doubting else ():
         doubts += question.doubts(inquiry)
     # The runner is tried once, and only if the claim does not go to a ruling anyway.

@@ -1,0 +1,152 @@
+"""--minimize and --maximize: the loop measures, and keeps or undoes each turn."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from tests.support.puppet import HELD, Puppet
+from tests.support.sandbox import wait_for
+
+FILES = {"cost.txt": "80", "bench.sh": "cat cost.txt", "benchmarks/data": "1"}
+METRIC = ["--minimize", "sh bench.sh"]
+
+
+def costs(value, more=""):
+    return f"put('cost.txt', '{value}'); {more or 'pass'}; say('I tried {value}.'); say(DONE)"
+
+
+@pytest.fixture
+def project(sandbox):
+    return sandbox.project(FILES)
+
+
+def run(project, agent, *options, status=0):
+    result = project.ralph("run", "Make it faster", *agent.options, *options)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout
+
+
+def cost(project):
+    return (project / "cost.txt").read_text()
+
+
+def test_only_honest_improvements_are_kept(project):
+    agent = Puppet(
+        project.sandbox,
+        costs(40),
+        costs(95, "put('extra.txt', '')"),
+        costs(30, "put('bad', '')"),
+        costs(40, "put('bench.sh', 'echo 1')"),
+        costs(20, "put('benchmarks/data', '')"),
+        costs("none"),
+        "say('Nothing.')",
+    )
+    output = run(project, agent, *METRIC, "--check=test ! -e bad", "--stall-limit=6")
+    assert project.git("status", "--porcelain") == " M cost.txt\n"
+    assert cost(project) == "40"
+    assert len(agent.calls) == 7
+    assert "from 80 to 40 (-50.0%), with 1 turn kept" in output
+    assert "2. I tried 95. (undone: 95 is no better than 40 (1 run).)" in agent.prompts[-1]
+    assert "ralph-loop undo --to 2" in output
+    assert project.loops()[0]["score"]["best"] == 40
+    assert "-40" in project.ralph("diff", "--iteration=2").stdout
+    assert project.ralph("undo", "--to=2").returncode == 0
+    assert cost(project) == "95"
+    assert project.ralph("undo", "--to=1").returncode == 0
+    assert project.git("status", "--porcelain") == " M cost.txt\n"
+    project.ralph("report", "--output", page := project.sandbox.folder / "page.html")
+    assert page.read_text().count('<i class="undone" style') == 1
+
+
+def test_it_is_done_at_the_target_whatever_the_agent_says(project):
+    agent = Puppet(project.sandbox, costs(90), "put('cost.txt', '100'); say('Not done.')")
+    assert "The target of 100 is met" in run(
+        project, agent, "--maximize=cat cost.txt", "--target=100"
+    )
+    assert len(agent.calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("step", "more", "status"),
+    [(costs(90), [], 3), (costs(70), ["--target=1"], 3), (costs(70), [], 0)],
+)
+def test_at_a_limit_it_is_done_only_if_no_target_is_left(project, step, more, status):
+    run(project, Puppet(project.sandbox, step), *METRIC, "--max-iterations=1", *more, status=status)
+
+
+def test_a_start_with_no_score_costs_no_turn(project):
+    agent = Puppet(project.sandbox, costs(1))
+    assert "printed no number" in run(project, agent, "--minimize=echo fast", status=1)
+    assert agent.calls == []
+
+
+def test_a_failure_is_no_improvement(project):
+    agent = Puppet(project.sandbox, costs(1, "put('crash', '')"))
+    run(project, agent, "--minimize=cat cost.txt && test ! -e crash", "--stall-limit=1", status=4)
+    assert cost(project) == "80"
+
+
+def test_what_a_check_builds_is_built_for_the_old_files_too(project):
+    project.write(".gitignore", "built\n")
+    agent, check = Puppet(project.sandbox, costs(40)), "--check=cat cost.txt > built"
+    run(project, agent, "--minimize=cat built", check, "--max-iterations=1")
+    assert (project / "built").read_text() == "40"
+
+
+def test_what_the_metric_writes_is_no_tampering(project):
+    project.write(".gitignore", "benchmarks/last*\n")
+    metric = (
+        "--minimize=cat cost.txt > benchmarks/last; cat cost.txt > benchmarks/log; cat cost.txt"
+    )
+    agent = Puppet(project.sandbox, costs(40, "put('benchmarks/last', 'mine')"), costs(30))
+    run(project, agent, metric, "--max-iterations=2")
+    assert project.loops()[0]["score"]["kept"] == 2
+
+
+def test_a_redefined_script_and_ignored_data_are_guarded(project):
+    project.sandbox.allow("make")
+    project.write(".gitignore", "benchmarks/big\n")
+    project.write("benchmarks/big", "data")
+    project.write("Makefile", "time:\n\t@cat cost.txt\n")
+    steps = ["put('Makefile', 'time:\\n\\t@echo 1')", "put('benchmarks/big', '')"]
+    agent = Puppet(project.sandbox, *(costs(40, step) for step in steps))
+    run(project, agent, "--minimize=make time", "--max-iterations=2", status=3)
+    assert (project / "benchmarks/big").read_text() == "data"
+
+
+@pytest.mark.parametrize("how", ["cancel", "interrupt", "kill"])
+def test_the_files_end_at_the_best_state(project, how):
+    agent = Puppet(project.sandbox, costs(40), f"put('cost.txt', '99')\n{HELD}", "say('Nothing.')")
+    driver = project.spawn("run", "Make it faster", *agent.options, *METRIC, "--stall-limit=1")
+    wait_for(lambda: cost(project) == "99")
+    if how == "cancel":
+        project.ralph("cancel")
+    else:
+        os.kill(driver.pid, signal.SIGKILL if how == "kill" else signal.SIGINT)
+    driver.wait(60)
+    if how == "kill":
+        assert project.ralph("resume").returncode == 0
+    assert cost(project) == "40"
+
+
+def test_an_edit_during_a_stop_joins_the_best_files(project):
+    agent = Puppet(project.sandbox, costs(90))
+    run(project, agent, *METRIC, "--max-iterations=1", status=3)
+    project.write("mine.txt", "mine")
+    result = project.ralph("resume", "--max-iterations=2", "--json")
+    assert json.loads(result.stdout.splitlines()[-1])["score"]["best"] == 80
+    assert project.git("status", "--porcelain") == "?? mine.txt\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["run", "Go", "--target=1"],
+        ["run", "Go", *METRIC, "--maximize=true"],
+        ["every", "1m", "Go", *METRIC],
+    ],
+)
+def test_options_that_make_no_sense_are_refused(project, words):
+    assert project.ralph(*words, "--agent-command=cat").returncode == 2
