@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support import confined
 from tests.support.agents import AGENTS
 from tests.support.in_host import COMMANDS, Session
 from tests.support.model import DONE, REJECTED, VERIFIED, Hold, Reply
@@ -189,3 +190,15 @@ def test_say_and_pause_from_a_terminal_and_what_is_told_and_shown(host, agent, m
         told.read_text().count("Paused by the user"),
         "+new" in project.ralph("diff").stdout,
     ) == (1, True)
+
+
+@only("claude")
+def test_a_metric_keeps_and_undoes_turns_with_confined_checks(host, agent, model, project):
+    confined.require(project.sandbox)
+    project.write("cost", "80")
+    steps = [[agent.shell(f"echo {n} > cost"), "Tried."] for n in (40, 95, 20)]
+    model.play(*(reply for step in steps for reply in step))
+    host.type('/ralph-loop Speed it up --minimize "cat cost" --target 20 --check "touch ~/made"')
+    assert host.outcome() == ("done", 3)
+    assert "95 is no better than 40" in model.worker[-1].text
+    assert not (project.sandbox.home / "made").exists()

@@ -74,3 +74,11 @@ def test_the_log_has_each_turns_tool_calls_and_tokens(host, model, project):
     assert (used["model"], used["tokens"], used["cost_estimated"]) == ("mock/m1", 2040, False)
     log = project.ralph("log").stdout
     assert ("1 tool call" in log, "touch made" in log) == (True, True)
+
+
+def test_a_metric_ends_at_the_best_files(host, model, project):
+    project.write("cost", "80")
+    model.play(bash("echo 40 > cost"), "Halved it.", bash("echo 95 > cost"), "Tried a cache.")
+    host.start('Speed it up --minimize "cat cost" --max-iterations 2')
+    assert project.ended()["score"]["best"] == 40
+    assert (project / "cost").read_text() == "40\n"
