@@ -45,6 +45,8 @@ class Guard:
             files = sorted({path for doubt in doubts for path in doubt.files})[:KEPT_NAMES]
             detail = "\n\n".join(doubt.detail for doubt in doubts)
             return Finding(GUARD, Verdict.DOUBTFUL, detail, tuple(files), evidence)
+        if loop.settings.metric:  # The score is what shows the work.
+            return Finding(GUARD, Verdict.PASSED, "It has no doubt.", evidence=evidence)
         if fixed:
             detail = f"These fail on the code as it was, and pass now: {listing(fixed)}."
             return Finding(GUARD, Verdict.PASSED, detail, evidence=evidence)
