@@ -2,7 +2,8 @@
 
 import json
 
-from ralph_loop.agents import Job, all_agents
+from ralph_loop.agents import Job, acp_agent, all_agents, codex_server
+from ralph_loop.agents.opencode import server
 
 USAGE = {"input_tokens": 5, "output_tokens": 2}
 CONTENT = [{"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}, {"type": "text"}]
@@ -15,9 +16,22 @@ def update(kind, /, **fields):
     return {"method": "session/update", "params": {"update": {"sessionUpdate": kind, **fields}}}
 
 
+def thread(method, **fields):
+    return {"method": method, "params": {"threadId": "c", **fields}}
+
+
+def served(kind, /, key="data", **fields):
+    return {"method": "event", "params": {"type": kind, key: {"sessionID": "c", **fields}}}
+
+
+def part(kind, **fields):
+    return {"id": kind, "sessionID": "c", "type": kind, "time": {"end": 1}, **fields}
+
+
 # Each stream is one call that succeeds with the reply "Hi".
 STREAMS = {
     "claude": [
+        {"type": "control_response", "response": {"response": {"mcpServers": [{"status": "x"}]}}},
         {"subtype": "init", "session_id": "c"},
         {"subtype": "task_started", "task_type": "local_agent", "task_id": "t"},
         {"subtype": "task_notification", "task_id": "t"},
@@ -54,7 +68,42 @@ STREAMS = {
         {"type": "text", "part": {"text": "Hi"}},
         {"type": "step_finish", "part": {"reason": "stop", "tokens": STEP, "cost": 0.5}},
     ],
+    "codex server": [
+        {"id": 1, "result": {}},
+        {"id": 2, "result": {"thread": {"id": "c"}, "model": "x"}},
+        thread("turn/started"),
+        thread("item/started", item={"type": "commandExecution", "command": "ls"}),
+        thread("item/completed", item={"type": "agentMessage", "text": "Hi"}),
+        thread("thread/tokenUsage/updated", tokenUsage={"total": 7, "last": COPILOT_USAGE}),
+        thread("turn/completed", turn={"status": "completed"}),
+    ],
+    "opencode server": [
+        {"id": 1, "result": {}},
+        {"id": 2, "result": {"id": "c"}},
+        served("message.part.updated", "properties", part=part("tool", tool="read", state={})),
+        {"id": 3, "result": {"info": {}, "parts": [
+            part("step-start"), part("text", text="Hi"),
+            part("step-finish", reason="stop", tokens=STEP, cost=0.5)]}},
+    ],
+    "opencode 2 server": [
+        {"id": 1, "result": {}},
+        {"id": 2, "result": {"data": {"id": "c"}}},
+        served("session.tool.called", id="t", name="read"),
+        served("session.tool.failed", id="t", error={"message": "No"}),
+        served("session.step.started", model={"providerID": "p", "id": "x"}),
+        served("session.text.ended", text="Hi"),
+        served("session.step.ended", finish="stop", tokens=STEP, cost=0.5),
+        served("session.execution.succeeded"),
+    ],
 }  # fmt: skip
+STREAMS["acp"] = STREAMS["gemini"]
+
+# These stop listening at the end of their turn, so a failure takes that event's place.
+SERVERS = {
+    "codex server": codex_server.Client,
+    "opencode server": server.Client1,
+    "opencode 2 server": server.Client2,
+}
 
 # What says that the call failed, and the details that come with it.
 FAILURES = {
@@ -64,6 +113,16 @@ FAILURES = {
     ),
     "codex": ({"type": "turn.failed"}, {"error": {"message": "No"}}),
     "gemini": ({"id": 3}, {"error": {"message": "No", "code": 500}}),
+    "acp": ({"id": 3}, {"error": {"message": "No", "code": 500}}),
+    "codex server": (
+        {"method": "turn/completed"},
+        {"params": {"threadId": "c", "turn": {"status": "failed", "error": {"message": "No"}}}},
+    ),
+    "opencode server": ({"id": 3}, {"result": {"info": {"error": {"name": "E"}}}}),
+    "opencode 2 server": (
+        {"method": "event"},
+        {"params": served("session.execution.failed", error={"message": "No"})["params"]},
+    ),
     "copilot": ({"type": "session.error"}, {"data": {"message": "No", "statusCode": 500}}),
     "opencode": (
         {"type": "error"},
@@ -119,9 +178,19 @@ def lines(events):
     return "".join(f"{json.dumps(event)}\n" for event in events).encode()
 
 
-def read(agent, content, scratch, status=0):
-    reader = all_agents()[agent].reader(Job("", str(scratch)))
+def begun(agent, scratch):
+    # With an argument, Codex and OpenCode are run without their servers.
+    job = Job("", str(scratch), arguments=("--more",))
+    if agent in SERVERS:
+        reader = SERVERS[agent](job)
+    else:
+        reader = (acp_agent.AcpAgent("x") if agent == "acp" else all_agents()[agent]).reader(job)
     reader.begin(str(scratch))
+    return reader
+
+
+def read(agent, content, scratch, status=0):
+    reader = begun(agent, scratch)
     for start in range(0, len(content), 1 << 16):
         reader.feed(content[start : start + (1 << 16)])
     reader.close(status)

@@ -11,7 +11,17 @@ from ralph_loop.agents import REPLY_CHARS, Job, PlainReader
 from ralph_loop.core.state import Usage
 from ralph_loop.hosts.hooked.dialect import TranscriptUpdate
 from ralph_loop.hosts.hooked.hook_state import HookState
-from tests.fuzz.events import COPILOT_USAGE, FAILURES, STREAMS, TRANSCRIPTS, lines, read, spoilt
+from tests.fuzz.events import (
+    COPILOT_USAGE,
+    FAILURES,
+    SERVERS,
+    STREAMS,
+    TRANSCRIPTS,
+    begun,
+    lines,
+    read,
+    spoilt,
+)
 
 
 def is_count(value):
@@ -49,8 +59,9 @@ def test_any_one_odd_value_in_a_stream(tmp_path, agent):
 @pytest.mark.parametrize("agent", STREAMS)
 def test_a_failure_with_odd_details_is_still_a_failure(tmp_path, agent):
     failure, details = FAILURES[agent]
+    before = STREAMS[agent][: -1 if agent in SERVERS else None]
     for odd in (each for each in spoilt(details) if isinstance(each, dict)):
-        reader = read(agent, lines([*STREAMS[agent], odd | failure]), tmp_path)
+        reader = read(agent, lines([*before, odd | failure]), tmp_path)
         assert (is_sound(reader), reader.error is None) == (True, False), odd
 
 
@@ -77,8 +88,10 @@ def test_an_event_nested_as_deeply_as_can_be_parsed(tmp_path):
 
 def test_copilots_usage_file(tmp_path):
     for report in spoilt({"modelMetrics": {"x": {"usage": COPILOT_USAGE}}}):
-        (tmp_path / "usage.json").write_text(json.dumps(report))
-        assert is_sound(read("copilot", lines(STREAMS["copilot"]), tmp_path)), report
+        reader = begun("copilot", tmp_path)
+        (tmp_path / "usage-0.json").write_text(json.dumps(report))
+        reader.close(0)
+        assert is_sound(reader), report
 
 
 def test_opencodes_reply_in_many_parts_is_bounded(tmp_path):

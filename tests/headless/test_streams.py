@@ -1,18 +1,20 @@
 """Event shapes that the real programs in `tests/hosts` cannot be made to print, and Amp's."""
 
 import json
+import tempfile
 
 import pytest
 
-from ralph_loop.agents import MAX_LINE_BYTES, Job, acp, all_agents
-from tests.fuzz.events import STREAMS, update
+from ralph_loop.agents import MAX_LINE_BYTES
+from tests.fuzz.events import STREAMS, begun, update
 from tests.support.model import DONE
 from tests.support.puppet import Puppet
 
+SCRATCH = tempfile.TemporaryDirectory()
+
 
 def read(agent, *events):
-    reader = all_agents()[agent].reader(Job("", "."))
-    reader.begin(".")
+    reader = begun(agent, SCRATCH.name)
     content = "\r\n".join(e if isinstance(e, str) else json.dumps(e) for e in events).encode()
     for start in range(0, len(content), 7919):
         reader.feed(content[start : start + 7919])
@@ -54,8 +56,9 @@ def test_claudes_result_is_not_final_while_a_subagent_runs():
     }
     ended = {"type": "system", "subtype": "task_notification", "task_id": "a"}
     early, late = ({"type": "result", "result": text} for text in (DONE, "It found a bug."))
-    assert not read("claude", started, early, "").finished
-    reader = read("claude", started, early, ended, late, "")
+    ready = STREAMS["claude"][0]
+    assert not read("claude", ready, started, early, "").finished
+    reader = read("claude", ready, started, early, ended, late, "")
     assert (reader.finished, reader.reply) == (True, "It found a bug.")
 
 
@@ -80,7 +83,7 @@ def test_no_earlier_message_stands_in_for_one_too_long_to_read():
     assert read("gemini", *opening, *pieces, result, "").reply == ""
 
 
-@pytest.mark.parametrize("agent", ["opencode", "claude", "codex", "gemini", "copilot"])
+@pytest.mark.parametrize("agent", STREAMS)
 def test_noise_is_neither_a_result_nor_a_crash(agent):
     reader = read(agent, "Update available!", DONE, "null", [], {"type": None}, "[" * 9999, "{")
     reader.close(0)
@@ -99,15 +102,32 @@ def test_geminis_words_before_a_tool_that_it_lacks_are_not_the_reply():
     assert read("gemini", *events).reply == ""
 
 
-def test_a_second_turn_on_one_connection_only_opens_a_session():
-    connection = read("gemini", *STREAMS["gemini"], "").connection
-    connection.drain()
-    second = acp.Reader(Job("", "."), connection)
-    second.begin(".")
-    assert json.loads(second.more_input())["method"] == "session/new"
-
-
 def test_an_agents_unknown_request_is_answered():
     reader = read("gemini", {"id": 1, "method": "own/thing"}, "")
     assert json.loads(reader.more_input().splitlines()[-1])["error"]["code"] == -32601
     assert not reader.finished
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--agent=acp:"], "needs a command"),
+        (["--agent=acp:'open"], "cannot be split"),
+        (["--agent=acp:absent --acp"], "absent is not on PATH"),
+        (["--agent=acp:cat", "--ultrawork"], "no read-only form"),
+        (["--agent=acp:cat", "--oracle=acp:cat"], "no read-only form"),
+    ],
+)
+def test_an_acp_agent_is_refused_with_the_reason(project, options, words):
+    result = project.ralph("run", "Go", *options)
+    assert (result.returncode, words in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("line", ['agent = " ACP:touch ran"', 'fallback = ["acp:touch ran"]'])
+def test_a_projects_acp_agent_needs_approval(sandbox, project, line):
+    Puppet(sandbox, "result(DONE)", name="claude")
+    project.write(".ralph-loop.toml", line)
+    refused = project.ralph("run", "Go", "--retries=1")
+    assert (refused.returncode, "touch ran" in refused.stderr) == (2, True)
+    project.ralph("trust")
+    assert project.ralph("run", "Go", "--retries=1").returncode != 2

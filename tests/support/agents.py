@@ -101,6 +101,25 @@ class Copilot:
         return Reply(tool="bash", arguments={"command": command, "description": "scripted"})
 
 
+class Qwen(Gemini):
+    """It is not built in, and is reached through the Agent Client Protocol."""
+
+    name = "qwen"
+
+    def configure(self, project, model):
+        project.sandbox.add_host(self.name)
+        project.sandbox.env |= {
+            "OPENAI_BASE_URL": f"{model.url}/v1",
+            "OPENAI_API_KEY": KEY,
+            "OPENAI_MODEL": "scripted",
+        }
+        settings = {
+            "security": {"auth": {"selectedType": "openai"}},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        project.sandbox.write(".qwen/settings.json", settings)
+
+
 def trust(project):
     """Has each agent load the project's own files without asking."""
     sandbox, path = project.sandbox, str(project.path)

@@ -16,7 +16,12 @@ import json, os, signal, subprocess, sys, time
 from pathlib import Path
 
 home = Path(__file__).resolve().parent
-prompt = sys.stdin.read()
+if "--input-format" in sys.argv:  # It plays Claude Code, but takes only one prompt.
+    while (line := json.loads(input()))["type"] == "control_request":
+        print(json.dumps({"type": "control_response", "response": {}}), flush=True)
+    prompt = line["message"]["content"]
+else:
+    prompt = sys.stdin.read()
 call = {"prompt": prompt, "argv": sys.argv[1:], "time": time.time(), "env": dict(os.environ)}
 with open(home / "calls", "a+") as calls:
     calls.write(json.dumps(call) + "\\n")

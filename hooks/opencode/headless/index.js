@@ -1,5 +1,5 @@
 // The plugin that a headless call is given. It needs no installation.
-import { appendFileSync } from "node:fs"
+import { appendFileSync, readFileSync } from "node:fs"
 import { shieldOracle1, shieldOracle2 } from "../oracle.js"
 import { sealProject } from "./seal.js"
 
@@ -10,7 +10,11 @@ const SLASH_COMMAND = /^\/([\w:-]+)(?:\s+(.*))?$/s
 export default {
   id: "ralph-loop.headless",
 
-  server: async () => shieldOracle1(),
+  async server() {
+    // It only had to last until the plugins were loaded.
+    if (process.env.RALPH_LOOP_QUICK_START) delete process.env.npm_config_fetch_retries
+    return { ...shieldOracle1(), "shell.env": async (_, { env }) => addVariables(env) }
+  },
 
   // This runs again in mid-turn if the agent changes the project's plugins.
   async setup(host) {
@@ -18,10 +22,18 @@ export default {
     await shieldOracle2(host)
     await expandCommands(host)
     await interruptAtExit(host)
+    await host.shell.hook("create.before", ({ env }) => addVariables(env))
+    if (!process.env.RALPH_LOOP_USAGE_FILE) return
     const stop = new AbortController()
     reportUnprintedUsage(host, stop.signal).catch(() => {}) // It fails only at the shutdown.
     return () => stop.abort()
   },
+}
+
+// A server takes many turns, so each turn's variables come in a file.
+function addVariables(env) {
+  const file = process.env.RALPH_LOOP_VARIABLES_FILE
+  if (file) Object.assign(env, JSON.parse(readFileSync(file, "utf8")))
 }
 
 async function isSubagent(host, sessionID) {

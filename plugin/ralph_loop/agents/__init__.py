@@ -60,6 +60,7 @@ class Job(NamedTuple):
     cost_left: float | None = None
     start: Start | None = None  # A loop sets this for its read-only calls.
     continues: bool = False  # A later call may resume this one's conversation.
+    iteration: int = 0
     confinement: Confinement | None = None  # The agent's program runs in it.
     sandbox: Confinement | None = None  # The agent's own sandbox is to enforce this, if it can.
     exact_checks: bool = False  # It may add no argument to a check.
@@ -89,6 +90,7 @@ class Invocation(NamedTuple):
     stdin: str
     variables: dict[str, str] | None = None
     folder: str = ""  # If set, the program starts here instead of in the project.
+    ahead: bool = False  # It does nothing until its stdin ends, so it may be started a turn early.
 
 
 def apart(job: Job, command: list[str]) -> Invocation:

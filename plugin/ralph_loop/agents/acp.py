@@ -1,16 +1,14 @@
-"""A client of the Agent Client Protocol: JSON-RPC on an agent's standard input and output.
+"""A client of the Agent Client Protocol: JSON-RPC on an agent's standard input and output."""
 
-It does no I/O itself. A `Connection` is one process, and a `Reader` is one turn on it.
-"""
+from collections.abc import Iterator
+from typing import ClassVar
 
-import json
-
-from ralph_loop.agents import Job, Json, JsonReader, Text
+from ralph_loop.agents import Job, Json, Text, settings
+from ralph_loop.agents.client import RpcClient
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
 PROTOCOL_VERSION = 1
-_METHOD_NOT_FOUND = -32601
 _AUTHENTICATION_REQUIRED = -32000
 _WITH_REPLY = ("end_turn", "max_turn_requests")
 _KEPT_TOOL_CALLS = 100
@@ -18,89 +16,57 @@ _KEPT_TOOL_CALLS = 100
 INITIALIZE, NEW, LOAD, PROMPT = "initialize", "session/new", "session/load", "session/prompt"
 
 
-class Connection:
-    """Numbers our requests, and queues what is to be written to the agent."""
-
-    def __init__(self) -> None:
-        self.capabilities: Json | None = None  # It is None until the agent is initialized.
-        self.awaited = ""  # We have one request open at a time. This is its method.
-        self._id = 0
-        self._unsent = b""
-
-    def request(self, method: str, **params: object) -> None:
-        self._id, self.awaited = self._id + 1, method
-        self.send(id=self._id, method=method, params=params)
-
-    def send(self, **message: object) -> None:
-        line = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False)
-        self._unsent += f"{line}\n".encode(errors="replace")
-
-    def is_answer(self, message: Json) -> bool:
-        return "method" not in message and message.get("id") == self._id
-
-    def drain(self) -> bytes:
-        unsent, self._unsent = self._unsent, b""
-        return unsent
-
-
-class Reader(JsonReader):
+class Reader(RpcClient):
     """Opens a session, sends the prompt, answers the agent's requests and collects its reply."""
 
-    def __init__(self, job: Job, connection: Connection | None = None) -> None:
+    CAPABILITIES: ClassVar[Json] = {}
+
+    def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.connection = connection or Connection()
         self.text = Text()
-        self._folder = ""
         self._tool_calls: dict[str, Json] = {}
 
-    def begin(self, folder: str) -> None:
-        self._folder = folder
-        if self.connection.capabilities is None:
-            self.connection.request(
-                INITIALIZE, protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
-            )
+    def open(self) -> None:
+        place = {"cwd": self.folder, "mcpServers": []}
+        if self.connection.facts is None:
+            ours = self.CAPABILITIES
+            self.request(INITIALIZE, protocolVersion=PROTOCOL_VERSION, clientCapabilities=ours)
+        elif self.job.conversation:
+            self.request(LOAD, sessionId=self.job.conversation, **place)
         else:
-            self._open_session()
+            self.request(NEW, **place)
 
-    def more_input(self) -> bytes | None:
-        return self.connection.drain() or (None if self.finished else b"")
+    def take_notification(self, method: str, params: Json) -> None:
+        # A loaded session first replays its past.
+        ours = self.prompted and params.get("sessionId", self.conversation) == self.conversation
+        if method == "session/update" and ours and not self.finished:
+            self.take_update(params["update"])
 
-    def take(self, event: Json) -> None:
-        match event:
-            case {"method": "session/update", "params": {"update": update}}:
-                if self.connection.awaited == PROMPT:  # A loaded session first replays its past.
-                    self.take_update(update)
-            case {"method": "session/request_permission", "id": id, "params": request}:
-                outcome: Json = {"outcome": "cancelled"}
-                try:
-                    outcome = self._decide(request)
-                finally:  # With no answer, it would wait for ever.
-                    self.connection.send(id=id, result={"outcome": outcome})
-            case {"method": _, "id": id}:
-                error = {"code": _METHOD_NOT_FOUND, "message": "Method not found"}
-                self.connection.send(id=id, error=error)
-            case dict() if self.connection.is_answer(event):
-                # This stands unless the answer can be read.
-                self.finished, self.error = True, f"{self.connection.awaited} failed."
-                if "error" in event:
-                    self.error = _describe(event["error"])
-                else:
-                    self._take_result(event["result"])
+    def answer(self, method: str, params: Json) -> Json | None:
+        if method != "session/request_permission":
+            return None
+        return {"outcome": self._decide(params["toolCall"], params["options"])}
+
+    def describe(self, error: Json) -> str:
+        if error.get("code") == _AUTHENTICATION_REQUIRED:
+            return f"Authentication failed: {reported.text(error.get('message'))}"
+        return super().describe(error)
 
     def take_update(self, update: Json) -> None:
         match update["sessionUpdate"]:
             case "agent_message_chunk":
-                self.text.add(reported.text(update["content"].get("text")))
+                self.text.add(piece := reported.text(update["content"].get("text")))
+                self.more_to_come &= not piece
             case "agent_thought_chunk":
                 self.activity = reported.text(update["content"].get("text"))[:200]
-            case "tool_call":
-                self.forget_reply()
-                self._tool_calls[update["toolCallId"]] = update
-                if len(self._tool_calls) > _KEPT_TOOL_CALLS:
-                    del self._tool_calls[next(iter(self._tool_calls))]
-                self.use(reported.text(update.get("kind")), update.get("title"))
+            case "tool_call" | "tool_call_update":
+                self._note_call(update)
             case "usage_update":
                 self.context_tokens = reported.count(update["used"])
+                if update["cost"]["currency"] == "USD":  # It is the whole session's.
+                    whole = Usage(cost=reported.amount(update["cost"]["amount"]))
+                    cost = whole.beyond(self.job.counted).cost
+                    self.usage = (self.usage or Usage())._replace(cost=cost)
 
     def forget_reply(self) -> None:
         self.text = Text()
@@ -108,52 +74,93 @@ class Reader(JsonReader):
     def final_reply(self) -> str:
         return str(self.text)
 
-    def _take_result(self, result: Json) -> None:
-        method = self.connection.awaited
+    def take_result(self, method: str, result: Json) -> None:
         if method == PROMPT:
             self._end_turn(result)
-            return
-        if method == INITIALIZE:
-            self.connection.capabilities = dict(result.get("agentCapabilities") or {})
-            self._open_session()
+        elif method == INITIALIZE:
+            self.connection.facts = dict(result.get("agentCapabilities") or {})
+            self.open()
         else:
             own = self.job.conversation if method == LOAD else reported.text(result["sessionId"])
             self.conversation = own
-            prompt = [{"type": "text", "text": self.job.prompt}]
-            self.connection.request(PROMPT, sessionId=own, prompt=prompt)
-        self.finished, self.error = False, None
+            self.take_session(result or {})
 
-    def _open_session(self) -> None:
-        if conversation := self.job.conversation:
-            self.connection.request(LOAD, sessionId=conversation, cwd=self._folder, mcpServers=[])
-        else:
-            self.connection.request(NEW, cwd=self._folder, mcpServers=[])
+    def take_session(self, session: Json) -> None:
+        option = model_option(session)
+        current = option.get("currentValue") or settings.get(
+            session, str, "models", "currentModelId"
+        )
+        self.model = self.job.model or reported.text(current)[:200]
+        self.prompt()
+
+    def prompt(self) -> None:
+        self.note_prompt()
+        blocks = [{"type": "text", "text": self.job.prompt}]
+        self.request(PROMPT, sessionId=self.conversation, prompt=blocks)
 
     def _end_turn(self, result: Json) -> None:
         if (why := result["stopReason"]) in _WITH_REPLY:
             self.reply, self.error = self.final_reply(), None
         else:
             self.error = f"The turn was cut short: {why}"
-        if tokens := reported.count(result["usage"]["totalTokens"]):
-            self.usage = Usage(tokens)
+        if (usage := usage_of(result["usage"])).tokens:
+            self.usage = usage._replace(cost=self.usage.cost if self.usage else 0)
 
-    def _decide(self, request: Json) -> Json:
-        """Allows a worker to run its checks, and with --yolo anything. All else is refused."""
-        job, asked = self.job, request["toolCall"]
+    def allows(self, call: Json) -> bool:
+        """Allows a worker to run its checks, and with every permission anything."""
+        is_check = call.get("kind") == "execute" and self.job.allows(_command_of(call))
+        return not self.job.read_only and (self.job.yolo or is_check)
+
+    def _decide(self, asked: Json, options: list[Json]) -> Json:
         call = self._tool_calls.get(asked["toolCallId"], {}) | asked
-        command = (call.get("rawInput") or {}).get("command") or call.get("title")
-        is_check = call.get("kind") == "execute" and job.allows(reported.text(command))
-        allowed = not job.read_only and (job.yolo or is_check)
+        self._note_call(call)
+        allowed = self.allows(call)
         if not allowed:
-            self.deny(reported.text(call.get("kind")) or "tool", command)
+            self.deny(reported.text(call.get("kind")) or "tool", _command_of(call))
+        # A lasting choice would be written into the user's settings.
         wanted = "allow_once" if allowed else "reject_once"
-        chosen = [each["optionId"] for each in request["options"] if each["kind"] == wanted]
-        return {"outcome": "selected", "optionId": chosen[0]}
+        chosen = [each["optionId"] for each in options if each["kind"] == wanted]
+        return (
+            {"outcome": "selected", "optionId": chosen[0]} if chosen else {"outcome": "cancelled"}
+        )
+
+    def _note_call(self, call: Json) -> None:
+        """An agent may tell of one call several times, and each time in part."""
+        known = self._tool_calls.get(call["toolCallId"])
+        self._tool_calls[call["toolCallId"]] = (known or {}) | {k: v for k, v in call.items() if v}
+        if len(self._tool_calls) > _KEPT_TOOL_CALLS:
+            del self._tool_calls[next(iter(self._tool_calls))]
+        if known is None:
+            self.forget_reply()
+            self.use(reported.text(call.get("kind")) or "tool", _command_of(call))
+            self.more_to_come = True
 
 
-def _describe(error: Json) -> str:
-    code, text = error.get("code"), reported.text(error.get("message"))
-    if code == _AUTHENTICATION_REQUIRED:
-        return f"Authentication failed: {text}"
-    details = f" {json.dumps(error['data'])[:2000]}" if error.get("data") else ""
-    return f"{text}{details} (code {code})"
+def _command_of(call: Json) -> str:
+    return reported.text(settings.get(call, str, "rawInput", "command") or call.get("title"))
+
+
+def model_option(session: Json) -> Json:
+    options = settings.get(session, list, "configOptions")
+    return next((each for each in options if settings.get(each, str, "category") == "model"), {})
+
+
+def models(session: Json) -> Iterator[tuple[str, str]]:
+    """Lists the id and the name of each model on offer."""
+    for each in settings.get(model_option(session), list, "options"):
+        for model in each.get("options", [each]):  # They may come in groups.
+            yield reported.text(model["value"]), reported.text(model.get("name"))
+    for model in settings.get(session, list, "models", "availableModels"):
+        yield reported.text(model["modelId"]), reported.text(model.get("name"))
+
+
+def usage_of(counts: Json) -> Usage:
+    """Agents differ on whether input holds the cached tokens, and output the thoughts."""
+    total, read = reported.count(counts["totalTokens"]), reported.count(counts.get("inputTokens"))
+    output = reported.count(counts.get("outputTokens"))
+    if not output:
+        return Usage(total)
+    with_thoughts = reported.count(output, counts.get("thoughtTokens"))
+    output = min(total, with_thoughts if read + with_thoughts <= total else output)
+    cached, written = counts.get("cachedReadTokens"), counts.get("cachedWriteTokens")
+    return reported.usage(total - output, output, cached, written)

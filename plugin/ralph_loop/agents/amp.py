@@ -2,7 +2,7 @@
 
 import json
 
-from ralph_loop.agents import Invocation, Job, Reader, apart, claude
+from ralph_loop.agents import Invocation, Job, Reader, apart, claude_output
 
 
 class Amp:
@@ -23,4 +23,4 @@ class Amp:
         return apart(job, [*command, *job.arguments])
 
     def reader(self, job: Job) -> Reader:
-        return claude.Reader(job)
+        return claude_output.Reader(job)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ralph_loop.agents import Agent, all_agents, prices
+from ralph_loop.agents.acp_agent import AcpAgent
 from ralph_loop.agents.call import locate
 from ralph_loop.agents.custom import Custom, split_model
 from ralph_loop.core import fallback, promise
@@ -14,6 +15,10 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import NO_ORACLE, Settings, Strategy
 
 NO_FALLBACK = "none"
+_CANNOT_JUDGE = (
+    "has no read-only form, so it cannot be its own oracle or another's. "
+    "Name one with --oracle AGENT or --oracle-command CMD."
+)
 
 
 def worker(settings: Settings) -> Agent:
@@ -38,7 +43,9 @@ def in_force(loop: Loop) -> Settings:
 def oracle(settings: Settings, default: str | None) -> Agent | None:
     if settings.oracle_command:
         return Custom(settings.oracle_command)
-    name = settings.oracle or default
+    if fallback.is_acp(settings.oracle):
+        raise Refusal(f"An acp: agent {_CANNOT_JUDGE}")
+    name = settings.oracle or (None if fallback.is_acp(default) else default)
     return _named(name) if name and name.lower() != NO_ORACLE else None
 
 
@@ -80,10 +87,7 @@ def validate_oracle(settings: Settings, project: str, default: str | None) -> bo
     elif settings.ultrawork and settings.oracle:
         raise Refusal("This needs an oracle's approval, and --oracle is none. Name an agent there.")
     elif settings.ultrawork:
-        raise Refusal(
-            "An --agent-command has no read-only form, so it cannot be its own oracle. "
-            "Name one with --oracle AGENT or --oracle-command CMD."
-        )
+        raise Refusal(f"An {'acp: agent' if settings.agent else '--agent-command'} {_CANNOT_JUDGE}")
     return agent is not None
 
 
@@ -111,9 +115,11 @@ def _validate(agent: Agent, model: str | None, settings: Settings, project: str)
 
 
 def _named(name: str) -> Agent:
+    if fallback.is_acp(name):
+        return AcpAgent(name[len(fallback.ACP) :])
     agents = all_agents()
     if name.lower() not in agents:
-        raise Refusal(f"{name} is not a known agent. Choose from: {', '.join(agents)}")
+        raise Refusal(f"{name} is not a known agent. Choose from: {', '.join(agents)}, acp:COMMAND")
     return agents[name.lower()]
 
 

@@ -3,11 +3,11 @@
 import glob
 import json
 import os
+import re
 
-from ralph_loop.agents import Invocation, Job, Json, JsonReader, apart, settings
+from ralph_loop.agents import Invocation, Job, Json, JsonReader, apart, codex_server, settings
 from ralph_loop.core import reported
-from ralph_loop.core.state import Usage
-from ralph_loop.system import files
+from ralph_loop.system import files, processes
 
 _NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 # These features act outside its sandbox, or carry text from the worker.
@@ -15,6 +15,7 @@ _NOT_FOR_ORACLE = (
     "hooks", "plugins", "apps", "memories", "browser_use", "computer_use", "image_generation",
     "skill_mcp_dependency_install",
 )  # fmt: skip
+_SETTINGS = re.compile(r"(?:(?:-c|--config|--enable|--disable)[=\0][^\0]*\0)*")
 _SYSTEM_CONFIG = "/etc/codex/config.toml"
 _PROFILE = "ralph-loop-oracle"
 
@@ -24,6 +25,8 @@ class Codex:
     reports_cost = False
 
     def invoke(self, job: Job) -> Invocation:
+        if _takes_server(job):
+            return Invocation([self.program, *codex_server.COMMAND, *job.arguments], "")
         command = [self.program, "exec", "--json", "--skip-git-repo-check"]
         if job.read_only:
             command += _oracle_options(job)
@@ -34,8 +37,15 @@ class Codex:
         command += [*job.option("--model", job.model), *job.arguments]
         return apart(job, [*command, *job.option("resume", job.conversation), "-"])
 
-    def reader(self, job: Job) -> "Reader":
-        return Reader(job)
+    def reader(self, job: Job) -> JsonReader:
+        return codex_server.Client(job) if _takes_server(job) else Reader(job)
+
+
+def _takes_server(job: Job) -> bool:
+    """Only `codex exec` logs in with CODEX_API_KEY, and has options other than settings."""
+    only_settings = _SETTINGS.fullmatch("".join(f"{each}\0" for each in job.arguments))
+    has_key = processes.environment().get("CODEX_API_KEY")
+    return bool(only_settings) and not (job.read_only or has_key)
 
 
 def _oracle_options(job: Job) -> list[str]:
@@ -94,7 +104,7 @@ def _toml(value: object) -> str:
 
 
 class Reader(JsonReader):
-    calls = 1
+    calls, _item = 1, None
 
     def take(self, event: Json) -> None:
         match event:
@@ -103,7 +113,9 @@ class Reader(JsonReader):
             case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
                 self.reply = reported.text(text)
             case {"type": kind, "item": item} if item["type"] not in _NOT_TOOLS:
-                self.use(item["type"].replace("_", " "), item.get("command"))
+                if item.get("id") != self._item or not self._item:  # It comes at its start and end.
+                    self._item = item.get("id")
+                    self.use(item["type"].replace("_", " "), item.get("command"))
                 if kind == "item.completed":
                     self.calls += 1
                 if item.get("status") == "declined":
@@ -111,7 +123,8 @@ class Reader(JsonReader):
             case {"type": "turn.completed"}:
                 self.finished, self.error = True, None
                 used = event["usage"]
-                total = Usage(reported.count(used["input_tokens"], used["output_tokens"]))
+                kinds = ("input", "output", "cached_input", "cache_write_input")
+                total = reported.usage(*(used.get(f"{kind}_tokens") for kind in kinds))
                 self.usage = total.beyond(self.job.counted)
                 self.context_tokens = self.usage.tokens // self.calls
             case {"type": "turn.failed"}:

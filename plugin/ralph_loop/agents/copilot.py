@@ -15,11 +15,8 @@ from ralph_loop.agents import (
     settings,
 )
 from ralph_loop.core import reported
-from ralph_loop.core.state import Usage
 from ralph_loop.system import files
 from ralph_loop.system.sandbox import GITHUB_TOKENS
-
-_USAGE_FILE = "usage.json"
 
 
 class Copilot:
@@ -28,7 +25,7 @@ class Copilot:
 
     def invoke(self, job: Job) -> Invocation:
         command = [self.program, "--output-format", "json", "--no-ask-user"]
-        command += ["--usage-output-file", job.write(_USAGE_FILE, "")]
+        command += ["--usage-output-file", _usage_file(job)]
         if job.read_only:
             command += ["--available-tools=view,grep,glob", "--no-custom-instructions"]
             command += [
@@ -44,10 +41,18 @@ class Copilot:
         command += job.option("--model", job.model or _projects_model(job))
         if job.conversation:
             command.append(f"--resume={job.conversation}")
-        return apart(job, [*command, *job.arguments])
+        # Its protocols for several turns would leave its commands with the first turn's variables.
+        return apart(job, [*command, *job.arguments])._replace(ahead=not job.continues)
 
     def reader(self, job: Job) -> "Reader":
         return Reader(job)
+
+
+def _usage_file(job: Job) -> str:
+    """The next turn's process may be running already, and writes its own when it is ended."""
+    return os.path.join(
+        job.scratch, f"usage-{'oracle' if job.read_only else job.iteration % 2}.json"
+    )
 
 
 def _projects_model(job: Job) -> str:
@@ -56,8 +61,15 @@ def _projects_model(job: Job) -> str:
     return "" if chosen else settings.last(settings.at_start(job.start, *names), "model")
 
 
+def describe_error(error: Json) -> str:
+    return f"{error.get('message')} ({error.get('errorType')}, status {error.get('statusCode')})"
+
+
 class Reader(JsonReader):
     calls = 0
+
+    def begin(self, folder: str) -> None:
+        files.remove_if_exists(_usage_file(self.job))
 
     def take(self, event: Json) -> None:
         match event:
@@ -66,15 +78,14 @@ class Reader(JsonReader):
             case {"type": "assistant.message", "data": message}:
                 self.reply = reported.text(message.get("content"))
                 self.error, self.calls = None, self.calls + 1
+                self.model = reported.text(message.get("model"))[:200] or self.model
             case {"type": "tool.execution_start", "data": call}:
                 self.use(call["toolName"], call.get("arguments"))
             case {"type": "tool.execution_complete", "data": {"error": {"code": "denied"}}}:
                 self.deny(self.activity)
             case {"type": "session.error"}:
                 self.error = self.noise
-                error = event["data"]
-                kind, status = error.get("errorType"), error.get("statusCode")
-                self.error = f"{error.get('message')} ({kind}, status {status})"
+                self.error = describe_error(event["data"])
             case {"type": "result"}:
                 self.finished, self.conversation = True, reported.text(event.get("sessionId"))
                 if event.get("exitCode"):
@@ -83,8 +94,9 @@ class Reader(JsonReader):
     def close(self, status: int | None) -> None:
         super().close(status)
         with suppress(OSError, *FORMAT_ERRORS):  # It may have exited before writing its usage.
-            report = json.loads(files.read_text(os.path.join(self.job.scratch, _USAGE_FILE)))
+            report = json.loads(files.read_text(_usage_file(self.job)))
+            kinds = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
             used = [model["usage"] for model in report["modelMetrics"].values()]
-            counts = (reported.count(each["inputTokens"], each["outputTokens"]) for each in used)
-            self.usage = Usage(sum(counts)).beyond(self.job.counted)
+            sums = (reported.count(*(each.get(kind) for each in used)) for kind in kinds)
+            self.usage = reported.usage(*sums).beyond(self.job.counted)
             self.context_tokens = self.usage.tokens // max(1, self.calls)

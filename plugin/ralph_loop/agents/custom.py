@@ -17,10 +17,7 @@ class Custom:
 
     def __init__(self, command: str, final_words: tuple[str, str] | None = None) -> None:
         """With `final_words`, output that ends on either promise counts as its final result."""
-        try:
-            self.words = shells.split(command)
-        except ValueError as error:
-            raise Refusal(f"{command} cannot be split into words: {error}.") from None
+        self.words = split(command)
         self.program = self.words[0]
         self.name = os.path.basename(self.program)
         self.final_words = final_words
@@ -34,6 +31,13 @@ class Custom:
 
     def reader(self, job: Job) -> Reader:
         return _Reader(job, self.final_words) if self.final_words else PlainReader(job)
+
+
+def split(command: str) -> list[str]:
+    try:
+        return shells.split(command)
+    except ValueError as error:
+        raise Refusal(f"{command} cannot be split into words: {error}.") from None
 
 
 def split_model(words: list[str]) -> tuple[list[str], str | None]:

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +12,8 @@ from ralph_loop import agents
 from ralph_loop.agents import FORMAT_ERRORS, Invocation, Job, Json, PlainReader, acp, settings
 from ralph_loop.core import reported
 from ralph_loop.core.errors import RalphError
-from ralph_loop.core.state import Usage
-from ralph_loop.system import files, paths
+from ralph_loop.core.state import ITERATION, Usage
+from ralph_loop.system import files, paths, processes, shells
 
 # Leaving plan mode, which the model may do unasked, would switch every permission on.
 _PLAN_TOOLS = ["enter_plan_mode", "exit_plan_mode"]
@@ -40,6 +42,7 @@ _PROVIDER = re.compile(
     r"GEMINI_(?:API_KEY\w*|MODEL|CLI_CUSTOM_HEADERS)|GOOGLE_\w+|CODE_ASSIST_\w+|(?i:\w+_proxy)"
 )
 _NO_BROWSER = {"NO_BROWSER": "true"}
+_SHELL_SCRIPT = "gemini-shell.sh"
 _SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|$)")
 
 
@@ -56,7 +59,9 @@ class Gemini:
         if _SLASH_COMMAND.match(job.prompt):  # The protocol has none of the user's commands.
             command += ["--output-format", "json", *job.option("--resume", job.conversation)]
             return Invocation([*command, *job.arguments], job.prompt)
-        return Invocation([*command, "--acp", *job.arguments], "", _NO_BROWSER)
+        script = re.sub(r"[$`\\]", r"\\\g<0>", os.path.join(job.scratch, _SHELL_SCRIPT))
+        variables = _NO_BROWSER | {"BASH_ENV": script}
+        return Invocation([*command, "--acp", *job.arguments], "", variables)
 
     def reader(self, job: Job) -> agents.Reader:
         return _CommandReader(job) if _SLASH_COMMAND.match(job.prompt) else Reader(job)
@@ -108,10 +113,40 @@ def _provider_variables(start: agents.Start) -> dict[str, str]:
     return {name: "" for name in _FROM_ENV_FILE if name not in os.environ} | found
 
 
+def _shell_script(iteration: int) -> str:
+    """bash runs this before each command, which so learns the number of the turn."""
+    users = processes.environment().get("BASH_ENV")
+    rest = f'BASH_ENV={shlex.quote(users)}; . "$BASH_ENV"' if users else "unset BASH_ENV"
+    return f"export {ITERATION}={iteration}\n{rest}\n"
+
+
 class Reader(acp.Reader):
     """It reports its usage after each model call, and says nothing of a tool that it lacks."""
 
     _last_call = ""
+    _offered: Sequence[str] = ()
+
+    def begin(self, folder: str) -> None:
+        super().begin(folder)
+        self.reusable = shells.IS_POSIX  # Elsewhere its shell is not bash.
+        if not self.job.read_only:
+            self.job.write(_SHELL_SCRIPT, _shell_script(self.job.iteration))
+
+    def prompt(self) -> None:
+        if self.model.startswith("auto"):  # Until the end, it is priced as its largest choice.
+            self.model = next((each for each in self._offered if "auto" not in each), "")
+        super().prompt()
+
+    def take_session(self, session: Json) -> None:
+        self._offered = [id for id, _ in acp.models(session)]
+        super().take_session(session)
+
+    def take_result(self, method: str, result: Json) -> None:
+        super().take_result(method, result)
+        if method == acp.PROMPT:  # With `auto`, only now does it say which models it chose.
+            used = result["_meta"]["quota"]["model_usage"]
+            most = max(used, key=lambda each: each["token_count"]["input_tokens"])
+            self.model = reported.text(most["model"])[:200]
 
     def feed(self, chunk: bytes) -> None:
         super().feed(chunk)
@@ -131,7 +166,6 @@ class Reader(acp.Reader):
             case {"_meta": {"retry": True}}:
                 self.forget_reply()
         super().take_update(update)
-        self.more_to_come |= update["sessionUpdate"] == "tool_call"
 
     def forget_reply(self) -> None:
         super().forget_reply()
@@ -150,5 +184,7 @@ class _CommandReader(PlainReader):
             result = json.loads(self.reply)
             self.reply = reported.text(result["response"])
             self.conversation = reported.text(result["session_id"])
-            used = (model["tokens"]["total"] for model in result["stats"]["models"].values())
-            self.usage = Usage(reported.count(*used))
+            for name, model in result["stats"]["models"].items():
+                total, read = model["tokens"]["total"], model["tokens"]["prompt"]
+                used = reported.usage(read, total - read, model["tokens"].get("cached"), model=name)
+                self.usage = (self.usage or Usage()).plus(used)

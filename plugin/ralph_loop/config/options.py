@@ -99,7 +99,7 @@ OPTIONS = {
     "oracle_command": _oracle(Kind.COMMAND, "any program as the oracle"),
     "oracle_timeout": Option(Kind.DURATION, "most time for one oracle call (10m)"),
     "max_rejections": Option(Kind.COUNT, "most oracle rejections in a row (5)"),
-    "agent": _headless(Kind.NAME, "opencode, claude, codex, gemini, copilot or amp (first found)"),
+    "agent": _headless(Kind.NAME, "opencode, claude, codex, gemini, copilot, amp or acp:COMMAND"),
     "agent_command": _headless(Kind.COMMAND, "any program: prompt on stdin or as {PROMPT}"),
     "model": _headless(Kind.NAME, "the agent's model"),
     "fallback": _headless(

@@ -4,7 +4,7 @@ import json
 
 from ralph_loop.config.options import OPTIONS, Kind
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.fallback import ACP
+from ralph_loop.core.fallback import is_acp
 from ralph_loop.core.settings import NO_CHECK
 from ralph_loop.store import approvals
 from ralph_loop.store.approvals import Approval
@@ -28,7 +28,7 @@ def commands_in(values: dict[str, object]) -> list[Command]:
         for name, value in values.items()
         if name in OPTIONS and value
         for text in (value if isinstance(value, list | tuple) else [value])
-        if OPTIONS[name].needs_approval or str(text).strip().lower().startswith(ACP)
+        if OPTIONS[name].needs_approval or is_acp(str(text))
         if (name, str(text).lower()) != ("check", NO_CHECK)
     ]
 

@@ -16,10 +16,15 @@ from ralph_loop.core.state import (
 ACP = "acp:"
 
 
+def is_acp(agent: str | None) -> bool:
+    """Such an agent has no read-only form, so it neither judges nor plans."""
+    return (agent or "").strip().lower().startswith(ACP)
+
+
 def parse(text: str) -> Choice:
     """Reads AGENT[:MODEL]. All that follows `acp:` is a command."""
-    if text.lower().startswith(ACP):
-        return Choice(text)
+    if is_acp(text):
+        return Choice(text.strip())
     agent, _, model = text.partition(":")
     return Choice(agent.strip().lower(), model.strip() or None)
 
@@ -43,7 +48,8 @@ def in_use(loop: Loop, oracle: bool) -> Choice:
 
 def asks_oracle(loop: Loop) -> bool:
     """Whether this step's call goes to the oracle, which also plans for an --agent-command."""
-    own_planner = loop.settings.agent or loop.fallback.worker
+    worker = loop.fallback.worker.agent if loop.fallback.worker else loop.settings.agent
+    own_planner = worker and not is_acp(worker)
     return loop.phase is Phase.VERIFYING or (loop.stage is Stage.PLAN and not own_planner)
 
 
@@ -98,7 +104,8 @@ def forgotten(loop: Loop) -> Loop:
 
 
 def _choices(loop: Loop, oracle: bool) -> list[Choice]:
-    return list(dict.fromkeys([first_choice(loop, oracle), *map(parse, loop.settings.fallback)]))
+    others = (parse(each) for each in loop.settings.fallback if not (oracle and is_acp(each)))
+    return list(dict.fromkeys([first_choice(loop, oracle), *others]))
 
 
 def _with_worker(loop: Loop, worker: Choice | None) -> Loop:

@@ -191,7 +191,7 @@ class Loop(NamedTuple):
     @property
     def variables(self) -> dict[str, str]:
         """The environment variables that its agents and checks get."""
-        found = {"RALPH_LOOP_ID": self.id, "RALPH_LOOP_ITERATION": str(self.iteration)}
+        found = {"RALPH_LOOP_ID": self.id, state.ITERATION: str(self.iteration)}
         if task_id := self.backlog.id:
             found["RALPH_LOOP_TASK_ID"] = task_id
         return found | self.backlog.environment

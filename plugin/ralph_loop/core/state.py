@@ -10,6 +10,7 @@ PROTECT, CHECKS, GUARD, ORACLE = "protect", "checks", "guard", "oracle"
 METRIC = "metric"
 TESTS = "tests"  # It runs the tests that were found for a loop with no check.
 HEADLESS = "headless"
+ITERATION = "RALPH_LOOP_ITERATION"
 
 # These verifiers can stop a claim, but their pass is no evidence for it.
 SAFEGUARDS = {PROTECT: "protected files", GUARD: "test guard", TESTS: "project's tests"}

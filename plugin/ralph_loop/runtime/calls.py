@@ -5,6 +5,8 @@ import os
 from ralph_loop.agents import Agent, Job, Reader, choice, failures
 from ralph_loop.agents.call import AgentCall, Timeouts, locate
 from ralph_loop.agents.custom import Custom
+from ralph_loop.agents.keeper import Keeper
+from ralph_loop.core import fallback
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Denied, Moved
 from ralph_loop.core.loop import Loop
@@ -31,7 +33,7 @@ class RecordedCall:
         self.reader = self.call.reader
         self._meter, self._conversation = billing.Meter(loop, self.call), job.conversation
 
-    def run(self) -> Reader:
+    def run(self, keeper: Keeper | None = None) -> Reader:
         """Returns with the reply, or raises AgentFailed."""
         loop, call, reader = self.loop, self.call, self.reader
         # A read-only agent may read only below its folder, and the change may reach further.
@@ -39,7 +41,7 @@ class RecordedCall:
         folder = loop.root if reviews else paths.below(loop.root, loop.subfolder)
         started_in = paths.below(loop.project, loop.subfolder)
         with OutputLog(self.record, f"iteration {loop.iteration}: {call.agent.name}") as log:
-            call.run(folder, started_in, loop.variables, loop.id, log.write, self._on_poll)
+            call.run(folder, started_in, loop.variables, loop.id, log.write, self._on_poll, keeper)
         if reader.usage is None and reader.finished and reader.error is None:
             reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
         self._record_conversation()
@@ -69,10 +71,10 @@ def job_for(loop: Loop, prompt: str) -> Job:
 
 
 def ask_planner(loop: Loop, prompt: str) -> str:
-    """Asks the worker's own agent, read-only. For an --agent-command, the oracle stands in."""
+    """Asks the worker's own agent, read-only. If it has no such form, the oracle stands in."""
     settings = choice.in_force(loop)
-    if not settings.agent:
-        return ask_oracle(loop, prompt, None, None)
+    if not settings.agent or fallback.is_acp(settings.agent):
+        return ask_oracle(loop, prompt, loop.settings.agent, loop.settings.model)
     return ask_read_only(loop, choice.worker(settings), prompt, settings.model)
 
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from typing import Protocol, Self
 
 from ralph_loop.agents import Reader, choice, failures, permissions
+from ralph_loop.agents.keeper import Keeper
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.events import Cancelled, Event, Failed, Interrupted
 from ralph_loop.core.loop import Loop
@@ -71,6 +73,7 @@ class Headless:
         )
         self._stop_file = os.environ.get(STOP_FILE) or self.record.path("stop")
         self._reader: Reader | None = None  # It belongs to the turn in flight.
+        self._keeper = Keeper()
         self._ending_announced = False
         self._denials_shown: set[str] = set()
 
@@ -79,7 +82,7 @@ class Headless:
         if loop.interval:
             self.engine.warnings.append(f"It also stops once this file exists: {self._stop_file}")
         # Each step has a scope of its own, and an ending is announced even after a cancel.
-        with self.display, cancel.scope(cancel.CancelToken()):
+        with closing(self._keeper), self.display, cancel.scope(cancel.CancelToken()):
             try:
                 with signals.raised():
                     if loop.ticket > 1 and loop.running:
@@ -105,7 +108,9 @@ class Headless:
         settings = choice.in_force(loop)
         job = calls.job_for(loop, text)._replace(model=settings.model, arguments=settings.agent_arg)
         job = permissions.apply(job, loop._replace(settings=settings), choice.worker(settings))
-        job = job._replace(continues=settings.strategy is not Strategy.RESET)
+        job = job._replace(
+            continues=settings.strategy is not Strategy.RESET, iteration=loop.iteration
+        )
         if not fresh:
             counted = loop.spent.in_conversation
             job = job._replace(conversation=loop.owner.conversation, counted=counted)
@@ -113,7 +118,7 @@ class Headless:
         self._reader = reader = call.reader
         try:
             with engine.step_scope(loop, self._refresh), permissions.tidied(job):
-                call.run()
+                call.run(None if loop.interval else self._keeper)
         except failures.AgentFailed as error:
             return Failed(loop.ticket, error.failure, loop.dialogue.last_turn)
         finally:
@@ -126,10 +131,12 @@ class Headless:
         return calls.ask_oracle(loop, text, loop.settings.agent, loop.settings.model)
 
     def run_slow(self, loop: Loop, work: Callable[[], Event]) -> Event:
+        self._keeper.make_way()
         with engine.step_scope(loop, self._refresh):
             return work()
 
     def wait(self, loop: Loop) -> Event:
+        self._keeper.close()
         return self.run_slow(loop, lambda: engine.sleep_until_due(loop))
 
     def halt(self, loop: Loop) -> None:

@@ -16,6 +16,7 @@ from ralph_loop.system.clock import POLL_SECONDS, Stopwatch
 
 if TYPE_CHECKING:
     from ralph_loop.system.sandbox import Confinement
+    from ralph_loop.system.supervised import Process
 
 # git sets these for its hooks and aliases, where they would point us at another repository.
 _GIT_VARIABLES = frozenset({
@@ -54,7 +55,6 @@ def run(
     *,
     variables: Mapping[str, str] = {},
     stdin: bytes = b"",
-    more_input: Callable[[], bytes | None] = lambda: None,
     marker: str = "",
     on_stdout: Callable[[bytes], None] | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
@@ -66,38 +66,70 @@ def run(
 
     A string is run by the shell, with stderr joined to stdout. A stream that has no callback is
     kept in the result. `should_stop` is polled for a reason to end the program early. `marker`
-    lets `supervisor.sweep` find its processes later. `more_input` is asked after each read for what
-    to add to stdin, until it returns None.
+    lets `supervisor.sweep` find its processes later.
 
     A `gentle` call is for a program that must not be cut off halfway, such as `git merge`. It
     starts even after a cancel, its children are ended before it is, and its success still counts.
     """
-    from ralph_loop.system.supervised import OUT, Process  # A plain turn in a hook needs none.
+    with start(command, folder, variables, marker, gentle, confinement) as process:
+        process.write(stdin)
+        return attend(process, seconds, on_stdout, on_stderr, should_stop, gentle=gentle)
+
+
+def start(
+    command: list[str] | str,
+    folder: str,
+    variables: Mapping[str, str],
+    marker: str,
+    gentle: bool = False,
+    confinement: "Confinement | None" = None,
+) -> "Process":
+    """Does the first half of `run`. The caller must close the process."""
+    from ralph_loop.system.supervised import Process  # A plain turn in a hook needs none.
+
+    if not gentle:
+        cancel.current().check()
+    env = environment() | {"PWD": folder, **variables}
+    return Process(command, folder, env, marker or os.urandom(8).hex(), gentle, confinement)
+
+
+def attend(
+    process: "Process",
+    seconds: float,
+    on_stdout: Callable[[bytes], None] | None,
+    on_stderr: Callable[[bytes], None] | None,
+    should_stop: Callable[[float], str],
+    *,
+    more_input: Callable[[], bytes | None] = lambda: None,
+    leave_running: Callable[[], bool] = lambda: False,
+    gentle: bool = False,
+) -> Result:
+    """Does the second half of `run`: reads the program's output until it ends.
+
+    `more_input` is asked after each read for what to add to stdin, until it returns None. Then
+    stdin is closed, unless `leave_running` says that the call is over as it is.
+    """
+    from ralph_loop.system.supervised import OUT
 
     token, watch, polled, stopped_for = cancel.current(), Stopwatch(), 0.0, ""
-    if not gentle:
-        token.check()
     stdout, stderr = bytearray(), bytearray()
-    env = environment() | {"PWD": folder, **variables}
-    with Process(
-        command, folder, env, marker or os.urandom(8).hex(), gentle, confinement
-    ) as process:
-        process.write(stdin)
-        more: bytes | None = b""
-        while process.status is None:
-            if more is not None and (more := more_input()) != b"":
-                process.write(more)
-            stream, chunk = process.read()
-            if chunk:
-                (on_stdout or stdout.extend if stream == OUT else on_stderr or stderr.extend)(chunk)
-            now = watch.read()
-            if process.status is None and not stopped_for and now - polled >= POLL_SECONDS / 2:
-                polled, stopped_for = now, should_stop(now) or _overdue(now, seconds, token)
-                if stopped_for:
-                    process.stop()
+    more: bytes | None = b""
+    while process.status is None:
+        if more is not None and (more := more_input()) != b"":
+            if more is None and not (stopped_for or token.cancelled) and leave_running():
+                break
+            process.write(more)
+        stream, chunk = process.read()
+        if chunk:
+            (on_stdout or stdout.extend if stream == OUT else on_stderr or stderr.extend)(chunk)
+        now = watch.read()
+        if process.status is None and not stopped_for and now - polled >= POLL_SECONDS / 2:
+            polled, stopped_for = now, should_stop(now) or _overdue(now, seconds, token)
+            if stopped_for:
+                process.stop()
     if gentle and process.status == 0:
         stopped_for = ""
-    return _checked(Result(process.status, stopped_for, bytes(stdout), bytes(stderr)), token)
+    return _checked(Result(process.status or 0, stopped_for, bytes(stdout), bytes(stderr)), token)
 
 
 def start_helper(

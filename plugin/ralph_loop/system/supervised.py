@@ -9,13 +9,16 @@ import sys
 import threading
 from contextlib import AbstractContextManager, ExitStack, suppress
 from queue import Empty, Queue
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ralph_loop.core.errors import CannotStart, RalphError
 from ralph_loop.system import supervisor
 from ralph_loop.system.clock import POLL_SECONDS
 from ralph_loop.system.sandbox import Confinement
 from ralph_loop.system.supervisor import ERR, OUT, sweep
+
+if TYPE_CHECKING:
+    import psutil
 
 __all__ = ["OUT", "Process"]
 
@@ -37,6 +40,7 @@ class Process:
         confinement: Confinement | None = None,
     ) -> None:
         self.status: int | None = None
+        self._open = True
         self._number, self._marker = next(_numbers), marker
         self._cleanup, self._confined, self._output = ExitStack(), False, b""
         stderr = subprocess.STDOUT if isinstance(args, str) else subprocess.PIPE
@@ -53,6 +57,37 @@ class Process:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def attended(self) -> bool:
+        """Says whether it may still be read and written."""
+        return self._open and self.status is None and self._connection.supervisor.poll() is None
+
+    def family(self) -> "dict[psutil.Process, int]":
+        """Returns the program's living processes, each with its resident memory."""
+        import psutil
+
+        found: dict[psutil.Process, int] = {}
+        with suppress(psutil.NoSuchProcess):  # The supervisor has gone.
+            found = dict.fromkeys(
+                supervisor.family(self._connection.supervisor.pid, self._marker), 0
+            )
+        for process in list(found):
+            try:
+                found[process] = process.memory_info().rss
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    del found[process]
+            except psutil.NoSuchProcess:
+                del found[process]
+            except psutil.AccessDenied:  # It runs as another user, and still counts.
+                pass
+        return found
+
+    def close(self) -> None:
+        was_open, self._open = self._open, False
+        if not was_open:
+            return
         if self.status is None:
             self._connection.close()
         else:
@@ -104,7 +139,7 @@ class _Connection:
 
     def __init__(self) -> None:
         self.frames: Queue[Any] = Queue(maxsize=8)
-        self._supervisor = subprocess.Popen(
+        self.supervisor = subprocess.Popen(
             COMMAND,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -117,31 +152,31 @@ class _Connection:
     @staticmethod
     def take() -> "_Connection":
         with suppress(IndexError):  # No supervisor is idle.
-            while (connection := _idle.pop())._supervisor.poll() is not None:
+            while (connection := _idle.pop()).supervisor.poll() is not None:
                 connection.close()
             return connection
         return _Connection()
 
     def send(self, message: object) -> None:
-        assert self._supervisor.stdin
+        assert self.supervisor.stdin
         with suppress(OSError):  # The reader thread reports a dead supervisor.
-            pickle.dump(message, self._supervisor.stdin)
-            self._supervisor.stdin.flush()
+            pickle.dump(message, self.supervisor.stdin)
+            self.supervisor.stdin.flush()
 
     def close(self) -> None:
         """Returns once the supervisor has ended its program and exited."""
-        assert self._supervisor.stdin
+        assert self.supervisor.stdin
         with suppress(OSError):  # It is dead already.
-            self._supervisor.stdin.close()
+            self.supervisor.stdin.close()
         while self._reader.is_alive():
             with suppress(Empty):  # Frames are dropped only so that the reader can reach the end.
                 self.frames.get(timeout=0.002)
-        self._supervisor.wait()
+        self.supervisor.wait()
 
     def _read(self) -> None:
-        assert self._supervisor.stdout
+        assert self.supervisor.stdout
         # Either error means that the supervisor has exited.
-        with self._supervisor.stdout as pipe, suppress(EOFError, pickle.UnpicklingError):
+        with self.supervisor.stdout as pipe, suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self.frames.put(pickle.load(pipe))
         self.frames.put(None)

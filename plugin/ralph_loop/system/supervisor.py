@@ -36,7 +36,8 @@ def sweep(marker: str, group: int = 0, spare: int = 0) -> None:
 
     started, asked = time.monotonic(), set[psutil.Process]()
     while time.monotonic() - started < 5:
-        if not (found := {each for each in _survivors(marker, group, asked) if each.pid != spare}):
+        found = _survivors(marker, group, asked, os.getpid() if group else None)
+        if not (found := {each for each in found if each.pid != spare}):
             return
         for process in found:
             with suppress(psutil.Error):  # It has just exited, or belongs to another user.
@@ -48,14 +49,26 @@ def sweep(marker: str, group: int = 0, spare: int = 0) -> None:
         time.sleep(0.01)
 
 
-def _survivors(marker: str, group: int, known: "set[psutil.Process]") -> "set[psutil.Process]":
+def family(supervisor: int, marker: str) -> "set[psutil.Process]":
+    """Finds what a sweep by that supervisor would end."""
+    import psutil
+
+    if sys.platform == "linux":  # It adopts every orphan, and this way is much quicker.
+        return set(psutil.Process(supervisor).children(recursive=True))
+    programs = psutil.Process(supervisor).children()
+    return _survivors(marker, programs[0].pid if programs else 0, set(), supervisor)
+
+
+def _survivors(
+    marker: str, group: int, known: "set[psutil.Process]", supervisor: int | None
+) -> "set[psutil.Process]":
     import psutil
 
     alive = [p for p in psutil.process_iter(["environ", "ppid", "status"]) if p.pid != os.getpid()]
     alive = [p for p in alive if p.info["status"] != psutil.STATUS_ZOMBIE]
     found = {p for p in alive if p in known or (p.info["environ"] or {}).get(MARKER) == marker}
     found |= {p for p in alive if group and _session_of(p.pid) == group}
-    parents = {p.pid for p in found} | ({os.getpid()} if group else set())
+    parents = {p.pid for p in found} | {supervisor} - {None}
     while children := {p for p in alive if p.info["ppid"] in parents} - found:
         found |= children
         parents = {p.pid for p in children}

@@ -19,8 +19,10 @@ _DENIAL = re.compile(r"rejected permission|prevents you|^Permission denied: |can
 def usage_of(step: Json) -> Usage:
     """Returns what one model call spent."""
     tokens = step["tokens"]
-    parts = [tokens["input"], tokens["output"], tokens["reasoning"], *tokens["cache"].values()]
-    return Usage(reported.count(*parts), reported.amount(step.get("cost")))
+    read, written = tokens["cache"].get("read"), tokens["cache"].get("write")
+    prompt = reported.count(tokens["input"], read, written)
+    output = reported.count(tokens["output"], tokens["reasoning"])
+    return reported.usage(prompt, output, read, written, cost=step.get("cost"))
 
 
 def is_denial(error: str) -> bool:
@@ -38,47 +40,78 @@ def describe_error(error: Json) -> str:
     return "\n".join(filter(None, [body, wait and f"retry-after: {wait}", message]))
 
 
-class Reader(JsonReader):
+class Steps(JsonReader):
+    """Follows a turn's model calls. Its reply is what the last one said."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.text = Text()
+        self.last_step = False  # The latest model call has ended, and asked for no tool.
+        self._step_used_tool = False
+
+    def start_step(self) -> None:
+        self.text, self.last_step, self._step_used_tool = Text(), False, False
+
+    def say(self, text: object) -> None:
+        if not self._step_used_tool:
+            self.text.add("\n" + reported.text(text))
+
+    def use_tool(self, tool: str, arguments: object, error: str) -> None:
+        self.text, self._step_used_tool = Text(), True
+        self.use(tool, arguments)
+        if is_denial(error):
+            self.deny(self.activity)
+
+    def end_step(self, step: Json, reason: str) -> None:
+        self.more_to_come = self._step_used_tool or reason in ("tool-calls", "unknown")
+        self.last_step = not self.more_to_come
+        self.spend(usage_of(step))
+        self.context_tokens = usage_of(step).tokens
+
+    def spend(self, more: Usage) -> None:
+        self.usage = (self.usage or Usage()).plus(more)
+
+    def forget_reply(self) -> None:
+        self.text = Text()
+
+
+class Reader(Steps):
+    """Reads `opencode run`."""
+
     def __init__(self, job: Job, program: str) -> None:
         super().__init__(job)
         self._program = program
         self._unprinted = 0
         self._subagents: dict[str, Usage] = {}
-        self._text = Text()
-        self._step_used_tool = False
 
     def take(self, event: Json) -> None:
         self.conversation = self.conversation or reported.text(event.get("sessionID"))
         part = event.get("part", {})
         match event["type"]:
             case "step_start":
-                self._text, self.finished, self._step_used_tool = Text(), False, False
-            case "text" if not self._step_used_tool:
-                self._text.add("\n" + reported.text(part["text"]))
+                self.finished = False
+                self.start_step()
+            case "text":
+                self.say(part["text"])
             case "tool_use":
-                self._text, self._step_used_tool = Text(), True
-                self.use(part["tool"], part["state"].get("input"))
-                if is_denial(part["state"].get("error", "")):
-                    self.deny(self.activity)
+                state = part["state"]
+                self.use_tool(part["tool"], state.get("input"), state.get("error", ""))
                 if part["tool"] == "task":
-                    self._count_subagent(part["state"]["metadata"]["sessionId"])
+                    self._count_subagent(state["metadata"]["sessionId"])
             case "step_finish":
-                unfinished = self._step_used_tool or part["reason"] in ("tool-calls", "unknown")
-                self.more_to_come, self.finished, self.error = unfinished, not unfinished, None
-                self.usage = (self.usage or Usage()).plus(usage_of(part))
-                self.context_tokens = usage_of(part).tokens
+                try:
+                    self.end_step(part, part["reason"])
+                finally:
+                    self.finished, self.error = self.last_step, None
                 self._count_unprinted()
             case "error":
                 self.error = self.noise
                 self.error = describe_error(event["error"])
 
-    def forget_reply(self) -> None:
-        self._text = Text()
-
     def close(self, status: int | None) -> None:
         self._take_line()
         self._count_unprinted()
-        self.reply = str(self._text)
+        self.reply = str(self.text)
         # It prints no result of its own, and a rejected permission can end the turn early.
         self.finished = self.finished or (status == 0 and bool(self.denied))
         # It exits 1 even after an error that it recovered from.
@@ -90,10 +123,10 @@ class Reader(JsonReader):
             self._unprinted += len(lines)
             for line in lines:
                 with suppress(*FORMAT_ERRORS):  # The agent's shell can write there too.
-                    self.usage = (self.usage or Usage()).plus(usage_of(json.loads(line)))
+                    self.spend(usage_of(json.loads(line)))
 
     def _count_subagent(self, child: str) -> None:
         """Adds what a subagent of version 1 has spent, which its parent's output leaves out."""
         total = usage_of(program.export(self._program, child))
-        more = total.beyond(self._subagents.get(child, Usage()))
-        self._subagents[child], self.usage = total, (self.usage or Usage()).plus(more)
+        self.spend(total.beyond(self._subagents.get(child, Usage())))
+        self._subagents[child] = total

@@ -1,0 +1,89 @@
+"""Notices a change to the files that an agent may read only once, when its process starts.
+
+One list serves all agents, since they read each other's. A name too many only costs a restart.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ralph_loop.system import files, processes
+
+Stamp = dict[str, tuple[int, ...]]
+
+_FILES = (
+    "AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".env",
+    ".mcp.json", "opencode.json", "opencode.jsonc",
+)  # fmt: skip
+_FOLDERS = (".agents", ".claude", ".codex", ".copilot", ".gemini", ".github", ".opencode")
+_FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "OPENCODE_CONFIG_DIR")
+# Those folders also hold conversations and caches, which change at every turn.
+_IN_FOLDER = re.compile(
+    r".*\.md|\.env|.*config\.toml|(?:settings|opencode|mcp|hooks|trustedFolders).*\.jsonc?"
+    r"|(?:agent|command|extension|hook|instruction|mode|output-style|plugin|rule|skill|tool)s?"
+    r"|copilot|policies"
+)
+_IMPORT = re.compile(r"(?:(?<!\S)@|\{file:)([\w~./-]*\w)")
+_DEPTH = 3
+
+
+def stamp(folder: str, others: Iterable[str]) -> Stamp:
+    """Describes the files for an agent in `folder`, and the `others` that it was given."""
+    environment, home = processes.environment(), os.path.expanduser("~")
+    bases = {
+        folder,
+        *map(str, Path(folder).parents),
+        home,
+        environment.get("GEMINI_CLI_HOME", home),
+    }
+    folders = [os.path.join(base, name) for base in bases for name in _FOLDERS]
+    folders += filter(None, map(environment.get, _FOLDER_VARIABLES))
+    folders.append(os.path.join(environment.get("XDG_CONFIG_HOME", f"{home}/.config"), "opencode"))
+    main = [os.path.join(base, name) for base in bases for name in _FILES]
+    main += map(_head, bases)  # Claude Code is slow to see that the branch has changed.
+    main += filter(None, [environment.get("OPENCODE_CONFIG")])
+    main += (path for each in folders for path in _list(each) if _is_read(path))
+    found: Stamp = {}
+    for path in main:
+        # Below its top, a folder of plugins holds their caches and data.
+        _add(found, path, 1 if os.path.basename(path).startswith("plugin") else _DEPTH)
+    for path in others:
+        _add(found, os.path.join(folder, path), None)
+    importing = [path for path in main if path in found and path.endswith((".md", ".json"))]
+    while importing:
+        for name in _IMPORT.findall(files.read_or_empty(source := importing.pop())):
+            path = os.path.normpath(os.path.join(os.path.dirname(source), os.path.expanduser(name)))
+            if path not in found and os.path.isfile(path):
+                _add(found, path, 0)
+                importing += [path] * path.endswith(".md")
+    return found
+
+
+def _head(folder: str) -> str:
+    link = files.read_or_empty(os.path.join(folder, ".git")).removeprefix("gitdir:").strip()
+    return os.path.join(folder, link or ".git", "HEAD")
+
+
+def _is_read(path: str) -> bool:
+    return bool(_IN_FOLDER.fullmatch(os.path.basename(path)))
+
+
+def _list(folder: str) -> Iterator[str]:
+    with suppress(OSError):  # Most of them do not exist.
+        yield from (os.path.join(folder, name) for name in os.listdir(folder))
+
+
+def _add(found: Stamp, path: str, depth: int | None) -> None:
+    """Notes the files down to `depth`. With none, a folder is noted itself."""
+    with suppress(OSError, ValueError):  # It is absent, or is no path at all.
+        info = os.stat(path)
+        if not stat.S_ISDIR(info.st_mode):
+            found[path] = info.st_ino, info.st_size, info.st_mtime_ns
+        elif depth is None:
+            found[path] = (info.st_ino,)
+        elif depth:
+            for each in _list(path):
+                _add(found, each, depth - 1)
