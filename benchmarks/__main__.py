@@ -9,7 +9,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 import traceback
 from pathlib import Path
 
@@ -18,6 +17,7 @@ import pytest
 
 from benchmarks.common import row
 from benchmarks.peers import install
+from tests.support.agents import AGENTS
 
 FOLDER = Path(__file__).parent
 
@@ -34,6 +34,13 @@ def parse(known):
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these: {', '.join(known)}")
     parser.add_argument(
         "--official", type=Path, metavar="FOLDER", help="the official Claude Code plugin"
+    )
+    parser.add_argument(
+        "--agent",
+        action="append",
+        choices=AGENTS,
+        default=[],
+        help="only this, in `warm` and `warm_memory`",
     )
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
@@ -57,14 +64,12 @@ def hardware():
 def run(name, benchmark):
     """Whether it ran to its end. One that fails does not cost the others their figures."""
     row(f"**{name}**", "")
-    began = time.monotonic()
     try:
         benchmark()
     except (Exception, pytest.skip.Exception) as error:  # the sandbox skips if a program is missing
         traceback.print_exc()
         row("FAILED", type(error).__name__)
         return False
-    row(f"Time taken by {name}", f"{time.monotonic() - began:.0f} s")
     return True
 
 
@@ -73,12 +78,13 @@ def main():
     options = parse(list(benchmarks))
     names = options.names or list(benchmarks)
     if not options.inside:
-        if "peers" in names:
-            install.install_missing()
+        install.install_missing(install.VERSIONS if "peers" in names else [])
+        install.install_missing(["ralphify", "ralphy-cli"] if "warm" in names else [])
         sealed = ["-m", "tests.support.offline", "-m", "benchmarks", "--inside"]
         os.execv(sys.executable, [sys.executable, *sealed, *sys.argv[1:]])
     if options.official:
         os.environ[install.OFFICIAL_VARIABLE] = str(options.official.resolve())
+    os.environ[install.AGENTS_VARIABLE] = " ".join(options.agent)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that hosts are closed
     row("What", "Figure")
     print("|---|---|")

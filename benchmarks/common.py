@@ -8,6 +8,11 @@ def row(what, figure):
     print(f"| {what:<62} | {figure} |", flush=True)
 
 
+def table(*columns):
+    """Begins a table of its own, whose rows have `|` between their figures."""
+    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+
+
 def make_files(count):
     return {f"src/part_{n % 100}/file_{n}.py": f"value = {n}\n" * 20 for n in range(count)}
 

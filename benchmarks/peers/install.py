@@ -13,6 +13,7 @@ NPM = {"ralphy-cli": "4.7.2", "oh-my-opencode": "3.17.15"}
 VERSIONS = PYPI | NPM
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ralph-loop-benchmarks")
 
+AGENTS_VARIABLE = "BENCHMARK_AGENTS"
 OFFICIAL_VARIABLE = "BENCHMARK_OFFICIAL_PLUGIN"
 OFFICIAL_NEEDS = ["awk", "date", "grep", "head", "jq", "mv", "perl", "sed", "tail", "tr"]
 
@@ -48,8 +49,8 @@ def install(name):
         (folder / "ready").touch()
 
 
-def install_missing():
-    for name in VERSIONS:
+def install_missing(names):
+    for name in names:
         if not is_installed(name):
             print(f"Installing {name} in {folder_of(name)}", file=sys.stderr)
             install(name)

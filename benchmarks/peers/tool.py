@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, suppress
 
 import psutil
 
-from benchmarks.common import gaps
 from tests.support.agents import AGENTS
 from tests.support.model import Model
 from tests.support.sandbox import Sandbox
@@ -24,6 +23,7 @@ class Tool:
     agent = AGENTS["opencode"]
     strategies = ()  # those that can be chosen, the default first
     has_promise = has_ending = has_cancel = True
+    times_gap = True
     will_be_typed_at = False
     timed_turns, long_turns = 40, 50
 
@@ -62,10 +62,6 @@ class Tool:
 
     def requests(self):
         return self.model.worker + self.model.oracle + self.model.aside
-
-    def gaps(self):
-        """Seconds between turns, each of which was one model call."""
-        return gaps(self.model.worker)
 
     def launch(self, *command):
         with self.output.open("w") as output:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
+from benchmarks.common import gaps
 from benchmarks.peers.tool import CHECK
 from tests.support.model import DONE, Hold, Reply
 from tests.support.sandbox import wait_for
@@ -154,9 +155,11 @@ def changing_a_file(tool):
 
 
 def gap(tool):
+    if not tool.times_gap:
+        return None
     tool.model.play(changing_a_file(tool))
     run_all(tool, tool.timed_turns)
-    milliseconds = round(statistics.median(tool.gaps()) * 1000, 1)
+    milliseconds = round(statistics.median(gaps(tool.model.worker)) * 1000, 1)
     return Figure(f"{milliseconds} ms", milliseconds)
 
 
