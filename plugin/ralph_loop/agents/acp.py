@@ -1,5 +1,6 @@
 """A client of the Agent Client Protocol: JSON-RPC on an agent's standard input and output."""
 
+import re
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -12,6 +13,7 @@ PROTOCOL_VERSION = 1
 _AUTHENTICATION_REQUIRED = -32000
 _WITH_REPLY = ("end_turn", "max_turn_requests")
 _KEPT_TOOL_CALLS = 100
+_PATH_ARGUMENT = re.compile(r"path|file_?name|source|destination", re.IGNORECASE)
 
 INITIALIZE, NEW, LOAD, PROMPT = "initialize", "session/new", "session/load", "session/prompt"
 
@@ -108,7 +110,7 @@ class Reader(RpcClient):
 
     def allows(self, call: Json) -> bool:
         """Allows a worker to run its checks, and with every permission anything."""
-        is_check = call.get("kind") == "execute" and self.job.allows(_command_of(call))
+        is_check = call.get("kind") == "execute" and self.job.allows(_subject(call))
         return not self.job.read_only and (self.job.yolo or is_check)
 
     def _decide(self, asked: Json, options: list[Json]) -> Json:
@@ -116,7 +118,7 @@ class Reader(RpcClient):
         self._note_call(call)
         allowed = self.allows(call)
         if not allowed:
-            self.deny(reported.text(call.get("kind")) or "tool", _command_of(call))
+            self.deny(reported.text(call.get("kind")) or "tool", _subject(call))
         # A lasting choice would be written into the user's settings.
         wanted = "allow_once" if allowed else "reject_once"
         chosen = [each["optionId"] for each in options if each["kind"] == wanted]
@@ -132,12 +134,24 @@ class Reader(RpcClient):
             del self._tool_calls[next(iter(self._tool_calls))]
         if known is None:
             self.forget_reply()
-            self.use(reported.text(call.get("kind")) or "tool", _command_of(call))
+            self.use(reported.text(call.get("kind")) or "tool", _subject(call))
             self.more_to_come = True
 
 
-def _command_of(call: Json) -> str:
-    return reported.text(settings.get(call, str, "rawInput", "command") or call.get("title"))
+def _subject(call: Json) -> str:
+    """Returns the command that a call runs, or else its file or its title."""
+    file = "" if call.get("kind") == "execute" else next(paths(call), "")
+    return (
+        settings.get(call, str, "rawInput", "command") or file or reported.text(call.get("title"))
+    )
+
+
+def paths(call: Json) -> Iterator[str]:
+    for each in (*settings.get(call, list, "locations"), *settings.get(call, list, "content")):
+        yield from filter(None, [settings.get(each, str, "path")])
+    for name, value in settings.get(call, dict, "rawInput").items():
+        if _PATH_ARGUMENT.search(name) and isinstance(value, str):
+            yield value
 
 
 def model_option(session: Json) -> Json:

@@ -5,7 +5,6 @@ Each turn has a process of its own. Nothing tells us what an unknown agent keeps
 
 import os
 import re
-from collections.abc import Iterator
 from typing import ClassVar, NoReturn
 
 from ralph_loop.agents import Invocation, Job, Json, acp, custom, settings
@@ -20,7 +19,6 @@ from ralph_loop.system import paths
 from ralph_loop.system.sandbox import places
 
 _ON_FILES = ("read", "search", "edit", "delete", "move")
-_PATH_ARGUMENT = re.compile(r"path|file_?name|source|destination", re.IGNORECASE)
 _SET_OPTION, _SET_MODEL = "session/set_config_option", "session/set_model"
 _PLAIN_ID = re.compile(r"[\w./:-]+")
 _COPILOT = "github.com/copilot"
@@ -108,7 +106,7 @@ class Reader(acp.Reader):
 
     def allows(self, call: Json) -> bool:
         """Also allows work on the project's files, other than those that make a program run."""
-        named = list(_paths(call)) if call.get("kind") in _ON_FILES else []
+        named = list(acp.paths(call)) if call.get("kind") in _ON_FILES else []
         return super().allows(call) or (bool(named) and all(map(self._is_open, named)))
 
     def _is_open(self, path: str) -> bool:
@@ -120,11 +118,3 @@ class Reader(acp.Reader):
 
 def _stop(why: str) -> NoReturn:
     raise AgentFailed(Failure(FailureKind.FATAL, why))
-
-
-def _paths(call: Json) -> Iterator[str]:
-    for each in (*settings.get(call, list, "locations"), *settings.get(call, list, "content")):
-        yield from filter(None, [settings.get(each, str, "path")])
-    for name, value in settings.get(call, dict, "rawInput").items():
-        if _PATH_ARGUMENT.search(name) and isinstance(value, str):
-            yield value

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Self
 
-from ralph_loop.agents import Job, Json, JsonReader
+from ralph_loop.agents import Job, Json, JsonReader, settings
 from ralph_loop.core import reported
 
 _METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
@@ -79,7 +79,8 @@ class RpcClient(Client):
         return None
 
     def describe(self, error: Json) -> str:
-        details = f" {json.dumps(error['data'])[:2000]}" if error.get("data") else ""
+        data = settings.get(error, str, "data", "details") or error.get("data") or ""
+        details = data and f": {data if isinstance(data, str) else json.dumps(data)}"[:2000]
         return f"{reported.text(error.get('message'))}{details} (code {error.get('code')})"
 
     def request(self, method: str, /, **params: object) -> None:

@@ -87,7 +87,9 @@ class Keeper:
             time.sleep(0.003)
         memory = sum(family.values())
         held.first_memory = held.first_memory or memory
-        if memory > MOST_GROWTH * held.first_memory or held.stamp != held.terms.stamp():
+        # A sandbox puts back what was tampered with only as it ends.
+        tampered = held.terms.job.confined and held.stamp != held.terms.stamp()
+        if memory > MOST_GROWTH * held.first_memory or tampered:
             return False
         if held.client:
             self._letdowns = 0

@@ -8,6 +8,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from ralph_loop.system import files, processes
@@ -19,7 +20,10 @@ _FILES = (
     ".mcp.json", "opencode.json", "opencode.jsonc",
 )  # fmt: skip
 _FOLDERS = (".agents", ".claude", ".codex", ".copilot", ".gemini", ".github", ".opencode")
-_FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "OPENCODE_CONFIG_DIR")
+_VARIABLES = (
+    "GEMINI_CLI_HOME", "XDG_CONFIG_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR",
+    "CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME",
+)  # fmt: skip
 # Those folders also hold conversations and caches, which change at every turn.
 _IN_FOLDER = re.compile(
     r".*\.md|\.env|.*config\.toml|(?:settings|opencode|mcp|hooks|trustedFolders).*\.jsonc?"
@@ -32,20 +36,11 @@ _DEPTH = 3
 
 def stamp(folder: str, others: Iterable[str]) -> Stamp:
     """Describes the files for an agent in `folder`, and the `others` that it was given."""
-    environment, home = processes.environment(), os.path.expanduser("~")
-    bases = {
-        folder,
-        *map(str, Path(folder).parents),
-        home,
-        environment.get("GEMINI_CLI_HOME", home),
-    }
-    folders = [os.path.join(base, name) for base in bases for name in _FOLDERS]
-    folders += filter(None, map(environment.get, _FOLDER_VARIABLES))
-    folders.append(os.path.join(environment.get("XDG_CONFIG_HOME", f"{home}/.config"), "opencode"))
-    main = [os.path.join(base, name) for base in bases for name in _FILES]
-    main += map(_head, bases)  # Claude Code is slow to see that the branch has changed.
-    main += filter(None, [environment.get("OPENCODE_CONFIG")])
+    environment = processes.environment()
+    named = tuple(environment.get(name, "") for name in _VARIABLES)
+    main, folders, repositories = map(_existing, _places(folder, os.path.expanduser("~"), *named))
     main += (path for each in folders for path in _list(each) if _is_read(path))
+    main += map(_head, repositories)  # Claude Code is slow to see that the branch has changed.
     found: Stamp = {}
     for path in main:
         # Below its top, a folder of plugins holds their caches and data.
@@ -62,9 +57,27 @@ def stamp(folder: str, others: Iterable[str]) -> Stamp:
     return found
 
 
-def _head(folder: str) -> str:
-    link = files.read_or_empty(os.path.join(folder, ".git")).removeprefix("gitdir:").strip()
-    return os.path.join(folder, link or ".git", "HEAD")
+@lru_cache(maxsize=16)
+def _places(
+    folder: str, home: str, gemini_home: str, config_home: str, file: str, *folders: str
+) -> tuple[list[str], ...]:
+    """Returns where there may be files, agents' folders and repositories."""
+    bases = {folder, *map(str, Path(folder).parents), home, gemini_home or home}
+    files, own, git = (
+        [os.path.join(base, name) for base in bases for name in names]
+        for names in (_FILES, _FOLDERS, [".git"])
+    )
+    opencode = os.path.join(config_home or f"{home}/.config", "opencode")
+    return [*files, file], [*own, *folders, opencode], git
+
+
+def _existing(paths: list[str]) -> list[str]:
+    return [path for path in paths if os.access(path, os.F_OK)]
+
+
+def _head(git: str) -> str:
+    link = files.read_or_empty(git).removeprefix("gitdir:").strip()
+    return os.path.join(os.path.dirname(git), link or git, "HEAD")
 
 
 def _is_read(path: str) -> bool:
@@ -72,7 +85,7 @@ def _is_read(path: str) -> bool:
 
 
 def _list(folder: str) -> Iterator[str]:
-    with suppress(OSError):  # Most of them do not exist.
+    with suppress(OSError):  # It is no folder, or may not be read.
         yield from (os.path.join(folder, name) for name in os.listdir(folder))
 
 
