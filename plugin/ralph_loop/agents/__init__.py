@@ -143,6 +143,7 @@ class Reader(ABC):
         self.more_to_come = False  # Its last model call asked for a tool.
         self.context_tokens = 0
         self.activity = ""
+        self.retrying = ""  # The agent itself is waiting to try again after this error.
         self.denials: list[str] = []  # Its permissions refused these tool calls.
 
     @abstractmethod

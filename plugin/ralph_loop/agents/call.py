@@ -20,6 +20,9 @@ from ralph_loop.system.supervised import Process
 READY_SECONDS = 10  # A used process has this long to get ready for a prompt.
 
 
+LIMIT_SECONDS = 10  # An agent gets this long to get past a usage limit by itself.
+
+
 class Timeouts(NamedTuple):
     """Time limits in seconds. `total` and `idle` are off at 0."""
 
@@ -27,6 +30,7 @@ class Timeouts(NamedTuple):
     idle: float = 0
     after_result: float = 5
     total_option: str = "--turn-timeout"
+    has_fallback: bool = False
 
 
 class AgentCall:
@@ -152,6 +156,8 @@ class AgentCall:
         """Says why the finished call has no reply, or returns None if it has one."""
         if self.reader.finished and self.reader.error is None:
             return None
+        if self.stopped_for and (limit := self._limit_waited_for()):
+            return limit._replace(detail=f"{self.agent.name}: {limit.detail}")
         # The agent's own report comes first, since stderr also holds errors that it recovered from.
         report = self.reader.error or ""
         stderr = self._stderr.decode(errors="replace").replace(self.job.prompt, "")
@@ -166,10 +172,20 @@ class AgentCall:
             name += f" exited with status {self._status}" if self._status else " gave no result"
         return failure._replace(detail=f"{name}: {failure.detail}".rstrip(": "))
 
+    def _limit_waited_for(self) -> Failure | None:
+        failure = failures.classify(self.reader.retrying, time.time())
+        return failure if failure.kind is FailureKind.USAGE_LIMIT else None
+
+    def _sits_out_limit(self) -> bool:
+        """Whether it waits in silence for a limit that the loop can handle better."""
+        silent = self.reader.retrying and self._now - self._last_output > LIMIT_SECONDS
+        limit = self._limit_waited_for() if silent else None
+        return bool(limit and (self.timeouts.has_fallback or limit.until > time.time() + 60))
+
     def _overdue(self) -> str:
         limits, name, now = self.timeouts, self.agent.name, self._now
         lingering = self.reader.finished and now - self._last_unfinished > limits.after_result
-        if self.reader.hopeless or lingering:
+        if self.reader.hopeless or lingering or self._sits_out_limit():
             return f"{name} did not exit."
         unready = isinstance(self.reader, Client) and not self.reader.prompted
         if self._is_reused and unready and now > READY_SECONDS:

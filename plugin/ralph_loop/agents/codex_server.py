@@ -72,7 +72,7 @@ class Client(RpcClient):
             self.request(_TURN, threadId=self.conversation, input=prompt)
 
     def take_notification(self, method: str, params: Json) -> None:
-        thread = params["threadId"]
+        thread, self.retrying = params["threadId"], ""
         if method == "thread/tokenUsage/updated":
             self._count(thread, params["tokenUsage"])
         elif thread != self.conversation:
@@ -83,6 +83,7 @@ class Client(RpcClient):
             self._take_item(params["item"], completed=method == "item/completed")
         elif method == "error":  # It may still recover.
             self.noise = self.activity = reported.text(params["error"]["message"])
+            self.retrying = reported.text(params["error"].get("additionalDetails")) or self.noise
         elif method == "turn/completed":
             self._end_turn(params["turn"])
 

@@ -23,6 +23,7 @@ class RecordedCall:
     def __init__(self, loop: Loop, agent: Agent, job: Job) -> None:
         settings = loop.settings
         timeouts = Timeouts(settings.turn_timeout, settings.idle_timeout)
+        timeouts = timeouts._replace(has_fallback=fallback.applies(loop))
         if settings.hang_timeout is not None:
             timeouts = timeouts._replace(after_result=settings.hang_timeout)
         if job.read_only:

@@ -127,6 +127,9 @@ class Client1(_Client):
             case "session.status":
                 self.set_busy(facts["sessionID"], facts["status"]["type"] != "idle")
                 self.activity = reported.text(facts["status"].get("message")) or self.activity
+                if ours:
+                    due = reported.count(facts["status"].get("next")) // 1000
+                    self.retrying = f"resets_at: {due}\n{self.activity}" if due else ""
             case "session.error" if ours:
                 self._failure = "It failed."
                 self._failure = describe_error(facts["error"])
