@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ralph_loop.config import config_file
 from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.text import printable
 from ralph_loop.system import files, paths
 
 Json = dict[str, Any]
@@ -22,22 +23,39 @@ RUNNER_ARGUMENTS = {
     "copilot": ["--prompt"], "amp": ["-x"],
 }  # fmt: skip
 _STATUSES = {TaskStatus.DONE: "passed", TaskStatus.BLOCKED: "blocked"}
+# This is how a checklist's line ends if it states dependencies.
+_NEEDS = re.compile(
+    r"(?:^| )[(*_]{0,3}(?i:depends(?: on)?|blocked by)[:* ]+([A-Z]+-?[\d.]*\d)"
+    r"(?:(?:,| and|, and) *[A-Z]+-?[\d.]+)*[)*_.]{0,4}$"
+)
+
+
+class Proposal(NamedTuple):
+    """What an agent has drafted. Nobody has approved its checks."""
+
+    tasks: list[Task]
+    description: str
+    branch: str
+    checks: list[str]
 
 
 class Draft(NamedTuple):
-    agent: str
+    agent: str  # It is empty for one that a runner cannot name, which `tasks` must then be given.
     project: str
     description: str
     branch: str
     checks: list[str]
     tasks: list[Task]
+    model: str | None = None
 
     def document(self) -> Json:
+        model = ["--model", self.model] if self.model else []
+        arguments = [*RUNNER_ARGUMENTS.get(self.agent, []), "{PROMPT}", *model]
         return {
             "project": self.project,
             "branchName": self.branch,
             "description": self.description,
-            "runner": {"command": self.agent, "args": [*RUNNER_ARGUMENTS[self.agent], "{PROMPT}"]},
+            **({"runner": {"command": self.agent, "args": arguments}} if self.agent else {}),
             "userStories": stories(self.tasks, []),
         }
 
@@ -80,22 +98,45 @@ def held_back(tasks: list[Task]) -> list[Task]:
     return [t._replace(status=TaskStatus.BLOCKED) if t.id in waiting else t for t in tasks]
 
 
-def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:
-    """Converts tasks to stories in dependency order, and leaves out the skipped ones."""
+def story_id(existing: list[Json], count: int = 1) -> str:
     numbers = [story["id"].removeprefix("US-") for story in existing]
     width, last = max(map(len, ["000", *numbers])), max(map(int, ["0", *numbers]))
+    return f"US-{last + count:0{width}}"
+
+
+def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:
+    """Converts tasks to stories in dependency order, and leaves out the skipped ones."""
+    ordered = _in_order(tasks)
+    ids = {story["id"]: story["id"] for story in existing}
+    ids |= {task.id: story_id(existing, count) for count, task in enumerate(ordered, 1)}
     priority = max((story["priority"] for story in existing), default=0)
     return [
-        {
-            "id": f"US-{last + count:0{width}}",
-            "title": task.title,
-            "description": task.description or task.title,
-            "acceptanceCriteria": list(filter(None, task.criteria)) or [task.title],
+        _story(task, ids)
+        | {
             "priority": priority + count,
             "status": "todo" if existing else _STATUSES.get(task.status, "todo"),
         }
-        for count, task in enumerate(_in_order(tasks), 1)
+        for count, task in enumerate(ordered, 1)
     ]
+
+
+def _story(task: Task, ids: dict[str, str]) -> Json:
+    """Gives it its new id, and leaves no old one in its text."""
+
+    def reworded(text: str) -> str:
+        if needs and (clause := _NEEDS.search(text)) and clause[1] in task.depends_on:
+            text = text.replace(clause[0], "")
+        return printable(re.sub(r"\bUS-\d+\b", lambda id: ids.get(id[0], id[0]), text))
+
+    needs = list(dict.fromkeys(ids[id] for id in task.depends_on if id in ids))
+    title = reworded(task.title) or task.title
+    return {
+        "id": ids[task.id],
+        "title": title,
+        "description": reworded(task.description) or title,
+        "acceptanceCriteria": list(filter(None, map(reworded, task.criteria))) or [title],
+        **({"dependsOn": needs} if needs else {}),
+    }
 
 
 def _in_order(tasks: list[Task]) -> list[Task]:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections.abc import Callable
 
 from ralph_loop.backlog.scaffold.draft import RUNNER_ARGUMENTS, Draft, branch_for
@@ -19,8 +20,8 @@ def ask(question: str, default: str = "", accept: Callable[[str], object] = lamb
             answer = input(printable(prompt)).strip()
         except EOFError:
             raise Refusal(
-                "The interview got no answer, so nothing was written. "
-                "Without a terminal, use: ralph-loop init --from FILE --yes"
+                "There was no answer, so nothing was written. "
+                'Without a terminal, use: ralph-loop init "IDEA" --yes, or --from FILE --yes'
             ) from None
         if accept(answer or default):
             return answer or default
@@ -35,20 +36,23 @@ def hold(draft: Draft) -> Draft:
         print(f"{agent} is not on PATH yet.")
     goal = ask("1. The goal, in one line", draft.description, bool)
     why = ask("2. Who is it for, and what is their problem (optional)")
-    print("3. The stories: three to five, each small enough for one sitting.")
+    print("3. The stories, each small enough for one sitting.")
     tasks = stories()
     print("4. Commands that must pass, such as tests, lint and type checks.")
     checks = [check for check in draft.checks if confirm(f"   Use `{check}`", default="y")]
     checks += iter(lambda: ask("   Another command (Enter to go on)"), "")
     branch = ask("5. The branch (letters, digits, - _ /)", branch_for(goal), BRANCH.fullmatch)
     project = ask("6. The project's name", draft.project, bool)
-    return Draft(agent, project, "\n\n".join(filter(None, [goal, why])), branch, checks, tasks)
+    about = "\n\n".join(filter(None, [goal, why]))
+    return Draft(agent, project, about, branch, checks, tasks, draft.model)
 
 
 def stories() -> list[Task]:
+    """Returns none if the user, at a terminal, leaves them to an agent."""
     tasks: list[Task] = []
-    question = "   Story 1"
-    while title := ask(question, accept=lambda answer: answer or tasks):
+    optional = sys.stdin.isatty()
+    question = "   Story 1 (Enter to have an agent draft them)" if optional else "   Story 1"
+    while title := ask(question, accept=lambda answer: answer or tasks or optional):
         criteria = tuple(iter(lambda: ask("      It is done when (Enter to go on)"), ""))
         id = str(len(tasks))
         tasks.append(Task(id, id, title, TaskStatus.OPEN, {}, criteria=criteria))

@@ -1,0 +1,138 @@
+"""Finds the backlog in an agent's reply, whatever its format and whatever is said around it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ralph_loop.backlog.scaffold import spec
+from ralph_loop.backlog.scaffold.draft import Json, Proposal
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import Refusal
+from ralph_loop.core.settings import NO_CHECK
+from ralph_loop.core.text import headline, printable
+from ralph_loop.verify.commands import AUTO
+
+MAX_STORIES = 200
+MAX_CHECKS = 10
+_MAX_PARTS = 500
+
+_FENCE = re.compile(r"^(?:```|~~~)[`~]*+ *+([\w-]*+)[^`\n]*+$", re.MULTILINE)
+_JSON_START = re.compile(r"""\{\s*+["']|\[\s*+\{""")
+_ABOUT_TASKS = re.compile(r"""(?:stories|tasks|title|criteria)["']\s*:""", re.IGNORECASE)
+_BOX_ITEM = re.compile(
+    r"^[ \t>]*+(?:(?:[-*+•]|\d++[.)]) *+)?\[[ xX/!~-]?\] .*+(?:\n[ \t].*+)*+", re.MULTILINE
+)
+
+
+class _Part(NamedTuple):
+    """A part of the reply that may be the backlog."""
+
+    place: int
+    size: int
+    suffix: str
+    text: str
+
+
+def read(reply: str, existing: list[Json]) -> Proposal:
+    """Takes the last of the larger backlogs in it: a draft may be corrected, or summed up after.
+
+    Raises Refusal with what is wrong.
+    """
+    reply = printable(reply).replace("\ufeff", "")
+    found: list[tuple[_Part, Proposal | Refusal]] = []
+    for part in sorted([*_json_values(reply), *_fenced(reply), _checklist(reply)]):
+        try:
+            found.append((part, _proposal(part, existing)))
+        except spec.NoBoxes:
+            continue
+        except Refusal as refusal:
+            if _ABOUT_TASKS.search(part.text) or _BOX_ITEM.search(part.text):
+                found.append((part, refusal))
+    if not found:
+        raise Refusal('it holds no stories. They go in a JSON list named "userStories".')
+    largest = max(part.size for part, _ in found)
+    chosen = [result for part, result in found if 2 * part.size >= largest][-1]
+    if isinstance(chosen, Refusal):
+        raise chosen
+    return chosen
+
+
+def read_json(text: str, existing: list[Json]) -> Proposal:
+    """Reads a draft that the user has edited, where no mistake may be passed over."""
+    return _proposal(_Part(0, len(text), "json", text.removeprefix("\ufeff")), existing)
+
+
+def _json_values(reply: str) -> Iterator[_Part]:
+    """Yields each JSON value. A broken one runs to the next fence."""
+    end = 0
+    for _ in range(_MAX_PARTS):
+        if not (opening := _JSON_START.search(reply, end)):
+            return
+        start = opening.start()
+        try:
+            end = stop = json.JSONDecoder().raw_decode(reply, start)[1]
+        except (ValueError, RecursionError) as error:
+            stop = fence.start() if (fence := _FENCE.search(reply, start)) else len(reply)
+            end = max(getattr(error, "pos", stop), opening.end())
+        yield _Part(start, stop - start, "json", reply[start:stop])
+
+
+def _fenced(reply: str) -> Iterator[_Part]:
+    """Yields the fenced blocks that a plugin's format might be in."""
+    fences = list(_FENCE.finditer(reply))[:_MAX_PARTS]
+    for opening, closing in zip(fences[::2], fences[1::2], strict=False):
+        text = reply[opening.end() + 1 : closing.start()]
+        if not (_BOX_ITEM.search(text) or _JSON_START.match(text.lstrip())):
+            yield _Part(opening.start(), len(text), opening[1].lower(), text)
+
+
+def _checklist(reply: str) -> _Part:
+    """Makes one checklist of all the boxes, fenced or not, so that no task is left behind."""
+    items = list(_BOX_ITEM.finditer(reply))
+    # Markdown would join the talk right after an item to that item.
+    text = _BOX_ITEM.sub("\\g<0>\n", _FENCE.sub("", reply))
+    if not items:
+        return _Part(-1, 0, "md", reply)
+    return _Part(items[-1].end(), sum(len(item[0]) for item in items), "md", f"Backlog\n\n{text}")
+
+
+def _proposal(part: _Part, existing: list[Json]) -> Proposal:
+    ids = [story["id"] for story in existing]
+    found = spec.Addition(f"reply.{part.suffix}").beside(ids, part.text)
+    if len(found.tasks) > MAX_STORIES:
+        raise Refusal(f"it has more than {MAX_STORIES} stories. Join some, or plan less.")
+    # Only evidence ticks a task, and the dependencies of one that was not open are unchecked.
+    tasks = [task._replace(status=TaskStatus.OPEN) for task in found.tasks]
+    spec.check(tasks, ids)
+    for title, uses in Counter(task.title for task in tasks).items():
+        if uses > 1:
+            raise Refusal(f"two stories are named {headline(title)}. Give each story once.")
+    for task in tasks:
+        if not re.search(r"\w", task.title):
+            raise Refusal(f"{headline(task.id)} has no real title. Say what to do.")
+    if not (tasks := _without_repeats(tasks, existing)):
+        raise Refusal("all of its stories are in prd.json already. Give the new ones.")
+    return Proposal(tasks, printable(found.description), found.branch, _checks(part.text))
+
+
+def _without_repeats(tasks: list[Task], existing: list[Json]) -> list[Task]:
+    """Drops the stories that only repeat existing ones, and points their dependants at those."""
+    ids = {story["title"]: story["id"] for story in existing}
+    same = {task.id: ids[task.title] for task in tasks if task.title in ids}
+    return [
+        task._replace(depends_on=tuple(same.get(id, id) for id in task.depends_on))
+        for task in tasks
+        if task.id not in same
+    ]
+
+
+def _checks(text: str) -> list[str]:
+    with suppress(ValueError, LookupError, TypeError):  # Other formats propose no command.
+        listed = json.loads(text)["checks"]
+        named = (each.strip() for each in listed if isinstance(each, str))
+        usable = (x for x in named if x == printable(x) and x.lower() not in ("", NO_CHECK, AUTO))
+        return list(dict.fromkeys(usable))[:MAX_CHECKS] if isinstance(listed, list) else []
+    return []

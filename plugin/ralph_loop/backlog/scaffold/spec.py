@@ -1,0 +1,73 @@
+"""Reads what the user gave `init`: tasks that are ready, or prose for an agent to draft from."""
+
+import os
+from collections.abc import Sequence
+
+from ralph_loop.backlog.sources import Backlog
+from ralph_loop.backlog.task_file import TaskFile
+from ralph_loop.core import backlog
+from ralph_loop.core.backlog import Task, TaskStatus
+from ralph_loop.core.errors import Refusal
+
+MAX_CHARS = 200_000
+
+
+class NoBoxes(Refusal):
+    """The text is Markdown with no task in it."""
+
+
+class Addition(TaskFile):
+    """Tasks that may depend on stories of a backlog that exists."""
+
+    def beside(self, existing: Sequence[str], text: str) -> Backlog:
+        try:
+            found = self._source(text).read(text)
+        except RecursionError:
+            raise Refusal("it is nested too deeply. Flatten it.") from None
+        except Refusal as refusal:
+            if str(refusal).startswith("no checkboxes"):
+                raise NoBoxes(str(refusal)) from None
+            raise
+        check(found.tasks, existing)
+        return found
+
+
+def check(tasks: list[Task], existing: Sequence[str]) -> None:
+    others = set(existing) - {task.id for task in tasks}
+    backlog.check([*tasks, *(Task(id, id, id, TaskStatus.DONE, {}) for id in others)])
+
+
+def read(idea: str | None, path: str | None, existing: Sequence[str]) -> Backlog | str:
+    """Returns a task file's tasks, or else the prose. With an idea, any file counts as prose."""
+    if idea is not None and not idea.strip():
+        raise Refusal('The idea is empty. Say what to build, such as "Add URL templates".')
+    if path is None:
+        return _within_limit(idea or "", "The idea")
+    file = Addition(path)
+    text = file.text().removeprefix("\ufeff")
+    if not text.strip():
+        raise Refusal(f"{file.path} is empty. Describe the work in it, or list the tasks.")
+    if idea is None:
+        try:
+            return file.beside(existing, text)
+        except NoBoxes:  # It is prose.
+            pass
+        except Refusal as refusal:
+            raise Refusal(f"{file.path}: {refusal}") from None
+    text = _within_limit(text.replace("\r\n", "\n").strip(), file.path)
+    return f"{_within_limit(idea, 'The idea')}\n\n{text}" if idea else text
+
+
+def is_mostly_prose(path: str, tasks: list[Task]) -> bool:
+    """Says whether a checklist's tasks are a small part of its text."""
+    taken = sum(len(task.title) + sum(map(len, task.criteria)) for task in tasks)
+    return all("box" in task.marks for task in tasks) and os.path.getsize(path) > 3 * taken + 500
+
+
+def _within_limit(text: str, name: str) -> str:
+    if len(text) > MAX_CHARS:
+        raise Refusal(
+            f"{name} is longer than {MAX_CHARS:,} characters. "
+            "Split it, and add each further part with --amend."
+        )
+    return text
