@@ -162,6 +162,7 @@ def test_what_costs_no_model_call(sandbox, project):
         result = project.ralph("init", "--from", sandbox.write(name, text), "--yes")
         assert (result.returncode, name in result.stderr) == (2, True)
     assert "empty" in project.ralph("init", " ", "--yes").stderr
+    assert "cannot be read" in project.ralph("init", "SPEC.md", "--yes").stderr
     assert "--yes" in project.ralph("init", "A pantry").stderr
     assert "read-only" in project.ralph("init", "A pantry", "--yes", "--agent-command=cat").stderr
     assert project.ralph("init", "--from", sandbox.write("plan.md", BOXES), "--yes").returncode == 0

@@ -152,3 +152,10 @@ def test_a_task_that_waits_for_a_blocked_one_is_not_made_ready(project):
     assert project.ralph("init", "--from=plan.md", "--yes").returncode == 0
     stories = json.loads((project / "prd.json").read_text())["userStories"]
     assert [story["status"] for story in stories] == ["blocked"] * 3 + ["todo"]
+
+
+def test_an_added_story_waits_for_old_ones_but_not_for_its_files_done_tasks(project):
+    project.ralph(*FROM)
+    project.write("plan.md", "- [x] US-001 Other\n- [ ] T1 Sync (depends on US-001, US-002)\n")
+    project.ralph(*FROM, "--amend")
+    assert document(project)["userStories"][-1]["dependsOn"] == ["US-002"]

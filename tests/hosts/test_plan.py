@@ -3,8 +3,7 @@
 import json
 import re
 import threading
-
-import pytest
+from pathlib import Path
 
 from tests.support.agents import AGENTS
 from tests.support.model import DONE
@@ -17,11 +16,10 @@ STORIES = [
 DRAFT = f"Here it is.\n```json\n{json.dumps({'userStories': STORIES})}\n```\nGood luck."
 
 
-@pytest.mark.parametrize("name", ["claude", "opencode"])
-def test_an_idea_is_drafted_read_only_and_built_in_parallel(name, model, project):
-    agent = AGENTS[name]
+def test_an_idea_is_drafted_read_only_and_built_in_parallel(model, project):
+    agent = AGENTS["claude"]
     agent.configure(project, model)
-    assert project.ralph("install", name).returncode == 0
+    assert project.ralph("install", "claude").returncode == 0
     model.play(agent.write(project / "a", "x"), agent.shell("touch b"), "Which database?", DRAFT)
     check = "--check=test -e $RALPH_LOOP_TASK_ID"
     result = project.ralph("init", "ultrawork: add a pantry", "--yes", check)
@@ -31,10 +29,11 @@ def test_an_idea_is_drafted_read_only_and_built_in_parallel(name, model, project
     together, seen = threading.Barrier(2), {}
 
     def worker(request):
-        task = re.search(r"(US-\d+): (?:Store|List|Export)", request.text)[1]
+        task = re.search(r"(?s)<task>.*?(US-\d+)", request.text)[1]
         if task in seen:
             return DONE
-        (folder,) = project.sandbox.records.glob(f"backlogs/*/worktrees/{task.lower()}-*")
+        branch = f"refs/heads/ralph-task/{task.lower()}-*"
+        folder = Path(project.git("for-each-ref", "--format=%(worktreepath)", branch).strip())
         seen[task] = sorted(path.name for path in folder.glob("US-*"))
         if task != "US-003":
             together.wait(60)

@@ -18,7 +18,7 @@ COMMANDS = {
     "run": ("work on a task until it is done", 'run "Fix the login" --check "npm test"'),
     "resume": ("continue a stopped loop", "resume --max-iterations 200"),
     "every": ("run a prompt at intervals", 'every 10m "Look at CI and fix what broke"'),
-    "init": ("turn an idea or a task file into a backlog", "init --from TASKS.md --yes"),
+    "init": ("turn an idea, a spec or a task file into a backlog", 'init "Add URL templates"'),
     "tasks": ("work through a backlog, with a commit for each task", "tasks --check auto"),
     "install": ("add the loop to your coding agents", "install opencode"),
     "uninstall": ("remove the loop from your coding agents", "uninstall --project"),

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
@@ -16,7 +17,6 @@ from ralph_loop.cli import driving, shared
 from ralph_loop.config import trust, values
 from ralph_loop.config.options import OPTIONS, flag
 from ralph_loop.core import fallback
-from ralph_loop.core.backlog import TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import NO_CHECK, Settings
 from ralph_loop.core.text import headline, printable
@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("init")
     root = Repository.of(projects.find_for_loop(os.getcwd())).root
     arguments.idea = " ".join(arguments.idea) if arguments.idea else None
-    if arguments.source is None and os.path.isfile(arguments.idea or ""):
+    if arguments.source is None and spec.names_a_file(arguments.idea or ""):
         arguments.idea, arguments.source = None, arguments.idea
     if arguments.yes and arguments.idea is None and arguments.source is None:
         raise Refusal('--yes asks nothing, so it needs the work. Add "IDEA" or --from FILE.')
@@ -115,7 +115,7 @@ def _create(journal: Journal, arguments: Namespace) -> bool:
             tasks=drafts.held_back(given.tasks), branch=branch, description=about
         )
     elif given:
-        goal = headline(given.partition("\n")[0].lstrip("# "), 300) or draft.project
+        goal = headline(first[0], 300) if (first := re.search(r"\w.*", given)) else draft.project
         draft = draft._replace(description=printable(goal), branch=drafts.branch_for(goal))
     else:
         draft = interview.hold(draft)
@@ -162,8 +162,7 @@ def _amend(root: str, arguments: Namespace) -> bool:
     else:
         if arguments.agent:
             raise Refusal("These stories need no drafting, so leave out --agent.")
-        tasks = [task for task in drafts.held_back(given.tasks) if task.status is TaskStatus.OPEN]
-        if not tasks:
+        if not (tasks := drafts.to_add(given.tasks)):
             raise Refusal(f"{arguments.source} has no open task to add.")
         shown = json.dumps(drafts.stories(tasks, old), indent=2, ensure_ascii=False)
         if not _confirm(shown, arguments):
@@ -181,10 +180,7 @@ def _given(arguments: Namespace, existing: list[Json]) -> Backlog | str | None:
         return None
     given = spec.read(arguments.idea, arguments.source, [story["id"] for story in existing])
     if isinstance(given, Backlog) and spec.is_mostly_prose(arguments.source, given.tasks):
-        print(
-            "Only the file's checkboxes are taken. To have an agent draft from all of it, add an "
-            'idea, such as "Build this".'
-        )
+        print(f"Only the file's checkboxes are taken.\n{spec.AS_PROSE}")
     return given
 
 
@@ -200,7 +196,7 @@ def _drafter(root: str, arguments: Namespace, runner: dict[str, object]) -> draf
 
 def _runner(agent: str | None) -> str:
     """Returns the name for prd.json's runner, or none for an agent that is a command."""
-    if not agent or agent.lower().startswith(fallback.ACP):
+    if not agent or fallback.is_acp(agent):
         return ""
     return choice.worker(Settings(agent=agent)).name
 

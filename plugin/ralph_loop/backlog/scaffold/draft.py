@@ -1,10 +1,12 @@
 """Holds what `init` is about to write, and guesses its defaults."""
 
 import heapq
+import itertools
 import os
 import re
 import shutil
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from json import loads
@@ -98,17 +100,27 @@ def held_back(tasks: list[Task]) -> list[Task]:
     return [t._replace(status=TaskStatus.BLOCKED) if t.id in waiting else t for t in tasks]
 
 
-def story_id(existing: list[Json], count: int = 1) -> str:
+def to_add(tasks: list[Task]) -> list[Task]:
+    """Returns the open tasks. They wait for no done one, whose id an old story may have too."""
+    done = {task.id for task in tasks if task.status is TaskStatus.DONE}
+    return [
+        task._replace(depends_on=tuple(id for id in task.depends_on if id not in done))
+        for task in held_back(tasks)
+        if task.status is TaskStatus.OPEN
+    ]
+
+
+def new_ids(existing: list[Json]) -> Iterator[str]:
     numbers = [story["id"].removeprefix("US-") for story in existing]
     width, last = max(map(len, ["000", *numbers])), max(map(int, ["0", *numbers]))
-    return f"US-{last + count:0{width}}"
+    return (f"US-{number:0{width}}" for number in itertools.count(last + 1))
 
 
 def stories(tasks: list[Task], existing: list[Json]) -> list[Json]:
     """Converts tasks to stories in dependency order, and leaves out the skipped ones."""
     ordered = _in_order(tasks)
     ids = {story["id"]: story["id"] for story in existing}
-    ids |= {task.id: story_id(existing, count) for count, task in enumerate(ordered, 1)}
+    ids |= {task.id: id for task, id in zip(ordered, new_ids(existing), strict=False)}
     priority = max((story["priority"] for story in existing), default=0)
     return [
         _story(task, ids)

@@ -61,7 +61,7 @@ class Drafter:
         self._folder = paths.below(root, subfolder)
         self._agents = [self._first(oracle_typed=not typed.keys().isdisjoint(ORACLE_OPTIONS))]
         for name, model in map(fallback.parse, settings.fallback):
-            if name != choice.NO_FALLBACK:
+            if name != choice.NO_FALLBACK and not fallback.is_acp(name):
                 self._agents.append(self._usable(settings._replace(agent=name, model=model)))
         self._spent, self._seconds = Spending(), 0.0
 
@@ -93,17 +93,19 @@ class Drafter:
         """Picks the user's agent, unless an oracle was typed or only an oracle can be read-only."""
         settings = self.settings
         oracle = choice.oracle(settings, settings.agent)
-        if oracle and (oracle_typed or not settings.agent):
+        can_draft = settings.agent and not fallback.is_acp(settings.agent)
+        if oracle and (oracle_typed or not can_draft):
             own = not settings.oracle_command and oracle.name == (settings.agent or "").lower()
             model = settings.oracle_model or (settings.model if own else None)
             judging = settings._replace(ultrawork=True, oracle_model=model)
             choice.validate_oracle(judging, self._folder, settings.agent)
             return oracle, model
-        if not settings.agent:
-            why = "An --agent-command has no read-only form" if settings.agent_command else ""
+        if not can_draft:
+            named = settings.agent or settings.agent_command
+            why = f"{named} has no read-only form" if named else "No agent was found on PATH"
             raise Refusal(
-                f"{why or 'No agent was found on PATH'}, so nothing can draft the stories. Name an "
-                "agent with --oracle AGENT, or a program that only reads with --oracle-command CMD."
+                f"{why}, so nothing can draft the stories. Name an agent that can with "
+                "--oracle AGENT, or a program that only reads with --oracle-command CMD."
             )
         return self._usable(settings)
 
@@ -116,6 +118,8 @@ class Drafter:
     def _call(self, prompt: str, doing: str) -> str:
         (agent, model), settings, watch = self._agents[0], self.settings, Stopwatch()
         self._require_budget(self._spent)
+        if settings.max_cost and self._spent.uncounted:
+            raise OverBudget(f"The cost of {agent.name} is not known. Use --max-tokens instead.")
         left = settings.max_cost - self._spent.total.cost if settings.max_cost else None
         limits = Timeouts(
             settings.oracle_timeout, settings.idle_timeout, total_option="--oracle-timeout"

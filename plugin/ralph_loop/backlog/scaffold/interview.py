@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from ralph_loop.backlog.scaffold.draft import RUNNER_ARGUMENTS, Draft, branch_for
 from ralph_loop.core.backlog import Task, TaskStatus
@@ -15,6 +16,9 @@ BRANCH = re.compile(r"[\w-]+(?:/[\w-]+)*", re.ASCII)
 
 def ask(question: str, default: str = "", accept: Callable[[str], object] = lambda _: True) -> str:
     prompt = f"{question} [{default}]: " if default else f"{question}: "
+    if sys.stdin.isatty():
+        with suppress(ImportError):  # Where it exists, it lets the arrow keys edit an answer.
+            import readline  # noqa: F401
     while True:
         try:
             answer = input(printable(prompt)).strip()

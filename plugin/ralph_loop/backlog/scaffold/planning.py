@@ -26,7 +26,7 @@ class Planning:
     def __init__(self, drafter: Drafter, work: str, base: Draft, existing: list[Json]) -> None:
         """`base` has what is settled already. With `existing` stories, only stories are drafted."""
         self.drafter, self.base, self.existing = drafter, base, existing
-        first, checks = drafts.story_id(existing), json.dumps(base.checks)
+        first, checks = next(drafts.new_ids(existing)), json.dumps(base.checks)
         self._brief = [prompts.render("draft", work=work, checks=checks, first=first)]
         if latest := existing[-LISTED_STORIES:]:
             lines = (f"{x['id']} ({x['status']}) {headline(x['title'], 200)}" for x in latest)
@@ -49,7 +49,7 @@ class Planning:
                 show.say(f"Drafting spent {self.drafter.spending}.")
 
     def _show(self, proposal: Proposal) -> None:
-        show.say(f"\n{show.stories(drafts.stories(proposal.tasks, self.existing))}")
+        show.say(f"\n{show.stories(drafts.stories(proposal.tasks, self.existing), self.existing)}")
         if not self.existing:
             show.say(show.wrapped(proposal.description, "Goal: "))
             show.say(f"Branch: {proposal.branch}\n{show.checks(self.base.checks)}")
@@ -96,7 +96,7 @@ class Planning:
             except Refusal as refusal:
                 problem = clip(str(refusal), 500)
             if left:
-                show.say(f"The draft goes back: {problem}")
+                show.say(show.wrapped(f"The draft goes back: {problem}", ""))
             said = prompts.quoted(clip(text, REPLY_CHARS))
             correction = [
                 prompts.render("draft_again", problem=prompts.quoted(problem), reply=said)

@@ -40,7 +40,7 @@ def progress(title: str) -> Iterator[Callable[[str, str], None]]:
         yield update
 
 
-def stories(new: list[Json]) -> str:
+def stories(new: list[Json], existing: list[Json]) -> str:
     lines = []
     for story in new:
         needs = f" (after {', '.join(story['dependsOn'])})" if "dependsOn" in story else ""
@@ -49,8 +49,8 @@ def stories(new: list[Json]) -> str:
             lines.append(wrapped(story["description"], "  "))
         criteria = (each for each in story["acceptanceCriteria"] if each != story["title"])
         lines += [*(wrapped(each, "  - ") for each in criteria), ""]
-    ids = {story["id"] for story in new}
-    free = sum(ids.isdisjoint(story.get("dependsOn", ())) for story in new)
+    done = {story["id"] for story in existing if story["status"] == "passed"}
+    free = sum(done.issuperset(story.get("dependsOn", ())) for story in new)
     total = f"{len(new)} stories, of which {free} can start at once."
     return "\n".join([*lines, total if len(new) > 1 else "1 story."])
 

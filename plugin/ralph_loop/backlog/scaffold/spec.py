@@ -1,6 +1,7 @@
 """Reads what the user gave `init`: tasks that are ready, or prose for an agent to draft from."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from ralph_loop.backlog.sources import Backlog
@@ -10,6 +11,7 @@ from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 
 MAX_CHARS = 200_000
+AS_PROSE = 'To have an agent draft from the whole file, add an idea, such as "Build this".'
 
 
 class NoBoxes(Refusal):
@@ -53,9 +55,14 @@ def read(idea: str | None, path: str | None, existing: Sequence[str]) -> Backlog
         except NoBoxes:  # It is prose.
             pass
         except Refusal as refusal:
-            raise Refusal(f"{file.path}: {refusal}") from None
+            raise Refusal(f"{file.path}: {refusal}\n{AS_PROSE}") from None
     text = _within_limit(text.replace("\r\n", "\n").strip(), file.path)
     return f"{_within_limit(idea, 'The idea')}\n\n{text}" if idea else text
+
+
+def names_a_file(idea: str) -> bool:
+    """Says whether an idea is a path. A mistyped one must not cost a model call."""
+    return os.path.isfile(idea) or bool(re.fullmatch(r"(?i)\S+\.(?:md|txt|json)", idea))
 
 
 def is_mostly_prose(path: str, tasks: list[Task]) -> bool:
