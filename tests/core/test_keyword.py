@@ -71,3 +71,11 @@ def test_talk_starts_nothing(prompt):
 def test_the_keywords_can_be_changed_or_turned_off():
     assert find_task("ulw fix it", []) is None
     assert find_task("turbo fix it", ["Turbo"]) == "fix it"
+
+
+def test_our_options_may_follow_a_last_keyword():
+    flags = ["--max-iterations"]
+    assert (
+        find_task("fix it ulw --max-iterations 20", KEYWORDS, flags) == "fix it --max-iterations 20"
+    )
+    assert find_task("try grep -r ulw --color", KEYWORDS, flags) is None

@@ -202,3 +202,15 @@ def test_a_metric_keeps_and_undoes_turns_with_confined_checks(host, agent, model
     assert host.outcome() == ("done", 3)
     assert "95 is no better than 40" in model.worker[-1].text
     assert not (project.sandbox.home / "made").exists()
+
+
+@only("claude")
+def test_the_model_can_say_that_a_keyword_was_only_talked_about(host, agent, model):
+    no_task = "<promise>NO_TASK</promise>"
+    model.play(f"Es una palabra clave.\n{no_task}")
+    host.type("ultrawork no funciona")
+    assert host.outcome() == ("cancelled", 1)
+    assert "ultrawork no funciona" in model.worker[0].text
+    model.play(agent.shell("touch made"), no_task, no_task, DONE)
+    host.type("ulw make a file")
+    assert host.outcome() == ("done", 3)

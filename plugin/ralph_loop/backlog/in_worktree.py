@@ -6,7 +6,6 @@ from ralph_loop.backlog import learnings, local_files
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.checkout import Checkout
 from ralph_loop.backlog.errors import CannotLand, NeedsTurn, StopRun
-from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.backlog.work import Work
 from ralph_loop.core.attempts import AttemptPhase
 from ralph_loop.core.backlog import Outcome
@@ -248,7 +247,9 @@ class WorktreeCheckout(Checkout):
             names = [name for name in wanted if self.repository.is_committed(name)]
         draft.check_out(names, draft.folder)
         if file in names:
-            TaskFile(os.path.join(draft.folder, file)).tick(self.attempt.task.key)
+            self.workspace.task_file.copied_to(os.path.join(draft.folder, file)).tick(
+                self.attempt.task.key
+            )
         if progress in names:
             self.attempt.add_learnings(draft.folder)
         draft.add(names, draft.folder)

@@ -80,7 +80,7 @@ def prepare_copies(run: RunContext) -> list[str]:
 
 def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
     """Gives `run` its target, audits and final options. Returns what the user should be told."""
-    workspace, options, notes = run.workspace, run.options, []
+    workspace, options, notes = run.workspace, run.options, list(found.notes)
     if not (found.tasks or workspace.journal.entries.attempts):
         labels = ", ".join(options.labels)
         which = f"has the label {labels}" if labels else "is by a collaborator"

@@ -4,7 +4,8 @@ import os
 import re
 from itertools import product
 
-from ralph_loop.backlog.sources import Backlog, TaskSource, all_task_sources
+from ralph_loop.backlog.sources import Backlog, TaskSource, all_task_sources, builtin
+from ralph_loop.backlog.sources.prd import Prd
 from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
@@ -17,15 +18,29 @@ MAX_BYTES = 20 << 20
 USUAL_PLACES = (
     "prd.json", "docs/TASKS.md", "TASKS.md", "scripts/ralph/prd.json", ".ralph/prd.json",
     "tasks/prd.json", "tasks.json", ".ralph/fix_plan.md", "fix_plan.md", "IMPLEMENTATION_PLAN.md",
-    "PRD.md", "TODO.md",
+    "PRD.md", "TODO.md", ".taskmaster/tasks/tasks.json", "tasks/tasks.json", "tasks.yaml",
+    "tasks.yml", ".beads/issues.jsonl",
 )  # fmt: skip
 
+_NOT_READ = {
+    ".toml": "TOML", ".csv": "CSV", ".tsv": "TSV", ".xml": "XML", ".html": "HTML", ".org": "Org",
+    ".rst": "reStructuredText", ".adoc": "AsciiDoc", ".ini": "INI", ".taskpaper": "TaskPaper",
+    ".xlsx": "a spreadsheet", ".docx": "a Word document", ".pdf": "PDF", ".db": "a database",
+}  # fmt: skip
 _BOM = "\ufeff"
 
 
 class TaskFile:
+    _original: "TaskFile | None" = None
+
     def __init__(self, path: str) -> None:
         self.path = os.path.realpath(path)
+
+    def copied_to(self, path: str) -> "TaskFile":
+        """Returns a copy of this file, to be read in the same way wherever it lies."""
+        copy = TaskFile(path)
+        copy._original = self
+        return copy
 
     @staticmethod
     def find(project: str, subfolder: str = "") -> "TaskFile | None":
@@ -64,7 +79,9 @@ class TaskFile:
         except UnicodeError:
             text = "\0"
         if "\0" in text:
-            raise Refusal(f"{self.path} is not UTF-8 text. Save it as UTF-8.")
+            raise Refusal(
+                self._wrong_format() or f"{self.path} is not UTF-8 text. Save it as UTF-8."
+            )
         if len(text) > MAX_BYTES:
             raise Refusal(f"{self.path} is larger than {MAX_BYTES >> 20} MB. Split it.")
         return text
@@ -82,7 +99,7 @@ class TaskFile:
         except RecursionError:
             raise Refusal(f"{self.path}: it is nested too deeply. Flatten it.") from None
         except Refusal as refusal:
-            raise Refusal(f"{self.path}: {refusal}") from None
+            raise Refusal(self._wrong_format() or f"{self.path}: {refusal}") from None
         return found
 
     def read_or_earlier(self, journal: Journal) -> Backlog:
@@ -131,4 +148,11 @@ class TaskFile:
     def _source(self, text: str) -> TaskSource:
         # Markdown, which is registered first, takes whatever no other source does.
         sources = reversed(all_task_sources().values())
-        return next(source for source in sources if source.reads(self.path, text))
+        source = next(source for source in sources if source.reads(self.path, text))
+        return source.for_file((self._original or self).path) if isinstance(source, Prd) else source
+
+    def _wrong_format(self) -> str:
+        name = _NOT_READ.get(os.path.splitext(self.path)[1].lower(), "")
+        built_in = len(all_task_sources()) == len(builtin.ralph_loop_task_sources())
+        advice = "Write the tasks in Markdown, JSON, JSON Lines or YAML."
+        return f"{self.path} is {name}, which is not read. {advice}" if name and built_in else ""

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
@@ -25,7 +26,7 @@ from ralph_loop.ui.screen import Screen
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [FILE | github] [options]"
     add = parser.add_argument
-    add("file", nargs="?", metavar="FILE", help="a prd.json, a Markdown checklist, or github")
+    add("file", nargs="?", metavar="FILE", help="Markdown, JSON, JSON Lines or YAML; or github")
     add("--list", action="store_true", help="show the tasks and run nothing")
     driving.add_options(parser, layers.BACKLOG)
 
@@ -115,6 +116,8 @@ def _show_result(result: Result, config: ResolvedConfig, screen: Screen) -> None
 
 def _list(task_file: TaskFile, journal: Journal, as_json: bool) -> int:
     tasks = task_file.listed(journal)
+    for note in task_file.read_or_earlier(journal).notes:
+        print(printable(note), file=sys.stderr)
     if as_json:
         fields = ("id", "title", "status", "criteria", "depends_on")
         print(json.dumps([{field: getattr(task, field) for field in fields} for task in tasks]))

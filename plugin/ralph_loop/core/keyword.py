@@ -2,12 +2,31 @@
 
 import re
 from collections.abc import Collection
+from itertools import islice
 
 from ralph_loop.core.text import MASK, mask_fences
 
-_CONTEXT = 300
-_FIRST_WORD = re.compile(r"([\w-]+)(?: ?(:(?![/:])|[,.!](?=\s)| [-–—](?=\s))\s*|\s+)")
-_LAST_WORD = re.compile(r"\s([\w-]+)[.!]*\Z")
+_CONTEXT, _WORD_CHARS = 300, 60
+_CJK = r"\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_OPENING, _CLOSING = r"[(\[（【「]", r"[)\]）】」]"
+_PARTICLE = r"(?:(?:으?로|를|을)(?=\s|\Z)|で|を使って)?"
+# These scripts put no space around a Latin word, so their letters end one as a space does.
+_WORD = rf"((?:(?![{_CJK}])[\w-])+|[\w-]+)"
+_FIRST_WORD = re.compile(
+    rf"(?:{_OPENING}|[请請]?使?用\s?)?{_WORD}(?:({_CLOSING}[:：]?| ?(?::(?![/:])|[,.!](?=\s)"
+    rf"|[，、：。！]| [-–—](?=\s)))\s*|{_PARTICLE}(?:[，、]?\s+|[，、]?(?=[{_CJK}])))"
+)
+_LAST_WORD = re.compile(
+    rf"(?:(?<=[\s，、。！；{_CJK}])|(?<![A-Za-z0-9_]){_OPENING}){_WORD}{_PARTICLE}{_CLOSING}?[.!。！]*\Z"
+)
+# Editors put these before what the user typed.
+_EDITORS = re.compile(
+    r"(?:\s*<(ide[_-]\w+|editor\w*|system-reminder|current_datetime|attachments?|context)\b[^>]*>"
+    r".*?</\1>)+\s*|# (?:Context from my IDE setup|Files mentioned by the user):"
+    r".*?\n## My request for Codex:\s*",
+    re.DOTALL,
+)
+_ATTACHED = re.compile(r"(?:(?:@\S+|\[(?:Image|Pasted)[^\]\n]*\])\s+)+")
 _SENTENCE_END = re.compile(r"[.!?？。](?=\s|\Z)|[？。\n]")
 
 _TALK_AFTER = re.compile(
@@ -39,15 +58,28 @@ _QUESTION = re.compile(
 _BY_MEANS_OF = re.compile(r"\s(?:with|using|via)\Z", re.IGNORECASE)
 
 
-def find_task(prompt: str, keywords: Collection[str]) -> str | None:
-    """Returns the rest of `prompt`, if its first or last word asks for an ultrawork loop."""
-    prompt = prompt.strip()
-    if prompt.startswith(("<", "/")):  # It is a host's own message, or a command.
+def find_task(prompt: str, keywords: Collection[str], flags: Collection[str] = ()) -> str | None:
+    """Returns the rest of `prompt`, if its first or last word asks for an ultrawork loop.
+
+    Options that begin with one of the `flags` may follow a last word.
+    """
+    if (prompt := as_typed(prompt)).startswith(("<", "/")):  # It is a host's message, or a command.
         return None
     words = {keyword.casefold() for keyword in keywords}
-    task = _after_first_word(prompt, words) or _before_last_word(prompt, words)
+    attached = found[0] if (found := _ATTACHED.match(prompt)) else ""
+    if task := _after_first_word(prompt[len(attached) :], words):
+        task = attached + task
+    options = (m.start() for m in re.finditer(r"\s(--[\w-]+)", prompt) if m[1] in flags)
+    for end in (len(prompt), *islice(options, 1)):
+        if not task and (task := _before_last_word(prompt[:end].rstrip(), words)):
+            task += prompt[end:]
     says_something = task and any(map(str.isalnum, task)) and task.casefold() not in words
     return task if task and says_something and not _CONTROL_WORD.fullmatch(task) else None
+
+
+def as_typed(prompt: str) -> str:
+    prefix = _EDITORS.match(prompt := prompt.strip())
+    return prompt[prefix.end() :] if prefix else prompt
 
 
 def _after_first_word(prompt: str, words: set[str]) -> str | None:
@@ -63,14 +95,16 @@ def _after_first_word(prompt: str, words: set[str]) -> str | None:
 
 
 def _before_last_word(prompt: str, words: set[str]) -> str | None:
-    last = _LAST_WORD.search(prompt, max(0, len(prompt) - _CONTEXT))
-    if not last or last[1].casefold() not in words or mask_fences(prompt).endswith(MASK):
+    starts = range(max(1, len(prompt) - _WORD_CHARS), len(prompt))
+    candidates = filter(None, (_LAST_WORD.match(prompt, start) for start in starts))
+    last = next((each for each in candidates if each[1].casefold() in words), None)
+    if not last or mask_fences(prompt).endswith(MASK):
         return None
-    before = prompt[: last.start(1)]
+    before = prompt[: last.start()]
     line = before.rpartition("\n")[2]
     if line.startswith((">", "    ", "\t")) or line.count("`") % 2:
         return None
     sentence = _SENTENCE_END.split(line[-_CONTEXT:])[-1].strip()
     if _QUESTION.match(sentence) or _TALK_BEFORE.search(sentence) or sentence.endswith("="):
         return None
-    return _BY_MEANS_OF.sub("", before.rstrip()).rstrip(" ,")
+    return _BY_MEANS_OF.sub("", before.rstrip()).rstrip(" ,，、")

@@ -44,6 +44,7 @@ class Dialogue(NamedTuple):
     misplaced_promise: bool = False
     context_tokens: int = 0
     prompts: int = 0
+    with_keyword: str = ""  # If a keyword started the loop, this is the prompt that held it.
 
 
 class Progress(NamedTuple):
@@ -237,6 +238,11 @@ class Loop(NamedTuple):
             settings.max_cost and (settings.max_cost <= spent.total.cost + 1e-9 or spent.uncounted),
         )
         return next((limit for limit, hit in zip(state.LIMITS, reached, strict=True) if hit), None)
+
+    @property
+    def may_be_talk(self) -> bool:
+        """Whether the agent may still say that the prompt was only talk about the keyword."""
+        return bool(self.dialogue.with_keyword) and self.iteration == 1
 
     @property
     def about_to_stall(self) -> bool:

@@ -188,6 +188,9 @@ def _read_turn(loop: Loop, reply: str, now: Now) -> Step:
     if loop.interval:
         stop = promise.says_stop(reply, sent) and not unheard
         return end(loop, Ending.DONE) if stop else retries.wait_for_next_run(loop, now)
+    untouched = loop.may_be_talk and loop.progress.current == loop.progress.start and not unheard
+    if untouched and promise.read(reply, promise.NO_TASK, promise.BLOCKED, sent).yes:
+        return end(loop, Ending.CANCELLED, "The agent took the prompt for talk about the keyword.")
     reading = promise.read(reply, loop.settings.completion_promise, promise.BLOCKED, sent)
     claimed = reading.yes
     if loop.backlog.id and not claimed:  # Other tools' backlog prompts teach this word.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 BLOCKED = "BLOCKED"
 VERIFIED = "VERIFIED"
 REJECTED = "REJECTED"
+NO_TASK = "NO_TASK"
 STOP_LOOP = "STOP_LOOP"
 
 _LT, _GT = r"(?:\\?<|&lt;)", r"(?:\\?>|&gt;)"

@@ -22,7 +22,7 @@ _UNTICKED = re.compile(r"\s*(?:[-*+]|\d+[.)]) \[ \]")
 _REASON = re.compile(r":|\s[-–]\s|—")
 _DECORATION = "*_ \t\u00a0\u200b\ufeff\ufe0f"
 _EMOJI = "✅✔✓🎉"
-_SENTENCE_END = re.compile(rf"(?:[.!?。！？][\"”'’)\]]*|[{_EMOJI}])\Z")
+_SENTENCE_END = re.compile(rf"(?:[.!?。！？।؟۔．][\"”'’)\]]*|[{_EMOJI}])\Z")
 _NO_SENTENCE = re.compile(r"(?:\b(?:e\.g|i\.e|viz|vs|cf)\.|\.\.|^\s*\d+\.)\Z", re.IGNORECASE)
 _VERBS = (
     r"(?:say|write|print|output|emit|send|type|use|claim|state|give|answer|declare|report|return"
@@ -37,6 +37,15 @@ _HYPOTHETICAL = re.compile(
     r"\b(?:not|cannot|never|until|unless|once|when|if|will|would|should|must|later|asks?|asked|told"
     r"|says?|said|reads?|wrote|instructions?|example|format|contents|marker|printing|outputting"
     rf"|omitting|withholding|(?:after|before)(?=.*\b{_VERBS}\b))\b|n['’]t\b|['’]ll\b",
+    re.IGNORECASE,
+)
+# Some models put no line break before a final tag.
+_CLOSED = re.compile(r"""(?:[^\s:：*_`][*_`]{1,3}|[)\]}）】」』”»|;]|</\w+>|\S")\Z""")
+_PLAIN_ITEM = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+(?!\[.\])\S.*[\w%]\Z")
+_FOREIGN_SAYING = re.compile(
+    r"输出|輸出|打印|回复|回覆|返回|发送|标记|标签|写上|出力|表示|タグ|출력|태그|(?:[はがをと]|是|为|為|用|以|说)\Z"
+    r"|\b(?:escrib|imprim|respond|escrev|[ée]cri[rs]|r[ée]pond|affich|ausgeb|schreib|antwort|scriv"
+    r"|stamp|выве[дс]|вывож|напи[шс]|отве[чт]|etiqueta|balise|тег)|\b(?:con|com|avec|par|mit|с)\Z",
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"[\W_]*(?:(?:my |final )?(?:verdict|status|result|answer))[*_ ]*:[*_ ]*", re.I)
@@ -54,6 +63,7 @@ def find(
     reply: str, tags: re.Pattern[str], yes: str, no: str, sent: Iterable[str]
 ) -> tuple[bool, bool, bool, str]:
     """Returns the fields of a `promise.Reading`."""
+    reply = re.sub(r"(?m)^( {0,3}(?:```|~~~))(?=<promise>[^\n]*\Z)", r"\1\n", reply)
     prose = _QUOTING.sub(lambda block: MASK * len(block[0]), mask_fences(reply))
     echoes = {context for text in sent for context in _contexts(text, tags)}
     yes, no = _normalize(yes), _normalize(no)
@@ -97,9 +107,23 @@ def _opens_statement(before: str, after: str, refusing: bool) -> bool:
     if refusing and _LABEL.fullmatch(line):
         return True
     if lead := line.lstrip("# ").rstrip(_DECORATION):
-        return bool(_SENTENCE_END.search(lead[-8:])) and not _NO_SENTENCE.search(lead)
-    lead_in = earlier.rstrip().rpartition("\n")[2].rstrip(_DECORATION).rpartition(". ")[2]
+        after_sentence = _SENTENCE_END.search(lead[-8:]) and not _NO_SENTENCE.search(lead)
+        return bool(after_sentence) or (not after.strip() and _ends_by_itself(line))
+    lines = earlier.rstrip().split("\n")
+    # With more to follow, a heading can be part of an announced reply.
+    while after.strip() and lines[1:] and (lines[-1].startswith("#") or not lines[-1].strip()):
+        lines.pop()
+    lead_in = lines[-1].rstrip(_DECORATION).rpartition(". ")[2]
     return not _introduces_mention(lead_in) or (refusing and not _OF_SAYING.search(lead_in))
+
+
+def _ends_by_itself(line: str) -> bool:
+    """Checks whether a line is complete without the tag that is joined to its end."""
+    sentence = re.split(r"[.!?]\s|[。！？]", line)[-1].rstrip(_DECORATION)
+    announces = _OF_SAYING.search(sentence) and _HYPOTHETICAL.search(sentence)
+    last_words = sentence[-24:] if sentence.isascii() else sentence
+    speaks = _SPEECH.search(sentence) or _FOREIGN_SAYING.search(last_words)
+    return bool(_CLOSED.search(line[-20:]) or _PLAIN_ITEM.match(line)) and not (announces or speaks)
 
 
 def _inside_quotes(before: str, after: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from ralph_loop.config import arguments, config_file, manifest
+from ralph_loop.config.options import FLAGS
 from ralph_loop.core import events, keyword
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
@@ -55,10 +56,14 @@ def hear(
 ) -> notices.Notice | None:
     """Handles a typed prompt, which may start a loop or add to this conversation's task."""
     found = _own_loop(conversation)
-    task = keyword.find_task(note.text, config_file.keywords(project.find(conversation.folder)))
+    task = keyword.find_task(
+        note.text, config_file.keywords(project.find(conversation.folder)), FLAGS
+    )
     running = found is not None and found[1].running
     if task and not running and may_start():
-        _start(conversation, arguments.parse(task), {"ultrawork": True})
+        _start(
+            conversation, arguments.parse(task), {"ultrawork": True}, keyword.as_typed(note.text)
+        )
     elif found and found[1].owner.conversation == conversation.id:
         engine.Engine(found[0], conversation).feed(events.UserSpoke(note, conversation.details))
     if found and task and running:
@@ -76,7 +81,10 @@ def _own_loop(conversation: Conversation) -> tuple[Record, Loop] | None:
 
 
 def _start(
-    conversation: Conversation, request: arguments.Request, implied: dict[str, object]
+    conversation: Conversation,
+    request: arguments.Request,
+    implied: dict[str, object],
+    with_keyword: str = "",
 ) -> None:
     from ralph_loop.runtime import launch
 
@@ -88,7 +96,13 @@ def _start(
         record = found[0] if found and not found[1].final else _latest_stopped(conversation.folder)
         launched = launch.resume(record, options, conversation.context())
     else:
-        launched = launch.start(conversation.folder, request.task, options, conversation.context())
+        launched = launch.start(
+            conversation.folder,
+            request.task,
+            options,
+            conversation.context(),
+            with_keyword=with_keyword,
+        )
     engine.Engine(launched.record, conversation, launched.warnings).carry_out(launched.step)
 
 

@@ -38,6 +38,8 @@ def for_turn(
     sections = [render("task", n=loop.iteration, max=loop.cap, task=task_of(loop))]
     if prompt.briefing:
         sections += _briefing(loop, changed_files, rights)
+    if loop.may_be_talk:
+        sections.append(render("no_task", prompt=quoted(loop.dialogue.with_keyword)))
     if settings.metric:
         return "\n\n".join([*sections, *_optimising(loop)])
     if failure and (loop.verification.sent_back or prompt.briefing):

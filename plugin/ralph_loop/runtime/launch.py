@@ -13,7 +13,7 @@ from ralph_loop.core.loop import BacklogTask, Dialogue, Loop, Progress
 from ralph_loop.core.scores import Scores
 from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import HEADLESS, ORACLE, Fallback, Outage, Owner, Phase
-from ralph_loop.core.text import listing
+from ralph_loop.core.text import clip, listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
 from ralph_loop.runtime import costs, endings, liveness, lost_edits, notices, sandbox
@@ -23,6 +23,8 @@ from ralph_loop.store.record import Record
 from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system import files, paths
 from ralph_loop.verify import all_verifiers, commands, detect, protect, watch
+
+KEYWORD_CHARS = 600
 
 
 class Launch(NamedTuple):
@@ -58,9 +60,17 @@ class ResolvedConfig(NamedTuple):
 
 
 def start(
-    folder: str, task: str, options: dict[str, object], context: DriverContext, interval: float = 0
+    folder: str,
+    task: str,
+    options: dict[str, object],
+    context: DriverContext,
+    interval: float = 0,
+    with_keyword: str = "",
 ) -> Launch:
-    return begin(prepare(folder, options, context, interval), task, context, interval)
+    """`with_keyword` is the whole prompt, if a keyword in it is what starts the loop."""
+    dialogue = Dialogue(context.last_turn, with_keyword=clip(with_keyword, KEYWORD_CHARS))
+    config = prepare(folder, options, context, interval)
+    return begin(config, task, context, interval, dialogue=dialogue)
 
 
 def prepare(

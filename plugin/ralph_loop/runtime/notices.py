@@ -239,6 +239,8 @@ def next_step(loop: Loop, hints: CommandHints) -> str:
         return f"Stop it with {hints.cancel}"
     if not hints.resume:  # A backlog run says what comes next.
         return ""
+    if loop.final and loop.may_be_talk and loop.progress.current == loop.progress.start:
+        return "To start a loop whatever the words, use the ralph-loop command."
     if loop.final:
         first = "Review the changes." if loop.ending is Ending.DONE else "The work so far is kept."
         return f"{first} {_review(loop)}"

@@ -11,6 +11,7 @@ class Backlog(NamedTuple):
     description: str = ""
     branch: str = ""
     runner: tuple[str, ...] = ()  # This is a program and its arguments.
+    notes: tuple[str, ...] = ()  # These say what in the file is not worked on.
 
 
 class TaskSource(Protocol):

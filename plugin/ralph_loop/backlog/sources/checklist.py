@@ -1,19 +1,21 @@
-"""Markdown checklists. The outermost box is the task; what is nested under it, its criteria."""
+"""Reads and marks Markdown: checklists, and plans whose headings are the tasks."""
 
 import re
 import textwrap
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import accumulate
-from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-
-from ralph_loop.backlog.sources import Backlog, splice, with_ids
+from ralph_loop import prompts
+from ralph_loop.backlog.sources import Backlog, outline, plan, splice, with_ids
+from ralph_loop.backlog.sources.outline import Box
+from ralph_loop.backlog.sources.plan import ID, NUMBER, TASK_WORD, Plan, Unit
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import clip, headline, listing
+
+SHARED_CHARS = 4000
 
 _STATUSES = {
     **dict.fromkeys(["", "/"], TaskStatus.OPEN),
@@ -21,20 +23,15 @@ _STATUSES = {
     "!": TaskStatus.BLOCKED,
     **dict.fromkeys("~-", TaskStatus.SKIPPED),
 }
-_BOX = r"\[([^\S\r\n]{0,3}(?:[xX]|[^\w\s\]\[]\ufe0f?)?[^\S\r\n]{0,3})\](?![(\[])"
-_TASK = re.compile(_BOX + r"(.*)", re.DOTALL)
-_STRAY_BOX = re.compile(r"[\s>]*(?:(?:[-*+•–]|\d+[.)]?)\s*)?\[[ xX]\](?![(\[:])")
-_ID = r"[A-Z]{1,10}-?\d+(?:\.\d+)*"
 _LEADING_ID = re.compile(
-    rf"[*\[]{{0,2}}({_ID})[:.]?[*\]]{{0,2}}[:.]?\s+(?:[-–—]\s+)?(.+)", re.DOTALL
+    rf"[*\[]{{0,2}}({ID})[:.]?[*\]]{{0,2}}[:.]?\s+(?:[-–—]\s+)?(.+)", re.DOTALL
 )
-_NEEDS = re.compile(rf"(?i:depends(?: on)?|blocked by)[:*\s]+({_ID}(?:(?:,| and|, and) *{_ID})*)")
-_QUOTE_LINES = 20
-
-
-class _Item(NamedTuple):
-    box: tuple[int, int]  # This is the span of its mark.
-    task: Task
+_LEADING_NUMBER = re.compile(
+    rf"(?:(?:{TASK_WORD}|(?i:(?:user )?story|step|iteration|ticket|issue|feature))\s*#?"
+    rf"((?:[A-Z]{{1,3}}-?)?{NUMBER})(?:\s*[-–—:：.)]\s*|\s+)|(\d+(?:\.\d+)+|\d+(?=\.))\.?\s+)(.+)"
+)
+_NEEDS = re.compile(rf"(?i:depends(?: on)?|blocked by)[:*\s]+({ID}(?:(?:,| and|, and) *{ID})*)")
+_KIRO = re.compile(r"(?im)^\s*- _Requirements: \d")
 
 
 class Checklist:
@@ -46,83 +43,146 @@ class Checklist:
     @staticmethod
     @lru_cache(maxsize=2)  # A run reads the same text several times for each task.
     def read(text: str) -> Backlog:
-        tasks = [item.task for item in _items(text)]
-        if not tasks:
-            raise Refusal("no checkboxes were found in it. Write each task as: - [ ] Do this")
+        found, lines = _parse(text)
+        if not found.units:
+            raise Refusal(
+                "no checkboxes that are tasks were found in it. Write each as: - [ ] Do this"
+            )
+        # Kiro marks a task that is under way or queued as others mark one that is skipped.
+        under_way = dict.fromkeys("-~", TaskStatus.OPEN) if _KIRO.search(text) else {}
+        tasks = [_task(unit, lines, _STATUSES | under_way) for unit in found.units]
         # "S3 upload" and "S3 download" begin with a word, not with an id.
         uses = Counter(task.id for task in tasks)
         plain = [
             t._replace(id="", title=f"{t.id} {t.title}") if t.id and uses[t.id] > 1 else t
-            for t in tasks
+            for t in _with_shared_criteria(tasks, found)
         ]
-        return Backlog(with_ids(plain))
+        return Backlog(_with_own_numbers(with_ids(plain)), notes=_notes(found, tasks))
 
     def done_marks(self, text: str, task: Task) -> dict[str, str]:
-        return {"box": "X" if "[X]" in text and "[x]" not in text else "x"}
+        tick = "X" if "[X]" in text and "[x]" not in text else "x"
+        stays = (TaskStatus.DONE, TaskStatus.SKIPPED) if len(task.marks) > 1 else ()
+        kept = {name: mark for name, mark in task.marks.items() if _STATUSES[_bare(mark)] in stays}
+        return dict.fromkeys(task.marks, tick) | ({} if _KIRO.search(text) else kept)
 
     def mark(self, text: str, marks: dict[int, dict[str, str]]) -> str:
-        items = list(_items(text))
-        return splice(text, [(*items[at].box, new.get("box", " ")) for at, new in marks.items()])
+        units = _parse(text)[0].units
+        boxes = ((new, *each) for at, new in marks.items() for each in _named(units[at]).items())
+        return splice(text, [(*box.span, new.get(name, " ")) for new, name, box in boxes])
 
 
-def _ends_quote(state: StateBlock, line: int, end: int, only_asking: bool) -> bool:
-    """Limits how far a quote looks ahead for lines without a ">", which would be quadratic."""
-    return only_asking and line > state.line + _QUOTE_LINES
+@lru_cache(maxsize=2)
+def _parse(text: str) -> tuple[Plan, list[str]]:
+    root, lines = outline.parse(text)
+    return plan.make(root), lines
 
 
-def _items(text: str) -> Iterator[_Item]:
-    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|\Z)", text)
-    starts = [0, *accumulate(map(len, lines))]
-    # As a link's definition, "- [x]: text" would vanish once it was ticked.
-    markdown = MarkdownIt("commonmark", {"maxNesting": 100}).disable(["inline", "reference"])
-    markdown.block.ruler.push("end_of_quote", _ends_quote, {"alt": ["blockquote"]})
-    tokens = markdown.parse(text)
-    heading, inside_until = "", 0
-    for at, token in enumerate(tokens):
-        if not token.map or token.map[0] < inside_until:
-            continue
-        first = tokens[at + 2] if token.type == "list_item_open" and at + 2 < len(tokens) else None
-        if first and first.type == "inline" and first.map and (box := _TASK.match(first.content)):
-            line = next(number for number in range(*first.map) if "[" in lines[number])
-            inside_until = token.map[1]
-            start = starts[line] + lines[line].index("[") + 1
-            _refuse_stray_boxes(lines, line + 1, first.map[1])
-            below = "".join(f"{each.rstrip()}\n" for each in lines[first.map[1] : inside_until])
-            nested = textwrap.dedent(below).strip()
-            yield _Item((start, start + len(box[1])), _task(box, nested, heading, line + 1))
-        elif token.type == "heading_open":
-            heading = tokens[at + 1].content
-        elif token.type in ("inline", "code_block", "html_block") and "<!--" not in token.content:
-            _refuse_stray_boxes(lines, *token.map)
+def _named(unit: Unit) -> dict[str, Box]:
+    """Names each box by its text, which stays the same when an agent adds another."""
+    if not unit.is_heading:
+        return {"box": unit.boxes[0]}
+    seen, named = Counter[str](), {}
+    for box in unit.boxes:
+        seen[text := headline(box.text)] += 1
+        named[f"{text} ({seen[text]})"] = box
+    return named
 
 
-def _task(box: re.Match[str], nested: str, heading: str, line: int) -> Task:
-    status = _STATUSES.get(box[1].strip().rstrip("\ufe0f"))
-    if status is None:
-        raise Refusal(f"line {line} has the mark [{box[1]}]. Use [ ], [x], [/], [!] or [~].")
-    title = " ".join(box[2].split())
-    if not title:
-        raise Refusal(f"the box on line {line} has no text. Say what to do, or remove it.")
-    named = _LEADING_ID.fullmatch(title)
-    needs = [id for list in _NEEDS.findall(f"{title}\n{nested}") for id in re.findall(_ID, list)]
-    criteria = re.split(r"^(?:[-*+]|\d+[.)])\s+(?:\[.\]\s+)?", nested, flags=re.MULTILINE)
+def _bare(mark: str) -> str:
+    return mark.strip().rstrip("\ufe0f")
+
+
+def _status(box: Box, statuses: dict[str, TaskStatus]) -> TaskStatus:
+    if (status := statuses.get(_bare(box.mark))) is None:
+        raise Refusal(f"line {box.line} has the mark [{box.mark}]. Use [ ], [x], [/], [!] or [~].")
+    return TaskStatus.SKIPPED if box.optional and status is TaskStatus.OPEN else status
+
+
+def _task(unit: Unit, lines: list[str], statuses: dict[str, TaskStatus]) -> Task:
+    def text(numbers: Iterable[int]) -> str:
+        return textwrap.dedent("".join(f"{lines[at].rstrip()}\n" for at in numbers)).strip()
+
+    box, section, criteria = unit.boxes[0], unit.section, []
+    if unit.is_heading:
+        title, description = plan.bare(section.title), text(section.lines)
+        title = f"[{title}" if re.match(rf"{ID}\]", title) else title
+        about = description
+    else:
+        title, description = box.text, section.title and f"From the section: {section.title}"
+        optional = {at for x in box.inner if x.optional for at in range(x.line - 1, x.below.stop)}
+        about = text(at for at in box.below if at not in optional)
+        criteria = re.split(r"^(?:[-*+]|\d+[.)])\s+(?:\[.\]\s+)?", about, flags=re.MULTILINE)
+    if not (title := " ".join(title.split())):
+        raise Refusal(f"the box on line {box.line} has no text. Say what to do, or remove it.")
+    named, own = _LEADING_ID.fullmatch(title), {_status(each, statuses) for each in unit.boxes}
+    ranked = (TaskStatus.BLOCKED, TaskStatus.OPEN, TaskStatus.DONE, TaskStatus.SKIPPED)
+    needs = [id for list in _NEEDS.findall(f"{title}\n{about}") for id in re.findall(ID, list)]
     return Task(
         id=named[1] if named else "",
         key="",
         title=named[2] if named else title,
-        status=status,
-        marks={"box": box[1]},
-        description=f"From the section: {heading}" if heading else "",
+        status=next(status for status in ranked if status in own),
+        marks={name: each.mark for name, each in _named(unit).items()},
+        description=description,
         criteria=tuple(filter(None, map(str.strip, criteria))),
-        depends_on=tuple(needs),
+        depends_on=tuple(needs if named or not unit.is_heading else ()),
     )
 
 
-def _refuse_stray_boxes(lines: list[str], start: int, end: int) -> None:
-    """Refuses a box that Markdown does not take for a list item, since it would never be done."""
-    for number in range(start, end):
-        if _STRAY_BOX.match(lines[number]):
-            raise Refusal(
-                f"line {number + 1} has a box but is no list item. Write it as `- [ ] text`, "
-                "not indented, after a blank line; or put it in a code fence."
-            )
+def _with_shared_criteria(tasks: list[Task], found: Plan) -> list[Task]:
+    """Criteria that several tasks share are only background, or none could be done alone."""
+    tasks, starts = list(tasks), [unit.boxes[0].line - 1 for unit in found.units]
+    shared: dict[range, list[str]] = {}
+    for section, boxes in found.criteria:
+        covered = range(
+            *(bisect_left(starts, at) for at in (section.lines.start, section.lines.stop))
+        )
+        texts = (" ".join(each.text.split()) for box in boxes for each in (box, *box.inner))
+        shared.setdefault(covered or range(len(tasks)), []).extend(texts)
+    for covered, criteria in shared.items():
+        listed = clip("\n".join(f"- {each}" for each in criteria), SHARED_CHARS)
+        background = prompts.render("shared_criteria", list=listed)
+        for at, task in ((at, tasks[at]) for at in covered):
+            if len(covered) == 1:
+                tasks[at] = task._replace(criteria=(*task.criteria, *criteria))
+            else:
+                tasks[at] = task._replace(description=f"{task.description}\n\n{background}".strip())
+    return tasks
+
+
+def _with_own_numbers(tasks: list[Task]) -> list[Task]:
+    """Takes the file's numbers as ids, if most tasks have one and none has another's."""
+    numbered = [t.key != t.id and _LEADING_NUMBER.fullmatch(plan.bare(t.title)) for t in tasks]
+    ids = [each[1] or each[2] for each in numbered if each]
+    taken = {*ids, *(task.id for task in tasks if task.key == task.id)}
+    if len(ids) * 2 <= len(tasks) or len(taken) < len(ids) + sum(t.key == t.id for t in tasks):
+        return tasks
+    return [
+        task._replace(id=found[1] or found[2], title=found[3])
+        if found
+        else task._replace(id=task.id if task.key == task.id else f"#{at}")
+        for at, (task, found) in enumerate(zip(tasks, numbered, strict=True), 1)
+    ]
+
+
+def _notes(found: Plan, tasks: list[Task]) -> tuple[str, ...]:
+    units = zip(found.units, tasks, strict=True)
+    ticked = (
+        u.boxes[0] for u, task in units if task.status is TaskStatus.DONE and not u.is_heading
+    )
+    kinds = {
+        "These open boxes are under a ticked task, so they are not worked on": [
+            each for box in ticked for each in box.inner
+        ],
+        "These open boxes are outside the file's tasks, so they are not worked on": found.ignored,
+    }
+    notes = []
+    for what, boxes in kinds.items():
+        left = [box for box in boxes if not (box.mark.strip() or box.optional)]
+        if named := [f"{headline(box.text, 40)} (line {box.line})" for box in left]:
+            notes.append(f"{what}: {listing(named, 5)}.")
+    if unmarked := [headline(title, 40) for title in found.unmarked]:
+        notes.append(
+            f"These have no box to tick, so they are not worked on: {listing(unmarked, 5)}."
+        )
+    return tuple(notes)
