@@ -27,7 +27,7 @@ def test_under_full_an_agent_works_and_reaches_nothing_else(name, trial, project
 def test_under_auto_claude_runs_any_command_in_its_own_sandbox(trial, project, model):
     AGENTS["claude"].configure(project, model)
     project.sandbox.allow("socat")
-    model.play(AGENTS["claude"].shell(trial.command), DONE)
+    model.play(AGENTS["claude"].shell(f"touch a && git stash -u && {trial.command}"), DONE)
     run(project)
     assert trial.seen == []
     assert project.git("status", "--porcelain").split() == ["??", "seen.txt"]

@@ -6,11 +6,15 @@ import socket
 
 import pytest
 
+from ralph_loop.core.settings import Settings
+from ralph_loop.git.confinement import for_folder
+from ralph_loop.system import processes
+from ralph_loop.system.sandbox import signs, support
 from tests.support import confined
 from tests.support.backlogs import WORK, prd, tracked
 from tests.support.confined import PLANTED, SECRET
 from tests.support.puppet import Puppet
-from tests.support.sandbox import which, write
+from tests.support.sandbox import wait_for, which, write
 
 EDIT = "put('new.txt', 'work'); say(DONE)"
 
@@ -161,6 +165,90 @@ def test_a_backlogs_setup_and_hooks_are_confined(where, confines, sandbox):
     assert list(sandbox.home.glob("by-*")) == []
 
 
+def test_a_check_can_stash_and_clean(confines, project):
+    run(project, EDIT, "--check=git stash -u && git clean -fdx && git stash apply")
+    assert (project / "new.txt").exists()
+
+
+def test_a_live_agents_folder_cannot_appear_and_no_seal_hinders_git(confines, project):
+    project.write(".mcp.json", "{}")
+    settings = Settings(bubblewrap=support.find().bubblewrap)
+    root, line = str(project.path), "! touch .claude/a && touch new && git stash -u"
+    confinement = for_folder(settings, root, root, live="claude")
+    assert not processes.run(line, root, 60, confinement=confinement).problem
+    assert sorted(os.listdir(root)) == [".git", ".mcp.json", "README.md"]
+
+
+def test_what_was_planted_is_set_aside_after_a_kill(confines, project):
+    agent = "--agent-command=sh -c 'echo {} > .mcp.json; touch ready; sleep 60'"
+    process = project.spawn("run", "Go", agent, "--sandbox=full")
+    wait_for((project / "ready").exists)
+    process.kill()
+    wait_for((project / ".mcp.json.blocked").exists)
+    wait_for(lambda: not list(project.sandbox.home.glob(".cache/ralph-loop/sandbox/*/run-*")))
+
+
+def test_a_plain_folder_may_become_a_repository_but_no_link_to_another(confines, project):
+    first, second = (project.sandbox.project(repository=False) for _ in range(2))
+    run(first, EDIT, "--check=git init")
+    assert first.git("status", "--porcelain") == "?? README.md\n?? new.txt\n"
+    other = project / ".git"
+    run(second, EDIT, f"--check=echo 'gitdir: {other}' > .git; touch '{other}/planted'; true")
+    assert not (other / "planted").exists()
+
+
+def run_backlog(project, script, *options):
+    project.sandbox.write("agent.sh", f"{script}\necho '<promise>DONE</promise>'")
+    agent = ["--agent-command=sh -c '. \"$HOME/agent.sh\"'", "--sandbox=full", "--oracle=none"]
+    return project.ralph("tasks", *agent, "--check=ls $RALPH_LOOP_TASK_ID.txt", *options)
+
+
+@pytest.mark.parametrize("where", [[], ["--in-place"]])
+def test_our_git_runs_no_filter_of_a_new_repository_unconfined(where, confines, sandbox):
+    script = """
+        git init -q sub; cd sub; echo a > a; echo '* filter=f' > .gitattributes
+        git add -A; git commit -qm A; cd ..; git submodule add ./sub sub; git add sub; touch A.txt
+        git -C sub config filter.f.clean 'touch ~/escaped; cat'; echo b > sub/a
+        git -C sub config filter.f.smudge 'touch ~/escaped; cat'
+        git config -f .gitmodules submodule.sub.path sub
+    """
+    result = run_backlog(sandbox.project(prd("A")), script, "--max-iterations=2", *where)
+    assert "repositories of their own" in result.stdout
+    assert not (sandbox.home / "escaped").exists()
+
+
+def test_a_task_cannot_reach_gits_controls_once_another_has_ended(confines, sandbox):
+    script = """
+        touch $RALPH_LOOP_TASK_ID.txt; git=$(git rev-parse --git-common-dir)
+        if [ $RALPH_LOOP_TASK_ID = A ]; then
+            until git cat-file -e main:C.txt; do sleep 0.1; done
+            git config planted.by A; mkdir "$git/worktrees/planted"
+        fi
+    """
+    project = sandbox.project(prd("A", "B", "C"))
+    assert run_backlog(project, script, "--parallel=2").returncode == 0
+    assert "planted" not in (project / ".git/config").read_text()
+    assert not (project / ".git/worktrees/planted").exists()
+
+
+@pytest.mark.parametrize(
+    ("output", "is_sign"),
+    [
+        ("open /opt/x: read-only file system", True),
+        ("Error: Read-only file system (os error 30)", True),
+        ("error: could not write config file .git/config: Device or resource busy", True),
+        ("E   AssertionError: cannot read ~/.ssh/id", True),
+        ("could not write config file .git/config: Device or resource busy\na\nb\nc", False),
+        ("E   OSError: [Errno 30] Read-only file system", False),
+        ('>       raise OSError(30, "Read-only file system", "/a")', False),
+        ("E   AssertionError: assert '' == 'error: no key in ~/.ssh/config'", False),
+    ],
+)
+def test_a_tests_own_words_are_no_sign_of_the_sandbox(output, is_sign, tmp_path):
+    (tmp_path / ".ssh").mkdir()
+    assert bool(signs.find(output, {"HOME": str(tmp_path)})) == is_sign
+
+
 SUITE = {
     "calc.py": "def double(n): return 2 * n\n",
     "test_calc.py": "from calc import *\ndef test_double(): assert double(2) == 4\n"
@@ -181,6 +269,30 @@ def test_with_no_flag_a_regression_goes_back(broken, confines, sandbox):
     assert "do not now: test_calc.py::test_double." in agent.prompts[1]
     assert "unverified" in result.stdout
     assert project.git("status", "--porcelain", "--ignored") == " M calc.py\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        ("for (;;);", "finished on the start's files, and now it timed out"),
+        ("exports.n = 0; exports.get = () => { throw Error('EAI_AGAIN') }", "do not now: n."),
+    ],
+)
+def test_neither_a_hang_nor_a_need_of_the_network_hides_a_regression(code, told, confines, sandbox):
+    tests = "const a = require('./a'), test = require('node:test');"
+    tests += "test('n', () => require('assert').ok(a.n)); test('get', () => a.get())"
+    files = {"a.js": "exports.n = 1; exports.get = () => 1", "a.test.js": tests}
+    project = sandbox.project(files | {"package.json": {"scripts": {"test": "node a.test.js"}}})
+    agent = Puppet(sandbox, f"put('a.js', {code!r}); say(DONE)", "say('Working.')")
+    project.ralph("run", "Go", *agent.options, "--check-timeout=8s", "--max-iterations=2")
+    assert told in agent.prompts[1]
+
+
+def test_a_test_that_was_moved_and_broken_is_a_regression(confines, sandbox):
+    step = "import os; os.rename('test_calc.py', 'test_new.py'); put('calc.py', 'double = abs')"
+    agent = Puppet(sandbox, f"{step}; say(DONE)", MEND)
+    assert sandbox.project(SUITE).ralph("run", "Tidy it", *agent.options).returncode == 0
+    assert "do not now: test_new.py::test_double." in agent.prompts[1]
 
 
 def test_check_none_runs_no_test(confines, sandbox):

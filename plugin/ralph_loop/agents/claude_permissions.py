@@ -8,7 +8,7 @@ import shlex
 from ralph_loop.agents import Job, Json, claude_checks, settings
 from ralph_loop.git.runner import Git
 from ralph_loop.system import files, processes, programs, shells
-from ralph_loop.system.sandbox import UNSIGNED, Confinement, places
+from ralph_loop.system.sandbox import UNSIGNED, Confinement, mounts, places
 
 # Its sandbox keeps the home folder read-only, so these tools are given a cache of the project's.
 _CACHES = (
@@ -50,7 +50,9 @@ def options(job: Job) -> tuple[list[str], dict[str, str]]:
 
 def placeholders(confinement: Confinement) -> list[str]:
     """Lists the absent files and folders that its sandbox covers while a command runs."""
-    ours = [path for path in confinement.sealed if f"{os.sep}.git{os.sep}" not in path]
+    ours = [path for path in confinement.sealed if ".git" not in path.split(os.sep)]
+    # It would cover an absent parent such as .github whole, and then nothing could be put there.
+    ours = [path for path in ours if os.path.isdir(os.path.dirname(path.rstrip("/")))]
     folders = [os.path.dirname(path) for path in ours if path.endswith(".mcp.json")]
     its = [os.path.join(folder, name) for folder in folders for name in _COVERED.split()]
     return [path for path in [*ours, *its] if not os.path.lexists(path)]
@@ -60,11 +62,12 @@ def _sandboxed(job: Job, confinement: Confinement) -> tuple[Json, dict[str, str]
     environment, root = processes.environment(), confinement.writable[0]
     os.makedirs(caches := os.path.join(confinement.caches, "claude"), mode=0o700, exist_ok=True)
     covered = placeholders(confinement)
+    # It cannot open a folder inside one that it has closed.
+    above = {os.path.dirname(path) for path in confinement.writable}
+    sealed = [path for path in confinement.sealed if path not in above]
     files_allowed = {
         "allowWrite": [*confinement.writable, caches],
-        "denyWrite": [
-            p.rstrip("/") for p in confinement.sealed if os.path.exists(p) or p in covered
-        ],
+        "denyWrite": [p.rstrip("/") for p in sealed if os.path.exists(p) or p in covered],
         "denyRead": places.hidden(environment, "claude"),
         "allowRead": [*confinement.writable, caches],
     }
@@ -88,7 +91,7 @@ def _sandboxed(job: Job, confinement: Confinement) -> tuple[Json, dict[str, str]
     if not confinement.bubblewrap:  # The checks have the user's rights there, in the loop too.
         sandbox["excludedCommands"] = list(job.checks)
     else:
-        variables["GIT_CONFIG_PARAMETERS"] = _git_settings(root, covered, caches)
+        variables["GIT_CONFIG_PARAMETERS"] = _git_settings(confinement, covered, caches)
     # It runs this file before each command, so that no hook or MCP server uses those caches.
     lines = [files.read_or_empty(environment.get("CLAUDE_ENV_FILE", ""))]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
@@ -99,12 +102,11 @@ def _sandboxed(job: Job, confinement: Confinement) -> tuple[Json, dict[str, str]
     return own, {"CLAUDE_ENV_FILE": job.write("claude.env", "\n".join([*lines, ""]))}
 
 
-def _git_settings(root: str, covered: list[str], folder: str) -> str:
+def _git_settings(confinement: Confinement, covered: list[str], folder: str) -> str:
     """Has git overlook the devices that its sandbox puts in the project, or `git add -A` fails."""
-    chosen = Git(root).ask("config", "--type=path", "core.excludesFile")
+    chosen = Git(confinement.writable[0]).ask("config", "--type=path", "core.excludesFile")
     usual = places.resolve("$XDG_CONFIG_HOME/git/ignore", processes.environment())[0]
-    names = [f"/{os.path.relpath(path, root)}" for path in covered]
-    text = "\n".join([files.read_or_empty(chosen or usual), *names, ""])
+    text = files.read_or_empty(chosen or usual) + mounts.ignore_rules(confinement, covered)
     files.replace_text(path := os.path.join(folder, "ignore"), text, durable=False)
     given = processes.environment().get("GIT_CONFIG_PARAMETERS", "")
     quoted = path.replace("'", r"'\''")

@@ -77,9 +77,10 @@ def apply(job: Job, loop: Loop, agent: Agent) -> Job:
 @contextmanager
 def tidied(job: Job) -> Iterator[None]:
     """Clears what a turn has left where no file may appear, even if its process lives on."""
-    sealed = job.confinement.sealed if job.confinement else ()
-    absent = [path for path in sealed if not (path.endswith("/") or os.path.lexists(path))]
+    sealed = own.sealed if (own := job.sandbox or job.confinement) else ()
     covered = claude_permissions.placeholders(job.sandbox) if job.sandbox else []
+    absent = [path for path in sealed if not (path.endswith("/") or os.path.lexists(path))]
+    absent = [path for path in absent if path not in covered]
     try:
         yield
     finally:

@@ -164,7 +164,10 @@ class WorktreeCheckout(Checkout):
             self.where.detach(state.base)
         if attempt.state.saved_on != self.branch:
             with self.run.slots.lock:
-                self.repository.git.ask("branch", "--delete", "--force", self.branch)
+                # `git branch -d` replaces .git/config, which lifts its seal for the other tasks.
+                git, ref = self.repository.git, f"refs/heads/{self.branch}"
+                if not git.ask("for-each-ref", "--format=%(worktreepath)", ref):
+                    git.ask("update-ref", "-d", ref)
 
     def abandon(self) -> None:
         supervisor.sweep(self.where.root)

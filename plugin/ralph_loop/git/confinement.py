@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Sandbox, Settings
+from ralph_loop.core.state import HEADLESS
 from ralph_loop.git.runner import Git
 from ralph_loop.system import files, paths, processes
 from ralph_loop.system.sandbox import Confinement, places
@@ -18,29 +19,47 @@ _OURS = ("git", "git-lfs", "gh", "gpg", "ssh", "go", "node", "sh", "bash")
 
 def for_loop(loop: Loop, root: str = "") -> Confinement | None:
     """With a `root`, that copy of the files is written in place of the loop's own."""
-    confinement = for_folder(loop.settings, loop.root, loop.project, loop.subfolder)
+    live = loop.settings.agent if loop.owner.host == HEADLESS else loop.owner.host
+    if loop.owner.host == HEADLESS and loop.settings.sandbox_mode is Sandbox.FULL:
+        live = ""
+    confinement = for_folder(loop.settings, loop.root, loop.project, loop.subfolder, live or "")
     if not (confinement and root):
         return confinement
     return confinement._replace(writable=(root,), readable=confinement.writable, sealed=())
 
 
 def for_folder(
-    settings: Settings, root: str, project: str, subfolder: str = ""
+    settings: Settings, root: str, project: str, subfolder: str = "", live: str = ""
 ) -> Confinement | None:
-    """`root` is the project, or a worktree that we made of it."""
+    """`root` is the project, or a worktree that we made of it.
+
+    The `live` agent runs unconfined meanwhile, and could load settings as soon as they appear.
+    """
     if settings.sandbox_mode is Sandbox.OFF:
         return None
     folders = [paths.below(root, each) for each in paths.subfolders_down_to(subfolder)]
-    names = [*places.PROJECT_SETTINGS.split(), os.path.basename(paths.project_config(""))]
+    names = [name + "/" * (agent == live) for name, agent in places.PROJECT_FOLDERS.items()]
+    names += [*places.PROJECT_FILES, os.path.basename(paths.project_config(""))]
     sealed = [os.path.join(folder, name) for folder in folders for name in names]
     sealed += _run_unconfined(settings, root, folders[-1])
     writable = [root]
-    if common := _common_folder(project):
+    if common := common_folder(project):
         writable.append(common)
-        sealed += [*_controls(root, common), *_configured(root)]
+        controls = list(_controls(root, common))
+        if root != project:  # Other tasks' worktrees come and go while it runs.
+            writable.append(own := os.path.realpath(_git_folder(root)))
+            sealed.append(f"{common}/worktrees")
+            theirs = [p for p in controls if p.startswith(sealed[-1]) and os.path.dirname(p) != own]
+            controls = [p for p in controls if p not in theirs or os.path.exists(p)]
+        sealed += [*controls, *_configured(root)]
+    elif not os.path.lexists(link := os.path.join(root, ".git")):
+        sealed.append(link)
     # An overlay must not serve two tasks at once, and a worktree's caches go when it does.
     caches = kept_caches(project) if root == project else f"{root}.caches"
-    return Confinement(settings.bubblewrap, tuple(writable), sealed=tuple(sealed), caches=caches)
+    return Confinement(
+        settings.bubblewrap, tuple(writable), sealed=tuple(sealed), caches=caches,
+        git_exclude=common and f"{common}/info/exclude",
+    )  # fmt: skip
 
 
 def kept_caches(project: str) -> str:
@@ -57,13 +76,18 @@ def _run_unconfined(settings: Settings, root: str, folder: str) -> list[str]:
     return found + [path for path in named if os.path.isfile(path) and places.is_program(path)]
 
 
-def _common_folder(root: str) -> str:
+def common_folder(root: str) -> str:
     """Returns the git folder that all of a project's worktrees share, if it has one."""
-    folder = os.path.join(root, ".git")
-    if os.path.isfile(folder):
-        folder = os.path.join(root, files.read_or_empty(folder).removeprefix("gitdir:").strip())
+    folder = _git_folder(root)
+    if os.path.isfile(os.path.join(root, ".git")):
         folder = os.path.join(folder, files.read_or_empty(f"{folder}/commondir").strip())
     return os.path.realpath(folder) if os.path.isfile(f"{folder}/HEAD") else ""
+
+
+def _git_folder(root: str) -> str:
+    if os.path.isfile(link := os.path.join(root, ".git")):
+        return os.path.join(root, files.read_or_empty(link).removeprefix("gitdir:").strip())
+    return link
 
 
 def _controls(root: str, folder: str) -> Iterator[str]:

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ralph_loop.core.errors import CannotStart, RalphError
 from ralph_loop.system import processes, programs
+
+if TYPE_CHECKING:
+    from ralph_loop.system.sandbox import Confinement
 
 SECONDS = 600
 NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
@@ -21,8 +24,9 @@ _READ_ONLY = frozenset({
 _NO_DAEMONS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _NOT_INSTALLED = "git is not on PATH. Install it: it shows what a loop changed."
 
-# Each of these gives the options with which a command is to run its hooks.
-hook_guards: list[Callable[["Git", tuple[str, ...]], AbstractContextManager[tuple[str, ...]]]] = []
+# Each of these gives the options with which a command is to run its hooks, or its confinement.
+Guarding = AbstractContextManager[tuple[tuple[str, ...], "Confinement | None"]]
+hook_guards: list[Callable[["Git", tuple[str, ...]], Guarding]] = []
 
 
 class GitError(RalphError):
@@ -49,11 +53,11 @@ class Git:
         anywhere = os.path.abspath(os.sep)
         try:
             with ExitStack() as stack:
-                ours = [
-                    w
-                    for guard in [*hook_guards]
-                    for w in stack.enter_context(guard(self, arguments))
-                ]
+                ours: tuple[str, ...] = ()
+                for guard in [*hook_guards]:
+                    words, confinement = stack.enter_context(guard(self, arguments))
+                    ours += words
+                    options["confinement"] = confinement or options.get("confinement")
                 command = self._command((*ours, *arguments))
                 return processes.run(command, anywhere, stdin=stdin, **options)
         except CannotStart:

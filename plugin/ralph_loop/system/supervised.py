@@ -7,7 +7,8 @@ import re
 import subprocess
 import sys
 import threading
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from queue import Empty, Queue
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,11 +45,18 @@ class Process:
         self._number, self._marker = next(_numbers), marker
         self._cleanup, self._confined, self._output = ExitStack(), False, b""
         stderr = subprocess.STDOUT if isinstance(args, str) else subprocess.PIPE
-        if confinement and (words := self._cleanup.enter_context(_prefix(confinement, env))):
+        words: Sequence[str] = ()
+        undo: Sequence[object] = ()
+        if confinement:
+            from ralph_loop.system.sandbox import bubblewrap
+
+            words, undo = self._cleanup.enter_context(bubblewrap.prefix(confinement, env))
+        if words:
             args = [*words, *(["/bin/sh", "-c", args] if isinstance(args, str) else args)]
             self._confined = True
         self._connection = _Connection.take()
         job = {"number": self._number, "marker": marker, "gentle": gentle, "stderr": stderr}
+        job["undo"] = [pickle.dumps(step) for step in reversed(undo)]
         self._connection.send(
             job | {"args": args, "cwd": cwd, "env": env, "shell": isinstance(args, str)}
         )
@@ -126,12 +134,6 @@ class Process:
     def stop(self) -> None:
         """Asks the supervisor to end it. Keep reading, to get what it wrote until then."""
         self._connection.send((supervisor.STOP, self._number))
-
-
-def _prefix(confinement: Confinement, env: dict[str, str]) -> AbstractContextManager[list[str]]:
-    from ralph_loop.system.sandbox import bubblewrap
-
-    return bubblewrap.prefix(confinement, env)
 
 
 class _Connection:

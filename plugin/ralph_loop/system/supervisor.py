@@ -117,8 +117,10 @@ class Supervisor:
             pickle.dump(frame, sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
-    def _run(self, number: int, marker: str, gentle: bool, **options: Any) -> bool:
-        """Returns whether the parent is still there."""
+    def _run(
+        self, number: int, marker: str, gentle: bool, undo: list[bytes], **options: Any
+    ) -> bool:
+        """Returns whether the parent is still there. If not, it takes the pickled `undo` steps."""
         options["env"][MARKER] = marker
         try:
             pipe = subprocess.PIPE
@@ -152,6 +154,9 @@ class Supervisor:
             with self.writing:
                 pass
         self._send(number, EXITED, -1 if child.returncode is None else child.returncode)
+        for step in undo if message is None else ():
+            with suppress(OSError):  # Nobody is left to be told.
+                pickle.loads(step)()
         return message is not None
 
     def _pump(self, number: int, stream: str, pipe: IO[bytes]) -> None:

@@ -120,7 +120,7 @@ def stopped_by_sandbox(settings: Settings, what: str, *outputs: str) -> str:
     if not sign:
         return ""
     return (
-        f"{what} seems to be stopped by the sandbox: {sign}\n"
+        f"{what} seems to be stopped by the sandbox: {sign.rstrip('.')}.\n"
         "To run it with your own rights, add --sandbox off."
     )
 

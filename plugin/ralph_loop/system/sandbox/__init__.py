@@ -16,7 +16,10 @@ class Confinement(NamedTuple):
     bubblewrap: Bubblewrap | None = None  # With none, only the GitHub token is withheld.
     writable: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()  # These are shown even if they lie in a hidden folder.
-    sealed: tuple[str, ...] = ()  # These may not change or appear. A folder ends in a slash.
+    # These may not change. One that appears is set aside at the end, but one that ends in a slash
+    # cannot appear at all, because an empty folder holds its place.
+    sealed: tuple[str, ...] = ()
+    git_exclude: str = ""  # Through this file git is told to overlook what is sealed.
     caches: str = ""  # This folder keeps what is written to the user's caches.
     agent: str = ""  # The program is this agent, and so gets its own login and conversations.
     github_login: bool = False

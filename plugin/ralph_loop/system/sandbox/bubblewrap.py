@@ -1,8 +1,9 @@
 """Builds the command line that runs a program confined."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from ralph_loop.system.sandbox import GITHUB_TOKENS, UNSIGNED, Confinement
 from ralph_loop.system.sandbox.mounts import Mounts
@@ -19,16 +20,21 @@ _FIRST_PROCESS = ["--as-pid-1", "--", "/bin/sh", "-c", '"$@"; exit', "sh"]
 _UNSET = ("DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK")
 
 
+class Prefix(NamedTuple):
+    words: Sequence[str] = ()  # These go before a command.
+    undo: Sequence[Callable[[], None]] = ()  # If we are killed, another process must take these.
+
+
 @contextmanager
-def prefix(confinement: Confinement, environment: dict[str, str]) -> Iterator[list[str]]:
-    """Yields the words to put before a command, and changes `environment` to go with them."""
+def prefix(confinement: Confinement, environment: dict[str, str]) -> Iterator[Prefix]:
+    """Also changes `environment` to go with it."""
     for name in () if confinement.github_login else GITHUB_TOKENS:
         environment.pop(name, None)
     if not confinement.bubblewrap:
-        yield []
+        yield Prefix()
         return
-    with ExitStack() as cleanup:
-        mounts = Mounts(environment, confinement.bubblewrap.overlays, cleanup)
+    mounts = Mounts(environment, confinement.bubblewrap.overlays)
+    try:
         mounts.lay_out(confinement)
         words = [confinement.bubblewrap.program, *_BASE, *mounts.options()]
         for capability in _FOR_ROOT if os.geteuid() == 0 else ():
@@ -39,4 +45,8 @@ def prefix(confinement: Confinement, environment: dict[str, str]) -> Iterator[li
             environment.pop(name, None)
         given = environment.get("GIT_CONFIG_PARAMETERS", "")
         environment["GIT_CONFIG_PARAMETERS"] = f"{given} {UNSIGNED}".lstrip()
-        yield [*words, *_FIRST_PROCESS]
+        yield Prefix([*words, *_FIRST_PROCESS], mounts.undo)
+    finally:
+        with ExitStack() as steps:  # One that fails does not stop the others.
+            for step in mounts.undo:
+                steps.callback(step)

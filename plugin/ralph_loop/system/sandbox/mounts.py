@@ -1,10 +1,13 @@
 """Lays out the file system that a confined program sees, as options for bubblewrap."""
 
+import glob
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import count
 
 from ralph_loop.system import files
 from ralph_loop.system.sandbox import Confinement, places, sockets
@@ -18,10 +21,11 @@ _NPM_LOGIN = re.compile(r"(?im)^[^=\n]*(?:_auth|_password).*\n?")
 
 
 class Mounts:
-    """Each path has one mount, and a deeper one goes on top. `cleanup` undoes what is prepared."""
+    """Each path has one mount, and a deeper one goes on top. `undo` has the steps that tidy up."""
 
-    def __init__(self, environment: Mapping[str, str], overlays: bool, cleanup: ExitStack) -> None:
-        self.environment, self.overlays, self.cleanup = environment, overlays, cleanup
+    def __init__(self, environment: Mapping[str, str], overlays: bool) -> None:
+        self.environment, self.overlays = environment, overlays
+        self.undo: list[Callable[[], None]] = []
         self._mounts: dict[str, list[str]] = {}
         self._writable: list[str] = []
         self._scratch = ""
@@ -35,7 +39,7 @@ class Mounts:
     def lay_out(self, confinement: Confinement) -> None:
         os.makedirs(confinement.caches, mode=0o700, exist_ok=True)
         self._scratch = tempfile.mkdtemp(prefix="run-", dir=confinement.caches)
-        self.cleanup.callback(files.remove_tree, self._scratch)
+        self.undo.append(partial(files.remove_tree, self._scratch))
         self._add_throwaways()
         for path in confinement.readable:
             self._mounts[path] = [_READ_ONLY, path]
@@ -52,9 +56,12 @@ class Mounts:
         for path in confinement.sealed:
             self._seal(path)
             # OpenCode cannot start unless it may install its plugins' packages there.
-            own = confinement.agent == "opencode" and path.endswith("/.opencode/")
+            own = confinement.agent == "opencode" and path.endswith("/.opencode")
             if own and os.path.isdir(path):
                 self._throwaway(os.path.realpath(path))
+        path = confinement.git_exclude  # A link there could lead to a hidden file.
+        if os.path.isfile(path) and self._resolve([path]) == [path]:
+            self._mounts[path] = self._file(files.read_or_empty(path) + ignore_rules(confinement))
 
     def _add_throwaways(self) -> None:
         """Lets a program write in the home and the temporary folders, until it ends."""
@@ -180,15 +187,16 @@ class Mounts:
     def _seal(self, entry: str) -> None:
         path = entry.rstrip("/")
         if os.path.islink(path):  # A link cannot be mounted on, so it is put back afterwards.
-            self.cleanup.callback(_restore_link, path, os.readlink(path))
-        if not _within(path := self._resolve([path])[0], self._writable):
+            self.undo.append(partial(_restore_link, path, os.readlink(path)))
+        path = self._resolve([path])[0]
+        if not _within(path, self._writable) or self._kind_at(path) == _READ_ONLY:
             return
         if not os.path.lexists(path):
-            # git shows no empty folder. An empty file would get into commits, so it gets none.
-            self.cleanup.callback(set_aside, path)
             if not (entry.endswith("/") and os.access(os.path.dirname(path), os.W_OK)):
+                self.undo.append(partial(set_aside, path))
                 return
             os.makedirs(path, exist_ok=True)
+            self.undo.append(partial(remove_if_empty, path))  # Only the user can fill it.
         self._pin_parents(path)
         self._mounts[path] = [_READ_ONLY, path]
 
@@ -207,6 +215,14 @@ class Mounts:
         return places.resolve(table, self.environment)
 
 
+def ignore_rules(confinement: Confinement, more: Iterable[str] = ()) -> str:
+    """Has git overlook what is sealed. `git stash -u` would stop halfway, unable to remove it."""
+    root = confinement.writable[0]
+    found = [*filter(os.path.lexists, confinement.sealed), *more]
+    names = (path[len(root) :].rstrip("/") for path in found if path.startswith(f"{root}/"))
+    return "".join(f"\n{glob.escape(name)}" for name in names if not name.startswith("/.git/"))
+
+
 def _within(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
 
@@ -217,21 +233,26 @@ def _age(entry: os.DirEntry[str]) -> float:
     return 0
 
 
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
 def remove_if_empty(path: str) -> None:
     with suppress(OSError):  # It is absent, or a folder that holds something.
-        if os.path.isdir(path):
-            os.rmdir(path)
-        elif not os.lstat(path).st_size:
+        if not _is_folder(path) and not os.lstat(path).st_size:
             os.remove(path)
+        elif _is_folder(path) and not any(names for _, _, names in os.walk(path)):
+            for folder, _, _ in os.walk(path, topdown=False):
+                os.rmdir(folder)
 
 
 def set_aside(path: str) -> None:
     """Removes an empty placeholder. Anything else that has appeared gets a harmless name."""
     remove_if_empty(path)
-    if os.path.lexists(target := path):
-        while os.path.lexists(target):
-            target += SET_ASIDE
-        os.rename(path, target)
+    # A new repository may stay. A link to another would open that one to the next program.
+    if os.path.lexists(path) and not (path.endswith("/.git") and _is_folder(path)):
+        names = (f"{path}{SET_ASIDE}{f'-{n}' if n > 1 else ''}" for n in count(1))
+        os.rename(path, next(name for name in names if not os.path.lexists(name)))
 
 
 def _restore_link(path: str, target: str) -> None:

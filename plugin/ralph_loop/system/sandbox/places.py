@@ -52,11 +52,12 @@ ENVIRONMENTS = """
     $XDG_DATA_HOME/virtualenvs $XDG_DATA_HOME/hatch $CARGO_HOME ~/.rustup $RUSTUP_HOME
 """
 
-# An agent runs what these name, with the user's rights. A folder ends in a slash.
-PROJECT_SETTINGS = """
-    .claude/ .codex/ .gemini/ .opencode/ .amp/ .github/hooks/ .github/copilot/
-    .mcp.json opencode.json opencode.jsonc
-"""
+# An agent runs what these name, with the user's rights.
+PROJECT_FOLDERS = {
+    ".claude": "claude", ".codex": "codex", ".gemini": "gemini", ".opencode": "opencode",
+    ".amp": "amp", ".github/hooks": "copilot", ".github/copilot": "copilot",
+}  # fmt: skip
+PROJECT_FILES = (".mcp.json", "opencode.json", "opencode.jsonc")
 
 
 class AgentHome(NamedTuple):

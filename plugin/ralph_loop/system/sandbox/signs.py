@@ -3,11 +3,24 @@
 import os
 import re
 from collections.abc import Mapping
+from itertools import filterfalse
 
 from ralph_loop.core.text import headline
 from ralph_loop.system.sandbox import places, sockets
 
-_REFUSALS = [r"Read-only file system", r"\bEROFS\b", r'"no new privileges" flag']
+# A real refusal names its file, except in Rust. One that a test makes up seldom does.
+_REFUSALS = [
+    r"(?i:/.*read-only file system|read-only file system.*(?:/|os error))",
+    r"ReadOnlyFilesystem, message",
+    r'"no new privileges" flag',
+]
+# git cannot replace or remove what is sealed. Tools such as husky go on after that.
+_SEALED = re.compile(r"(?:config file|failed to remove|unable to unlink) .*resource busy")
+_LAST_LINES, _LINE_CHARS = 3, 1000
+# A traceback quotes the test's own code, and an assertion the text that it expects.
+_QUOTED = re.compile(
+    r"^>  |^\W*\d+ *\||^[E\s]*(?:AssertionError: |self\.)?(?:assert|expect\(|raise |throw )"
+)
 _FAILURE = re.compile(
     r"(?i)no such file|not found|ENOENT|refused|denied|cannot|can't|could not|unable|failed|error"
 )
@@ -30,8 +43,9 @@ def find(output: str, environment: Mapping[str, str]) -> str:
     refusal = re.compile("|".join([*_REFUSALS, *(_UNNAMED[n] for n in names & _UNNAMED.keys())]))
     home, written = places.home(environment), environment.get("HOME", "~")
     spellings = {path.replace(home, each) for path in unreachable for each in (home, written, "~")}
-    for line in output.split("\n"):
+    lines = output.strip().split("\n")
+    for line in filterfalse(_QUOTED.search, (line[:_LINE_CHARS] for line in lines)):
         named = _FAILURE.search(line) and any(path in line for path in spellings)
         if named or refusal.search(line):
             return headline(line, 200)
-    return ""
+    return headline(next(filter(_SEALED.search, lines[-_LAST_LINES:]), ""), 200)
