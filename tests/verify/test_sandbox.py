@@ -190,7 +190,7 @@ def test_what_was_planted_is_set_aside_after_a_kill(confines, project):
 
 def test_a_plain_folder_may_become_a_repository_but_no_link_to_another(confines, project):
     first, second = (project.sandbox.project(repository=False) for _ in range(2))
-    run(first, EDIT, "--check=git init")
+    run(first, EDIT, "--check=ls .git || git init")
     assert first.git("status", "--porcelain") == "?? README.md\n?? new.txt\n"
     other = project / ".git"
     run(second, EDIT, f"--check=echo 'gitdir: {other}' > .git; touch '{other}/planted'; true")

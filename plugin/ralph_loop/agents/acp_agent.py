@@ -52,8 +52,9 @@ class Reader(acp.Reader):
         # An agent keeps its settings in a folder of its name, such as `.cursor` for `cursor-agent`.
         names = (name for word in words for name in re.findall(r"\w+", os.path.basename(word)))
         ours = os.path.basename(paths.project_config(""))
-        guarded = [".git", ours, *places.PROJECT_SETTINGS.split(), *(f".{each}" for each in names)]
-        self._guarded = [f"/{each.rstrip('/').lower()}/" for each in guarded]
+        guarded = [".git", ours, *places.PROJECT_FOLDERS, *places.PROJECT_FILES]
+        guarded += [f".{each}" for each in names]
+        self._guarded = [f"/{each.lower()}/" for each in guarded]
 
     def open(self) -> None:
         facts = self.connection.facts
