@@ -2,9 +2,11 @@
 
 import json
 import re
+import sys
 
 import pytest
 
+from ralph_loop.backlog.github import address
 from ralph_loop.backlog.github.ci import runs_on_pull_requests
 from tests.support import openapi
 from tests.support.backlogs import (
@@ -57,6 +59,11 @@ def listed(project, *options):
     return {task["id"]: task["status"] for task in found}
 
 
+def program(sandbox, name, code):
+    (sandbox.bin / name).write_text(f"#!{sys.executable}\n{code}\n")
+    (sandbox.bin / name).chmod(0o755)
+
+
 def remote_branches(github):
     return github.git("branch", "--format=%(refname:short)").split()
 
@@ -95,7 +102,9 @@ def test_which_issues_are_tasks(project, github):
         github.add_issue(f"Task {number}", by="COLLABORATOR")
     github.add_issue("A pull request", pull_request={"url": "http://github.localhost"})
     github.add_issue("By a stranger", by="CONTRIBUTOR")
-    github.add_issue("Adopted", by="NONE", labels=["Ralph"])
+    github.act(
+        github.add_issue("Adopted", by="NONE", labels=["Ralph"]), "keeper", "labels", "Ralph"
+    )
     github.add_issue("Later", "Blocked by #232")
     assert listed(project) == {str(n): "open" for n in range(1, 231)} | {"234": "blocked"}
     assert listed(project, "--label=ralph") == {"233": "open"}
@@ -104,6 +113,136 @@ def test_which_issues_are_tasks(project, github):
         "label typo"
         in project.ralph("tasks", "github", "--label=typo", "--agent-command=cat", *CHECK).stderr
     )
+
+
+def test_a_strangers_issue_needs_a_collaborators_label_and_no_strangers_edit_since(project, github):
+    histories = {
+        "keeper labels": True,
+        "sorter labels": True,
+        "guest edits, guest renames, keeper labels, keeper edits, sorter renames": True,
+        "keeper labels, guest edits, keeper labels": True,
+        "": False,
+        "guest labels": False,
+        "keeper[bot] labels": False,
+        "keeper labels, github-actions[bot] labels": False,
+        "keeper labels, guest edits": False,
+        "keeper labels, guest renames": False,
+        "keeper labels, guest edits, keeper edits": False,
+        "keeper labels, deleted edits": False,
+    }
+    for history in histories:
+        issue = github.add_issue(history, by="NONE", labels=["ralph"])
+        for login, deed in map(str.split, filter(None, history.split(","))):
+            github.act(issue, None if login == "deleted" else login, deed)
+    github.act(5, "keeper", "labels", "bug")
+    github.add_issue("A member's own", by="MEMBER", labels=["ralph"])
+    result = project.ralph("tasks", "github", "--list", "--json", "--label=ralph")
+    titles = [task["title"] for task in json.loads(result.stdout)]
+    assert titles == [*filter(histories.get, histories), "A member's own"]
+    assert "#5, #6, #7, #8: no collaborator" in result.stderr
+    assert "#9, #10, #11, #12: a stranger has edited" in result.stderr
+    assert sum("/keeper/" in request for request in github.requests) == 1
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("url", "found"),
+    [
+        ("https://me:secret@Code.Corp.test:8443/acme/shop.git/", "code.corp.test:8443/acme/shop"),
+        ("https://www.github.com/acme/shop.js", "github.com/acme/shop.js"),
+        ("git@code.corp.test:acme/shop.git", "code.corp.test/acme/shop"),
+        ("org-1@github.com:/acme/shop", "github.com/acme/shop"),
+        ("git@github.com:37/shop", "github.com/37/shop"),
+        ("ssh://git@ssh.github.com:443/acme/shop.git", "github.com/acme/shop"),
+        ("ssh://code.corp.test/acme/shop", "code.corp.test/acme/shop"),
+        ("https://mirror.test/github/acme/shop", "None"),
+        ("/srv/acme/shop.git", "None"),
+        ("repos/acme/shop", "None"),
+        ("file:///acme/shop", "None"),
+        ("C:/acme/shop", "None"),
+    ],
+)
+def test_the_address_in_a_remotes_url(url, found, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert str(address.parse(url)) == found
+
+
+def test_the_remote_that_we_push_to_decides_the_host_and_the_repository(sandbox, project, github):
+    github.add_issue("Ours")
+    project.git("remote", "add", "upstream", "http://github.localhost/big/shop.git")
+    project.git("config", "remote.upstream.gh-resolved", "base")
+    del sandbox.env["GH_HOST"]  # Now gh would choose github.com, where it is logged in too.
+    sandbox.env |= {"GH_REPO": "big/shop", "HTTPS_PROXY": sandbox.env["HTTP_PROXY"]}
+    assert listed(project) == {"1": "open"}
+    project.git("remote", "set-url", "origin", "http://github.localhost/big/shop.git")
+    project.git("remote", "set-url", "--push", "origin", "git@work:acme/shop.git")
+    program(sandbox, "ssh", "print('hostname github.localhost')")
+    assert listed(project) == {"1": "open"}
+    assert set(github.requests) == {"GET /repos/acme/shop/issues"}
+    assert "but pushes to" in project.ralph("tasks", "--agent-command=cat", *CHECK, *PR).stderr
+
+
+def test_an_enterprise_token_goes_only_to_the_host_that_it_is_for(sandbox, project, github):
+    project.git("remote", "set-url", "origin", "https://corp.localhost/acme/shop.git")
+    sandbox.env |= {"GH_ENTERPRISE_TOKEN": "fake", "HTTPS_PROXY": sandbox.env["HTTP_PROXY"]}
+    said = project.ralph("tasks", "github", "--list").stderr
+    assert ("--hostname corp.localhost" in said, github.requests) == (True, [])
+    project.ralph("tasks", "github", "--list", env={"GH_HOST": "corp.localhost"})
+    assert set(github.requests) == {"CONNECT corp.localhost:443"}
+
+
+def test_with_no_checkout_gh_repo_names_the_repository(sandbox, project, github):
+    github.add_issue("Ours")
+    elsewhere = sandbox.project(repository=False)
+    assert "git remote add" in elsewhere.ralph("tasks", "github", "--list").stderr
+    sandbox.env["GH_REPO"] = "acme/shop"
+    assert listed(elsewhere) == {"1": "open"}
+
+
+def test_a_cancelled_run_that_was_replaced_is_not_red(project, github, agent):
+    github.earlier_runs = [("cancelled", "cancelled"), ("cancelled", "failure")]
+    github.ci_polls = 0
+    assert (run(project, agent, *ONE).returncode, len(agent.calls)) == (0, 1)
+
+
+@pytest.mark.parametrize(("polls", "turns"), [(2, 1), (99, 2)])
+def test_a_cancelled_run_is_red_only_if_no_other_comes(sandbox, project, github, polls, turns):
+    github.earlier_runs, github.ci_polls = [("cancelled", "cancelled")], polls
+    agent = Puppet(sandbox, WORK, "say('<promise>BLOCKED</promise>')")
+    run(project, agent, *ONE, "--max-turns=2")
+    assert (len(agent.calls), github.pulls[1]["merged"]) == (turns, turns == 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "rules", "method", "tries"),
+    [
+        ({"allow_squash_merge": False}, [], "merge", 1),
+        ({"allow_squash_merge": False}, [{"type": "required_linear_history"}], "rebase", 1),
+        (
+            {},
+            [{"type": "pull_request", "parameters": {"allowed_merge_methods": ["merge"]}}],
+            "merge",
+            1,
+        ),
+        ({}, [], "rebase", 3),
+    ],
+)
+def test_a_merge_method_that_is_allowed(project, github, agent, settings, rules, method, tries):
+    github.settings, github.rules, github.methods = settings, rules, [method]
+    assert (run(project, agent, *ONE).returncode, statuses(project)) == (0, "done open")
+    assert sum(request.startswith("PUT") for request in github.requests) == tries
+
+
+def test_a_fix_for_ci_is_signed_like_the_first_commit(sandbox, project, github):
+    signer = (
+        "import sys; sys.stdin.read(); print('\\n[GNUPG:] SIG_CREATED ', file=sys.stderr)\n"
+        "print('-----BEGIN PGP SIGNATURE-----\\n\\nx\\n-----END PGP SIGNATURE-----')"
+    )
+    program(sandbox, "gpg", signer)
+    project.git("config", "commit.gpgsign", "true")
+    github.ci = lambda commit: "" if github.git("ls-tree", commit, "fix") else "Error"
+    assert run(project, Puppet(sandbox, WORK, "put('fix', ''); say(DONE)"), *ONE).returncode == 0
+    assert ["gpgsig" in github.git("cat-file", "-p", each) for each in github.jobs] == [True, True]
 
 
 @pytest.mark.parametrize("project", [None], indirect=True)
@@ -312,7 +451,9 @@ def test_a_kill_at_either_end_of_a_pull_request(project, github, agent, oracle, 
     assert (subjects(project), remote_branches(github)) == (["A1: Store (#1)"], ["main"])
 
 
-@pytest.mark.parametrize("fault", ["gh auth login", "not logged in", "not on PATH", "git push"])
+@pytest.mark.parametrize(
+    "fault", ["gh auth login", "not logged in", "not on PATH", "git push", "no merge method"]
+)
 def test_what_pr_cannot_work_with_is_refused_before_any_work(
     sandbox, project, github, agent, fault
 ):
@@ -322,6 +463,9 @@ def test_what_pr_cannot_work_with_is_refused_before_any_work(
         github.outages = [401]
     elif fault == "not on PATH":
         (sandbox.bin / "gh").unlink()
+    elif fault == "no merge method":
+        github.settings = {"allow_squash_merge": False, "allow_rebase_merge": False}
+        github.rules = [{"type": "required_linear_history"}]
     else:
         project.commit()
     result = run(project, agent, *PR)

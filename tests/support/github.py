@@ -7,7 +7,7 @@ import json
 import re
 import subprocess
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -16,6 +16,7 @@ from tests.support import openapi
 
 REPO = "/repos/{owner}/{repo}"
 NAME = "acme/shop"
+FIRST_JOB = 100
 ROUTES = {}
 
 
@@ -36,6 +37,11 @@ class GitHub:
         project.git("config", f"url.{self.bare}.insteadOf", f"http://github.localhost/{NAME}.git")
         project.git("fetch", "origin")
         self.issues, self.pulls, self.comments, self.rules = {}, {}, [], []
+        self.settings = {}  # of the repository
+        self.methods = ["squash", "merge", "rebase"]  # that work, whatever the settings show
+        self.roles = {"keeper": "write", "sorter": "triage"}  # of all but strangers
+        self.history = defaultdict(list)  # of each issue
+        self.earlier_runs = []  # the conclusions of a workflow and its job, on every commit
         self.ci = None  # from a commit to the log of its failure, or to nothing
         self.ci_polls = 2  # until its checks appear, and as many again until they are over
         self.state = "clean"  # of every pull request
@@ -46,7 +52,7 @@ class GitHub:
         self.server.github = self
         threading.Thread(target=self.server.serve_forever, args=[0.02], daemon=True).start()
         sandbox.allow("gh")
-        sandbox.env |= {"GH_HOST": "github.localhost", "GH_TOKEN": "fake", "GH_REPO": NAME}
+        sandbox.env |= {"GH_HOST": "github.localhost", "GH_TOKEN": "fake"}
         sandbox.env["HTTP_PROXY"] = f"http://127.0.0.1:{self.server.server_port}"
 
     def close(self):
@@ -60,14 +66,33 @@ class GitHub:
     def add_issue(self, title, body=None, by="OWNER", labels=(), **more):
         number = len(self.issues) + len(self.pulls) + 1
         self.issues[number] = {
-            "number": number, "title": title, "body": body, "state": "open",
+            "number": number, "node_id": f"I{number}", "title": title, "body": body,
+            "state": "open",
             "author_association": by, "labels": [{"name": name} for name in labels], **more,
         }  # fmt: skip
+        return number
 
-    def squash(self, pull, message):
+    def act(self, issue, login, deed, label="ralph"):
+        """Records that someone labelled, renamed or edited an issue, a second after the last."""
+        at = f"2027-01-01T00:00:{len(self.history[issue]):02}Z"
+        kind = "Bot" if login and login.endswith("[bot]") else "User"
+        who = login and {"__typename": kind, "login": login.removesuffix("[bot]")}
+        event = {"createdAt": at, "actor": who}
+        self.history[issue].append(
+            {
+                "labels": event | {"__typename": "LabeledEvent", "label": {"name": label}},
+                "renames": event | {"__typename": "RenamedTitleEvent"},
+                "edits": {"editedAt": at, "editor": who},
+            }[deed]
+        )
+
+    def squash(self, pull, message, method="squash"):
         self.pull(pull["number"])
         tree = self.git("merge-tree", "--write-tree", "main", pull["head"]["ref"])
-        commit = self.git("commit-tree", tree, "-p", "main", "-m", message)
+        second = ["-p", pull["head"]["ref"]] if method == "merge" else []
+        commit = self.git("commit-tree", tree, "-p", "main", *second, "-m", message)
+        if method == "rebase":  # Our branch is always on top of main.
+            commit = self.git("rev-parse", pull["head"]["ref"])
         self.git("update-ref", "refs/heads/main", commit)
         pull |= {"state": "closed", "merged": True, "merge_commit_sha": commit}
         pull["merged_at"] = "2027-01-01T00:00:00Z"
@@ -75,7 +100,12 @@ class GitHub:
 
     @route("GET", "")
     def repository(self):
-        return 200, {"full_name": NAME, "default_branch": "main"}
+        return 200, {"full_name": NAME, "default_branch": "main", **self.settings}
+
+    @route("GET", "/collaborators/{username}/permission")
+    def permission(self, username):
+        role = self.roles.get(username, "read")
+        return 200, {"permission": "read" if role == "triage" else role, "role_name": role}
 
     @route("GET", "/issues")
     def list_issues(self, state, **_):
@@ -128,9 +158,12 @@ class GitHub:
         pull = self.pull(pull_number)[1]
         if sha != pull["head"]["sha"]:
             return 409, {"message": "Head branch was modified."}
-        if not pull["mergeable"] or pull["merged"] or merge_method != "squash":
+        if not pull["mergeable"] or pull["merged"]:
             return 405, {"message": "Pull Request is not mergeable"}
-        commit = self.squash(self.pulls[int(pull_number)], f"{commit_title}\n\n{commit_message}")
+        if merge_method not in self.methods:
+            return 405, {"message": f"The method {merge_method} is not allowed here."}
+        message = f"{commit_title}\n\n{commit_message}"
+        commit = self.squash(self.pulls[int(pull_number)], message, merge_method)
         return 200, {"sha": commit, "merged": True, "message": "Merged"}
 
     @route("GET", "/rules/branches/{branch}")
@@ -148,30 +181,47 @@ class GitHub:
     @route("GET", "/actions/runs")
     def workflow_runs(self, head_sha, **_):
         self._polls[head_sha] += 1
+        ended = {id: conclusion for id, (conclusion, _) in enumerate(self.earlier_runs, 1)}
         runs = [
-            {"name": "CI", "check_suite_id": run["id"], "conclusion": run["conclusion"]}
+            {"id": id, "workflow_id": 1, "name": "CI", "check_suite_id": id}
+            | {"conclusion": ended.get(id, run["conclusion"])}
             for run in self.check_runs(head_sha)[1]["check_runs"]
+            for id in [run["id"]]
         ]
         return 200, {"total_count": len(runs), "workflow_runs": runs}
 
     @route("GET", "/commits/{ref}/check-runs")
     def check_runs(self, ref, **_):
-        if not self.ci or self._polls[ref] < max(1, self.ci_polls):
-            return 200, {"total_count": 0, "check_runs": []}
-        self.jobs += [ref] * (ref not in self.jobs)
-        id, over = self.jobs.index(ref) + 1, self._polls[ref] > self.ci_polls
-        run = {
-            "id": id, "name": "test", "check_suite": {"id": id}, "app": {"slug": "github-actions"},
-            "conclusion": ("failure" if self.ci(ref) else "success") if over else None,
-            "output": {"title": None, "summary": None, "text": None},
-        }  # fmt: skip
-        return 200, {"total_count": 1, "check_runs": [run]}
+        conclusions = {id: job for id, (_, job) in enumerate(self.earlier_runs, 1)}
+        if self.ci and self._polls[ref] >= max(1, self.ci_polls):
+            self.jobs += [ref] * (ref not in self.jobs)
+            id, over = self.jobs.index(ref) + FIRST_JOB, self._polls[ref] > self.ci_polls
+            conclusions[id] = ("failure" if self.ci(ref) else "success") if over else None
+        runs = [
+            {
+                "id": id, "name": "test", "check_suite": {"id": id}, "conclusion": conclusion,
+                "app": {"slug": "github-actions"},
+                "output": {"title": None, "summary": None, "text": None},
+            }
+            for id, conclusion in conclusions.items()
+        ]  # fmt: skip
+        return 200, {"total_count": len(runs), "check_runs": runs}
 
     @route("GET", "/actions/jobs/{job_id}/logs")
     def log(self, job_id):
+        if int(job_id) < FIRST_JOB:
+            return 302, "http://github.localhost/expired"
         return 302, f"http://github.localhost/stored/{job_id}"
 
     def graphql(self, query, variables):
+        if "userContentEdits" in query:
+            history = self.history[int(variables["id"][1:])]
+            edits = [each for each in reversed(history) if "editedAt" in each]
+            node = {
+                "userContentEdits": {"pageInfo": {"hasNextPage": False}, "nodes": edits},
+                "timelineItems": {"nodes": [each for each in history if each not in edits]},
+            }
+            return {"data": {"node": node}}
         pull = self.pulls[int(variables["id"][2:])]
         if "enqueuePullRequest" in query:
             self.queue.add(pull["number"])
@@ -203,6 +253,11 @@ class _Handler(BaseHTTPRequestHandler):
                 github.faults.append(f"{self.command} {self.path}: {error!r}")
                 self.send(400, {"message": repr(error)})
 
+    def do_CONNECT(self):
+        """Notes which other host gh wanted. It is never let through."""
+        self.server.github.requests.append(f"CONNECT {self.path}")
+        self.send(403, {"message": "Not that host"})
+
     do_GET = do_POST = do_PUT = do_PATCH = serve  # noqa: N815
 
     def answer(self, github, path, query, body):
@@ -210,8 +265,10 @@ class _Handler(BaseHTTPRequestHandler):
             return github.outages.pop(), {"message": "Not now"}
         if path == "/graphql":
             return 200, github.graphql(**body)
+        if path == "/expired":
+            return 410, {"message": "Gone"}
         if path.startswith("/stored/"):
-            lines = github.ci(github.jobs[int(path.rpartition("/")[2]) - 1]).splitlines()
+            lines = github.ci(github.jobs[int(path.rpartition("/")[2]) - FIRST_JOB]).splitlines()
             return 200, "".join(
                 f"2027-01-01T00:00:00.1Z \x1b[31m{x}\x1b[0m\n" for x in lines
             ).encode()

@@ -82,9 +82,7 @@ def prepare(run: RunContext, found: Backlog, only: str | None) -> list[str]:
     """Gives `run` its target, audits and final options. Returns what the user should be told."""
     workspace, options, notes = run.workspace, run.options, list(found.notes)
     if not (found.tasks or workspace.journal.entries.attempts):
-        labels = ", ".join(options.labels)
-        which = f"has the label {labels}" if labels else "is by a collaborator"
-        raise Refusal(f"No open issue {which}. Label those to work on, and give that --label.")
+        raise Refusal(" ".join(notes) or "There is no task.")
     run.audits = workspace.audits() if Stage.AUDIT in options.stages else []
     if Stage.AUDIT in options.stages and not run.audits:
         options = options._replace(stages=tuple(s for s in options.stages if s is not Stage.AUDIT))
@@ -138,7 +136,7 @@ def _enter_target(run: RunContext, branch: str) -> list[str]:
         repository.validate("")
         if branch not in ("", target := repository.branch()):
             notes.append(f"branchName is not used with --pr. Pull requests go to {target}.")
-        return remote.prepare(repository) + notes
+        return remote.prepare(repository, Stage.MERGE in run.options.stages) + notes
     repository.validate(branch)
     if not run.options.parallel:
         workspace.classify_uncommitted()

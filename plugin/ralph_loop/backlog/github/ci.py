@@ -2,11 +2,12 @@
 
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from ralph_loop.backlog.errors import CannotLand
-from ralph_loop.backlog.github.api import CallFailed, Json, Network, endpoint
+from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.core.text import duration, listing
 from ralph_loop.prompts import tokens
 from ralph_loop.system import cancel
@@ -18,6 +19,7 @@ LOGS, LOG_TOKENS = 3, 5000
 
 ACTIONS = "github-actions"
 _PASSED = ("success", "neutral", "skipped")
+_CUT_SHORT = ("cancelled", "stale")
 _TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 
 
@@ -34,15 +36,37 @@ class Check(NamedTuple):
 
 def checks_of(network: Network, commit: str) -> list[Check]:
     # Workflows are read first, because one that is over has created all of its jobs.
-    workflows = _if_allowed(network, f"actions/runs?head_sha={commit}", ".workflow_runs[]")
+    workflows = network.each_if_allowed(f"actions/runs?head_sha={commit}", ".workflow_runs[]")
     runs, statuses = _runs_and_statuses(network, commit)
-    checks = [*map(_of_run, runs), *map(_of_status, statuses)]
-    # A workflow counts itself while jobs may yet come, or if it failed before it had any.
-    with_jobs = {(run.get("check_suite") or {}).get("id") for run in runs}
+    jobs: dict[int | None, list[Json]] = {}
+    for run in runs:
+        jobs.setdefault((run.get("check_suite") or {}).get("id"), []).append(run)
+    checks = [*map(_of_status, statuses)]
     for workflow in workflows:
-        if not workflow["conclusion"] or workflow.get("check_suite_id") not in with_jobs:
-            checks.append(Check(workflow["name"] or "a workflow", workflow["conclusion"]))
+        own, conclusion = jobs.pop(workflow.get("check_suite_id", 0), []), workflow["conclusion"]
+        ending = not conclusion and any(job["conclusion"] in _CUT_SHORT for job in own)
+        same = (each for each in workflows if each["workflow_id"] == workflow["workflow_id"])
+        replaced = (ending or conclusion in _CUT_SHORT) and _has_successor(workflow, same)
+        if not replaced:  # A job that sums up the others fails when they are cancelled.
+            checks += map(_of_run, own)
+        # A workflow counts itself while jobs may yet come, or if it failed before it had any.
+        if not conclusion or not (own or replaced):
+            checks.append(Check(workflow["name"] or "a workflow", conclusion))
+    others = [run for suite in jobs.values() for run in suite]
+    for run in others:
+        same = (each for each in others if (each["name"], _app(each)) == (run["name"], _app(run)))
+        if not (run["conclusion"] in _CUT_SHORT and _has_successor(run, same)):
+            checks.append(_of_run(run))
     return checks
+
+
+def _has_successor(run: Json, same: Iterable[Json]) -> bool:
+    """Of two runs that start together, either may cancel the other. A skipped one tests nothing."""
+    return any(
+        each["id"] > run["id"] or each["conclusion"] not in _CUT_SHORT
+        for each in same
+        if each is not run and each["conclusion"] != "skipped"
+    )
 
 
 def runs_on_pull_requests(workflow: str) -> bool:
@@ -64,7 +88,13 @@ def await_checks(
             raise CannotLand(f"{check.name} waits for someone's approval.")
         # It takes two polls, since a quick check can end before a slow service announces its own.
         all_over = checks and checks == earlier and not (pending or missing)
-        if all_over or any(check.failed for check in checks):
+        # The run that replaces a cancelled one may not be listed yet.
+        failed = {check.conclusion for check in checks if check.failed}
+        if (
+            all_over
+            or failed.difference(_CUT_SHORT)
+            or (failed and waited > timeout and not pending)
+        ):
             return checks
         if not (checks or required or expected) and waited > min(UNEXPECTED_SECONDS, timeout):
             return []
@@ -91,27 +121,8 @@ def _log(network: Network, job: int) -> str:
     output = Output()
     if job:
         with suppress(CallFailed):  # Logs expire, and a token may not be allowed to read them.
-            network.gh(endpoint(f"actions/jobs/{job}/logs"), into=output)
+            network.gh(network.endpoint(f"actions/jobs/{job}/logs"), into=output)
     return _TIMESTAMP.sub("", output.text())
-
-
-def _if_allowed(network: Network, path: str, selector: str) -> list[Json]:
-    try:
-        return network.each(path, selector)
-    except CallFailed as error:
-        if error.code not in (403, 404):
-            raise
-        return []
-
-
-def required_and_queued(network: Network, branch: str) -> tuple[set[str], bool]:
-    """Returns the checks that the branch's rules require, and whether they need a merge queue."""
-    rules = _if_allowed(network, f"rules/branches/{branch}", ".[]")
-    protection = network.get(f"branches/{branch}").get("protection", {})
-    required = set(protection.get("required_status_checks", {}).get("contexts", []))
-    for rule in (rule for rule in rules if rule["type"] == "required_status_checks"):
-        required.update(each["context"] for each in rule["parameters"]["required_status_checks"])
-    return required, any(rule["type"] == "merge_queue" for rule in rules)
 
 
 def has_outside_service(network: Network, commit: str) -> bool:
@@ -124,9 +135,13 @@ def _runs_and_statuses(network: Network, commit: str) -> tuple[list[Json], list[
     return runs, network.each(f"commits/{commit}/status", ".statuses[]")
 
 
+def _app(run: Json) -> str | None:
+    return (run.get("app") or {}).get("slug")
+
+
 def _of_run(run: Json) -> Check:
     summary = "\n".join(filter(None, map(run["output"].get, ("title", "summary", "text"))))
-    job = run["id"] if (run.get("app") or {}).get("slug") == ACTIONS else 0
+    job = run["id"] if _app(run) == ACTIONS else 0
     return Check(run["name"], run["conclusion"], summary, job)
 
 

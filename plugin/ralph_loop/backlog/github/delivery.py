@@ -3,13 +3,12 @@
 import glob
 import os
 from contextlib import suppress
-from urllib.parse import quote
 
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.checkout import Checkout
 from ralph_loop.backlog.delivery import mark_done
 from ralph_loop.backlog.errors import CannotLand, NeedsTurn
-from ralph_loop.backlog.github import ci, pulls, remote
+from ralph_loop.backlog.github import ci, pulls, remote, rules
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.task_file import GITHUB
 from ralph_loop.core.attempts import Attempt, PullRequestState
@@ -73,7 +72,8 @@ class PullRequestDelivery:
         if self._holds_our_work(pull):
             return True
         self._require_open(pull)
-        queued = ci.required_and_queued(network, quote(self.target))[1]
+        wanted = rules.of_branch(network, self.target)
+        queued = wanted.queued
         tip = self.tip()
         if tip != state.onto and not (queued and pull["mergeable"]):  # A queue tests the result.
             checks = self._publish(tip, loop)
@@ -82,7 +82,7 @@ class PullRequestDelivery:
                 raise CannotLand(f"On top of {self.target}, {failure}", Ending.CONFLICT)
             return False
         try:
-            pulls.merge(network, pull, state.commit, self.attempt.commit_message(loop), queued)
+            pulls.merge(network, pull, state.commit, self.attempt.commit_message(loop), wanted)
         except CannotLand:
             if self.tip() == state.onto:
                 raise
@@ -125,7 +125,7 @@ class PullRequestDelivery:
     def _marked_by_merge(self, pull: Json) -> bool:
         """Says whether the merge marked the task done. If so, someone has reopened the task."""
         if self.attempt.state.file == GITHUB:
-            return bool(pull["base"]["ref"] == self.network.get("")["default_branch"])
+            return bool(pull["base"]["ref"] == self.network.about["default_branch"])
         return self.repository.is_committed(self.attempt.workspace.file)
 
     def _publish(self, onto: str, loop: Loop) -> list[ci.Check]:
@@ -142,7 +142,7 @@ class PullRequestDelivery:
         if pull["number"] != number:
             attempt.show("Pull request", pull["html_url"])
         self._save(self.pull._replace(number=pull["number"], published=True))
-        required = ci.required_and_queued(network, quote(self.target))[0]
+        required = rules.of_branch(network, self.target).required_checks
         workflows = glob.glob(os.path.join(folder, ".github/workflows/*.y*ml"))
         expected = any(map(ci.runs_on_pull_requests, map(files.read_or_empty, workflows)))
         expected = expected or ci.has_outside_service(network, onto)

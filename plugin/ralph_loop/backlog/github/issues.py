@@ -4,18 +4,18 @@ import re
 from functools import cached_property
 
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
+from ralph_loop.backlog.github.trust import Trust, is_by_collaborator
 from ralph_loop.backlog.sources import Backlog
 from ralph_loop.backlog.task_file import GITHUB, TaskFile
 from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
-from ralph_loop.core.text import headline
+from ralph_loop.core.text import headline, listing
 from ralph_loop.git.runner import Git
 
-_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _FIELDS = (
     ".[] | select(.pull_request == null)"
-    " | {number, title, body, author_association, labels: [.labels[].name]}"
+    " | {number, node_id, title, body, author_association, labels: [.labels[].name]}"
 )
 _NEEDS = re.compile(r"(?i:depends on|blocked by):? *(#\d+(?:(?:,| and|, and) *#\d+)*)")
 
@@ -44,8 +44,9 @@ class Issues(TaskFile):
 
     def read(self, text: str | None = None) -> Backlog:
         done = set((self._ticked if text is None else text).split())
-        tasks = [t._replace(status=TaskStatus.DONE) if t.key in done else t for t in self._tasks]
-        return Backlog(tasks)
+        tasks = self._backlog.tasks
+        tasks = [t._replace(status=TaskStatus.DONE) if t.key in done else t for t in tasks]
+        return self._backlog._replace(tasks=tasks)
 
     def tick(self, key: str) -> None:
         self._ticked += f" {key}"
@@ -55,15 +56,40 @@ class Issues(TaskFile):
         return []
 
     @cached_property
-    def _tasks(self) -> list[Task]:
+    def _backlog(self) -> Backlog:
         network = Network(self.project)
         network.require_login()
         try:
             issues = network.each("issues?state=open&direction=asc", _FIELDS)
+            chosen, notes = self._choose(issues, network)
         except CallFailed as error:
-            raise Refusal(f"This project's issues cannot be read. {error}") from None
+            raise Refusal(f"The issues of {network.address} cannot be read. {error}") from None
         still_open = {str(issue["number"]) for issue in issues}
-        chosen = {str(issue["number"]): issue for issue in issues if self._is_task(issue)}
+        return Backlog(self._as_tasks(chosen, still_open), notes=tuple(notes))
+
+    def _choose(self, issues: list[Json], network: Network) -> tuple[dict[str, Json], list[str]]:
+        """Returns the issues that are tasks, and what the user should know of the others."""
+        wanted, trust = set(map(str.casefold, self.labels)), Trust(network, self.labels)
+        if wanted:
+            issues = [each for each in issues if wanted <= set(map(str.casefold, each["labels"]))]
+        else:
+            issues = [*filter(is_by_collaborator, issues)]
+        if not issues:
+            which = f"has the label {', '.join(self.labels)}" if wanted else "is by a collaborator"
+            fix = "Label those to work on, and give that --label."
+            return {}, [f"No open issue of {network.address} {which}. {fix}"]
+        chosen = {}
+        refused: dict[str, list[str]] = {}
+        for issue in issues:
+            if why := trust.objection(issue):
+                refused.setdefault(why, []).append(f"#{issue['number']}")
+            else:
+                chosen[str(issue["number"])] = issue
+        notes = [f"Left out {listing(numbers)}: {why}." for why, numbers in refused.items()]
+        fix = "To take such an issue, read it, then remove the label and add it again."
+        return chosen, notes and [*notes, fix]
+
+    def _as_tasks(self, chosen: dict[str, Json], still_open: set[str]) -> list[Task]:
         # Without --pr an issue stays open until the commit that closes it is pushed.
         unpushed = Git(self.project).ask("log", "--format=%B", "HEAD", "--not", "--remotes") or ""
         done = set(re.findall(r"^Closes #(\d+)$", unpushed, re.MULTILINE))
@@ -80,9 +106,3 @@ class Issues(TaskFile):
         except Refusal as refusal:
             raise Refusal(f"Among the issues, {refusal}") from None
         return tasks
-
-    def _is_task(self, issue: Json) -> bool:
-        """Selects by label or else by author, because strangers can write issues but not label."""
-        if not self.labels:
-            return issue["author_association"] in _INSIDERS
-        return set(map(str.casefold, self.labels)) <= set(map(str.casefold, issue["labels"]))

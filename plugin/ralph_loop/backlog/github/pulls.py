@@ -7,6 +7,7 @@ from urllib.parse import quote
 from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.backlog.github.api import CallFailed, Json, Network
 from ralph_loop.backlog.github.ci import MOST_SECONDS
+from ralph_loop.backlog.github.rules import Rules
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import CHECKS, ORACLE, Stage, verifier_title
 from ralph_loop.core.text import clip, duration
@@ -14,6 +15,7 @@ from ralph_loop.runtime import evidence, notices
 from ralph_loop.system import cancel
 
 QUOTED_CHARS = 5000
+NO_METHOD = "The repository and the branch's rules allow no merge method in common."
 _WAITS = (1, 2, 4, 8, 15, 30)
 
 _ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
@@ -23,7 +25,8 @@ _IN_QUEUE = "query($id: ID!) { node(id: $id) { ... on PullRequest { merged isInM
 
 def latest(network: Network, branch: str) -> Json | None:
     """Returns the branch's open pull request, or else its newest."""
-    found = network.each(f"pulls?state=all&head={{owner}}:{quote(branch)}")
+    owner = network.about["full_name"].partition("/")[0]
+    found = network.each(f"pulls?state=all&head={owner}:{quote(branch)}")
     return max(found, key=lambda pull: (pull["state"] == "open", pull["number"]), default=None)
 
 
@@ -79,21 +82,28 @@ def await_mergeability(network: Network, number: int, commit: str) -> Json:
     raise CannotLand("GitHub does not say that our commit can be merged.")
 
 
-def merge(network: Network, pull: Json, commit: str, message: str, queued: bool) -> None:
+def merge(network: Network, pull: Json, commit: str, message: str, rules: Rules) -> None:
     title, _, rest = message.partition("\n")
     try:
-        if queued:
+        if rules.queued:
             _await_queue(network, pull["node_id"], commit)
         elif pull["mergeable_state"] == "blocked":  # An administrator's token would get past it.
             raise CannotLand("The branch is protected, and wants more, such as a review.")
+        elif not rules.merge_methods:
+            raise CannotLand(NO_METHOD)
         else:
             words = {"commit_title": f"{title} (#{pull['number']})", "commit_message": rest.strip()}
             path = f"pulls/{pull['number']}/merge"
-            network.send("PUT", path, merge_method="squash", sha=commit, **words)
+            network.send("PUT", path, merge_method=rules.merge_methods[0], sha=commit, **words)
     except CallFailed as error:
-        if not queued and "merge queue" in error.complaint:
-            merge(network, pull, commit, message, queued=True)
-        elif not network.get(f"pulls/{pull['number']}")["merged"]:
+        if not rules.queued and "merge queue" in error.complaint:
+            merge(network, pull, commit, message, rules._replace(queued=True))
+        elif network.get(f"pulls/{pull['number']}")["merged"]:
+            return
+        elif error.code == 405 and (others := rules.merge_methods[1:]):
+            # Not every token can read the setting that forbids a method.
+            merge(network, pull, commit, message, rules._replace(merge_methods=others))
+        else:
             raise CannotLand(f"GitHub will not merge it. {error}") from None
 
 

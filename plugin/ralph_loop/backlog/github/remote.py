@@ -1,34 +1,37 @@
 """The remote `origin`. Only a task's own branch is ever written there, and only with a lease."""
 
-import os
 from threading import Lock
 
+from ralph_loop.backlog.github import address, pulls, rules
+from ralph_loop.backlog.github.address import REMOTE
 from ralph_loop.backlog.github.api import CallFailed, Network
 from ralph_loop.core.errors import Refusal
 from ralph_loop.git.repository import Repository
 from ralph_loop.git.runner import GitError
 
-REMOTE = "origin"
 
-
-def prepare(repository: Repository) -> list[str]:
+def prepare(repository: Repository, merges: bool) -> list[str]:
     """Refuses what --pr could not work with. Returns what the user should be told."""
     network, target = Network(repository.root), repository.branch()
     url = repository.git.ask("config", f"remote.{REMOTE}.url")
     if not url:
         fix = f"git remote add {REMOTE} URL"
         raise Refusal(f"--pr needs a remote named {REMOTE}. Add it with: {fix}")
+    source = address.of_remote(repository.git, REMOTE, push=False)
+    if source and source.name.lower() != network.address.name.lower():
+        raise Refusal(
+            f"{REMOTE} fetches from {source} but pushes to {network.address}, and --pr needs "
+            f"one repository. Choose with: git remote set-url {REMOTE} URL"
+        )
     network.require_login()
     try:
-        about = network.get("")
+        network.get("")
         tip = head_of(network, target) and fetch(network, repository, target)
+        wanted = rules.of_branch(network, target) if tip and merges else None
     except CallFailed as error:
-        raise Refusal(f"The repository cannot be reached on GitHub. {error}") from None
-    name = about["full_name"]
-    others = repository.git.text("remote").split() != [REMOTE] and not os.path.isdir(url)
-    if others and not url.lower().rstrip("/").removesuffix(".git").endswith(name.lower()):
-        fix = f"gh repo set-default {REMOTE}"
-        raise Refusal(f"gh acts on {name}, which is not {REMOTE}. Run: {fix}")
+        raise Refusal(f"{network.address} cannot be reached. {error}") from None
+    if wanted and not (wanted.queued or wanted.merge_methods):
+        raise Refusal(f"{pulls.NO_METHOD} Allow one, or add --no-merge.")
     if not tip or not repository.contains(tip, "HEAD"):
         raise Refusal(
             f"Tasks would start from {REMOTE}/{target}, which lacks commits of yours. "
