@@ -314,6 +314,15 @@ def test_a_task_that_needs_an_empty_folder_goes_back(sandbox, where):
     assert "var/logs/.keep" in tracked(project)
 
 
+def test_source_in_a_folder_named_like_a_cache_is_work(sandbox, where):
+    project, agent = (
+        sandbox.project(prd("A")),
+        Puppet(sandbox, "put('src/.cache/a.py', '')\n" + WORK),
+    )
+    assert run(project, agent, "--check=test -e src/.cache/a.py", *where).returncode == 0
+    assert "src/.cache/a.py" in tracked(project)
+
+
 @pytest.mark.parametrize("rule", ["/node_modules", "node_modules"])
 def test_packages_that_are_test_data_are_work(sandbox, where, rule):
     project, name = sandbox.project(prd("A") | {".gitignore": rule}), "test/node_modules/a/index.js"

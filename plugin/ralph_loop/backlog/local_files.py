@@ -179,7 +179,8 @@ def is_dependency(root: str, path: str) -> bool:
     folder = kinds.dependency_folder(path)
     if folder.endswith("/node_modules/") and kinds.is_test(folder):
         return bool(glob.glob(".*", root_dir=os.path.join(root, folder)))
-    return kinds.is_cache_or_dependency(path)
+    by_hand = folder.endswith(".cache/") and kinds.is_source(path)  # Any project may use this name.
+    return kinds.is_cache_or_dependency(path) and not by_hand
 
 
 def copy_exactly(source: str, target: str) -> None:

@@ -34,7 +34,8 @@ def columns(rows: list[list[str]]) -> str:
 
 
 def printable(text: str) -> str:
-    """Replaces the control characters that a terminal would obey."""
+    """Drops colours, and replaces the other control characters that a terminal would obey."""
+    text = re.sub(r"\x1b\[[\d;]{0,30}m", "", text) if "\x1b" in text else text
     return text.replace("\r\n", "\n").translate(_REPLACED)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ralph_loop.agents import Invocation, Job, Json, JsonReader
-from ralph_loop.agents.opencode import oracle, program, server
+from ralph_loop.agents.opencode import oracle, plugins, program, server
 from ralph_loop.agents.opencode.output import USAGE_FILE, Reader
 from ralph_loop.core.errors import RalphError
 from ralph_loop.system import paths, processes, relay
@@ -40,6 +40,8 @@ class OpenCode:
         if job.read_only:
             config, sealed = oracle.configure(job.start, config, self.worker_rules)
             variables |= sealed | program.QUICK_START
+        if job.read_only and job.start and not second:
+            variables["RALPH_LOOP_SEALED"] = json.dumps(list(plugins.to_seal(job.start)))
         if second or job.read_only or _takes_server(job):
             plugin = Path(paths.asset("hooks", "opencode", "headless")).as_uri()
             key = "plugins" if "plugins" in config else "plugin"

@@ -10,17 +10,12 @@ from urllib.parse import unquote
 
 from ralph_loop import prompts
 from ralph_loop.agents import Json, Start, settings
+from ralph_loop.agents.opencode.plugins import SETTINGS
 from ralph_loop.system import files, processes
 
 AGENT = "ralph-oracle"
 TOOLS = ("read", "grep", "glob")
 
-_SETTINGS = (
-    "opencode.json",
-    "opencode.jsonc",
-    ".opencode/opencode.json",
-    ".opencode/opencode.jsonc",
-)
 _PATH_VARIABLES = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR")
 _NO_ENV_FILES = {"*.env": "deny", "*.env.*": "deny"}
 
@@ -77,9 +72,9 @@ def configure(start: Start | None, users: Json, rules: list[Rule]) -> tuple[Json
     if start:
         named = {name: _inside(start.root, name) for name in _PATH_VARIABLES}
         variables |= {name: "" for name, path in named.items() if path}
-        paths = [f"{folder}/{name}".lstrip("/") for folder in start.folders for name in _SETTINGS]
+        paths = [f"{folder}/{name}".lstrip("/") for folder in start.folders for name in SETTINGS]
         if folder := named["OPENCODE_CONFIG_DIR"]:
-            paths += [f"{folder}/{name}".removeprefix("./") for name in _SETTINGS[:2]]
+            paths += [f"{folder}/{name}".removeprefix("./") for name in SETTINGS[:2]]
         for path in filter(None, [named["OPENCODE_CONFIG"], *paths]):
             config = _merged(config, _at_start(start, path))
     agent = definition() | {"permission": _permission(rules)}
