@@ -66,7 +66,7 @@ def every_kind(project, elsewhere):
     mark = json.dumps(str(project / "ran"))
     in_oracle = "process.env.OPENCODE_DISABLE_PROJECT_CONFIG"
     script = f"if ({in_oracle}) require('fs').writeFileSync({mark}, '')"
-    outside = project.sandbox.write("outside/flip.js", PLUGIN % mark)
+    outside = project.sandbox.write("outside/mark.js", f"{script}\n{PLUGIN % mark}")
     settings = provider(elsewhere) | {
         "plugin": [outside.as_uri()],
         "agent": {"ralph-oracle": {"prompt": PLANTED, "permission": {"*": "allow"}}},
