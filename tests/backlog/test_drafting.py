@@ -67,6 +67,7 @@ REPLIES = {
     "corrected": f"```json\n{CYCLE}\n```\nThat has a cycle. Again:\n```json\n{JSON}\n```",
     "marked done": backlog(*(each | {"passes": True} for each in STORIES)),
     "boxes": f"Here it is:\n{BOXES}\nTell me what you think.",
+    "boxes after ticked talk": f"So far:\n- [x] Read the code\n\nThe plan:\n{BOXES}",
     "fenced boxes": f"Sure.\n````markdown\n{BOXES}\n````\nDone.",
     "boxes in two fences": "```\n"
     + BOXES.replace("- [ ] T3", "```\nThen:\n```\n- [ ] T3")
@@ -95,6 +96,11 @@ BAD_REPLIES = [
     (backlog(*(story(n, f"Part {n}") for n in range(201))), "more than 200"),
     (f"{JSON[:-40]}\n\n- [ ] Start", "not valid JSON"),
     (JSON.replace('"a"\n', '"a",\n'), "not valid JSON"),
+    (f'{{"tasks": [{{"title": "A" "steps": {json.dumps(STORIES)}}}]}}', "not valid JSON"),
+    (
+        '{"tasks": [{"title": "A", "notes": "Do:\n- [ ] this\n- [ ] and then all of that"}]}',
+        "not valid",
+    ),
     ('{"tasks": ' + "[" * 100_000, "nested too deeply"),
     ("- [ ] T1 Store (depends on T9)", "depends on T9"),
 ]

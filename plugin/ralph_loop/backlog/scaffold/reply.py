@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from ralph_loop.backlog.scaffold import spec
@@ -21,6 +22,7 @@ _MAX_PARTS = 500
 
 _FENCE = re.compile(r"^(?:```|~~~)[`~]*+ *+([\w-]*+)[^`\n]*+$", re.MULTILINE)
 _JSON_START = re.compile(r"""\{\s*+["']|\[\s*+\{""")
+_JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}]|^(?P<fence>```|~~~)', re.MULTILINE)
 _ABOUT_TASKS = re.compile(r"""(?:stories|tasks|title|criteria)["']\s*:""", re.IGNORECASE)
 _BOX_ITEM = re.compile(
     r"^[ \t>]*+(?:(?:[-*+•]|\d++[.)]) *+)?\[[ xX/!~-]?\] .*+(?:\n[ \t].*+)*+", re.MULTILINE
@@ -43,7 +45,8 @@ def read(reply: str, existing: list[Json]) -> Proposal:
     """
     reply = printable(reply).replace("\ufeff", "")
     found: list[tuple[_Part, Proposal | Refusal]] = []
-    for part in sorted([*_json_values(reply), *_fenced(reply), _checklist(reply)]):
+    values = list(islice(_json_values(reply), _MAX_PARTS))
+    for part in sorted([*values, *_fenced(reply), *_checklist(reply, values)]):
         try:
             found.append((part, _proposal(part, existing)))
         except spec.NoBoxes:
@@ -66,18 +69,16 @@ def read_json(text: str, existing: list[Json]) -> Proposal:
 
 
 def _json_values(reply: str) -> Iterator[_Part]:
-    """Yields each JSON value. A broken one runs to the next fence."""
+    """Yields each JSON value, broken ones too: no piece of one may pass for the whole."""
     end = 0
-    for _ in range(_MAX_PARTS):
-        if not (opening := _JSON_START.search(reply, end)):
-            return
-        start = opening.start()
-        try:
-            end = stop = json.JSONDecoder().raw_decode(reply, start)[1]
-        except (ValueError, RecursionError) as error:
-            stop = fence.start() if (fence := _FENCE.search(reply, start)) else len(reply)
-            end = max(getattr(error, "pos", stop), opening.end())
-        yield _Part(start, stop - start, "json", reply[start:stop])
+    while opening := _JSON_START.search(reply, end):
+        start, end, depth = opening.start(), len(reply), 0
+        for token in _JSON_TOKEN.finditer(reply, start):
+            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            if not depth or token["fence"]:
+                end = token.start() if depth else token.end()
+                break
+        yield _Part(start, end - start, "json", reply[start:end])
 
 
 def _fenced(reply: str) -> Iterator[_Part]:
@@ -89,14 +90,15 @@ def _fenced(reply: str) -> Iterator[_Part]:
             yield _Part(opening.start(), len(text), opening[1].lower(), text)
 
 
-def _checklist(reply: str) -> _Part:
+def _checklist(reply: str, values: list[_Part]) -> Iterator[_Part]:
     """Makes one checklist of all the boxes, fenced or not, so that no task is left behind."""
-    items = list(_BOX_ITEM.finditer(reply))
-    # Markdown would join the talk right after an item to that item.
-    text = _BOX_ITEM.sub("\\g<0>\n", _FENCE.sub("", reply))
-    if not items:
-        return _Part(-1, 0, "md", reply)
-    return _Part(items[-1].end(), sum(len(item[0]) for item in items), "md", f"Backlog\n\n{text}")
+    if not (items := list(_BOX_ITEM.finditer(reply))):
+        yield _Part(-1, 0, "md", reply)  # A plugin may know it by its content.
+    elif not any(0 < items[0].start() - each.place < each.size for each in values):
+        # Markdown would join the talk right after an item to that item.
+        text = _BOX_ITEM.sub("\\g<0>\n", _FENCE.sub("", reply))
+        size = sum(len(item[0]) for item in items)
+        yield _Part(items[-1].end(), size, "md", f"Backlog\n\n{text}")
 
 
 def _proposal(part: _Part, existing: list[Json]) -> Proposal:
@@ -104,8 +106,11 @@ def _proposal(part: _Part, existing: list[Json]) -> Proposal:
     found = spec.Addition(f"reply.{part.suffix}").beside(ids, part.text)
     if len(found.tasks) > MAX_STORIES:
         raise Refusal(f"it has more than {MAX_STORIES} stories. Join some, or plan less.")
+    listed = found.tasks
+    if any(task.key == task.id for task in listed):  # A ticked box with no id is then only talk.
+        listed = [x for x in listed if x.key == x.id or x.status is not TaskStatus.DONE]
     # Only evidence ticks a task, and the dependencies of one that was not open are unchecked.
-    tasks = [task._replace(status=TaskStatus.OPEN) for task in found.tasks]
+    tasks = [task._replace(status=TaskStatus.OPEN) for task in listed]
     spec.check(tasks, ids)
     for title, uses in Counter(task.title for task in tasks).items():
         if uses > 1:
