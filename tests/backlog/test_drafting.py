@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from ralph_loop import schemas
-from ralph_loop.backlog.scaffold import draft, reply
+from ralph_loop.backlog.scaffold import draft, reply, spec
+from ralph_loop.backlog.sources import Backlog
 from ralph_loop.core.errors import Refusal
 from tests.support.puppet import Puppet, alive
 from tests.support.sandbox import write
@@ -112,6 +113,20 @@ def test_a_bad_reply_is_refused(text, problem):
         reply.read(text, [])
 
 
+@pytest.mark.parametrize(
+    ("sentences", "box", "kind"),
+    [
+        (100, "[ ] Ask", str),
+        (100, "[x] Ask", Backlog),
+        (100, "[ ] T1 Ask", Backlog),
+        (9, "[ ] Ask", Backlog),
+    ],
+)
+def test_a_stray_checkbox_does_not_make_a_spec_a_task_file(tmp_path, sentences, box, kind):
+    path = write(tmp_path / "spec.md", "It keeps food cold. " * sentences + f"\n\n- {box}\n")
+    assert isinstance(spec.read(None, str(path), []), kind)
+
+
 def test_ids_in_the_text_follow_the_new_numbers():
     text = backlog(story("US-001", "List", "US-002", notes="See US-002"), story("US-002", "Store"))
     assert draft.stories(reply.read(text, []).tasks, [])[1]["description"] == "See US-001"
@@ -142,6 +157,7 @@ def test_an_idea_with_yes(sandbox, project):
         ("result('Which database?')", "--retries=1", 1, 3, "Which database?"),
         ("result('Hm', total_cost_usd=2)", "--max-cost=1", 3, 1, "--max-cost"),
         ("result('Invalid API key', is_error=True)", "--retries=3", 1, 1, "login"),
+        ("time.sleep(60)", "--oracle-timeout=3", 1, 1, "--oracle-timeout"),
         ("result('Overloaded', is_error=True)", "--retries=2", 1, 2, "Overloaded"),
     ],
 )
@@ -190,8 +206,8 @@ def test_a_projects_oracle_command_needs_approval(sandbox, project):
 def test_amending_from_prose(sandbox, project):
     more = backlog(story("x", "Store"), story("y", "Sync", "x", "US-003"), story("z", "Undo", "y"))
     agent = claude(sandbox, JSON, more)
-    spec = sandbox.write("spec.md", "\ufeff# Pantry\r\n\r\nIt keeps food.\r\n")
-    project.ralph("init", "--from", spec, "--yes")
+    prose = sandbox.write("spec.md", "\ufeff# Pantry\r\n\r\nIt keeps food.\r\n")
+    project.ralph("init", "--from", prose, "--yes")
     assert "<task>\n# Pantry\n\nIt keeps food.\n</task>" in agent.prompts[0]
     before = (project / "prd.json").read_text()
     project.ralph("init", "--amend", "Sync it", "--yes")

@@ -178,10 +178,7 @@ def _given(arguments: Namespace, existing: list[Json]) -> Backlog | str | None:
     """Returns the tasks or the prose that the user named, or None for an interview."""
     if arguments.idea is None and arguments.source is None:
         return None
-    given = spec.read(arguments.idea, arguments.source, [story["id"] for story in existing])
-    if isinstance(given, Backlog) and spec.is_mostly_prose(arguments.source, given.tasks):
-        print(f"Only the file's checkboxes are taken.\n{spec.AS_PROSE}")
-    return given
+    return spec.read(arguments.idea, arguments.source, [story["id"] for story in existing])
 
 
 def _drafter(root: str, arguments: Namespace, runner: dict[str, object]) -> drafter.Drafter:

@@ -69,7 +69,8 @@ class Drafter:
     def spending(self) -> str:
         """Says what all calls have spent, or is empty if there was none."""
         spent = self._spent.total._replace(cost=self._spent.whole_cost)
-        return f"{duration(self._seconds)}, {notices.usage(spent)}" if self._seconds else ""
+        used = notices.usage(spent) if spent.tokens or spent.cost else "with no usage reported"
+        return f"{duration(self._seconds)}, {used}" if self._seconds else ""
 
     def ask(self, prompt: str, doing: str) -> str:
         """Returns the reply. A passing failure is retried, and an outage goes to a fallback."""
@@ -148,6 +149,8 @@ class Drafter:
                 self._spent, self._seconds = self._with(call), self._seconds + watch.read()
         if failure:
             self._require_budget(self._spent)  # The agent may have stopped for that itself.
+            if limits.total_option in failure.detail:  # Another try would spend as much again.
+                raise RalphError(f"{failure.detail} Raise that, or give it less to plan.")
             raise AgentFailed(failure)
         return reader.reply
 

@@ -11,7 +11,9 @@ from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 
 MAX_CHARS = 200_000
-AS_PROSE = 'To have an agent draft from the whole file, add an idea, such as "Build this".'
+
+_PREAMBLE_CHARS = 1000
+_AS_PROSE = 'To have an agent draft from the whole file, add an idea, such as "Build this".'
 
 
 class NoBoxes(Refusal):
@@ -49,13 +51,8 @@ def read(idea: str | None, path: str | None, existing: Sequence[str]) -> Backlog
     text = file.text().removeprefix("\ufeff")
     if not text.strip():
         raise Refusal(f"{file.path} is empty. Describe the work in it, or list the tasks.")
-    if idea is None:
-        try:
-            return file.beside(existing, text)
-        except NoBoxes:  # It is prose.
-            pass
-        except Refusal as refusal:
-            raise Refusal(f"{file.path}: {refusal}\n{AS_PROSE}") from None
+    if idea is None and (found := _tasks_in(file, text, existing)):
+        return found
     text = _within_limit(text.replace("\r\n", "\n").strip(), file.path)
     return f"{_within_limit(idea, 'The idea')}\n\n{text}" if idea else text
 
@@ -65,10 +62,24 @@ def names_a_file(idea: str) -> bool:
     return os.path.isfile(idea) or bool(re.fullmatch(r"(?i)\S+\.(?:md|txt|json)", idea))
 
 
-def is_mostly_prose(path: str, tasks: list[Task]) -> bool:
-    """Says whether a checklist's tasks are a small part of its text."""
-    taken = sum(len(task.title) + sum(map(len, task.criteria)) for task in tasks)
-    return all("box" in task.marks for task in tasks) and os.path.getsize(path) > 3 * taken + 500
+def _tasks_in(file: Addition, text: str, existing: Sequence[str]) -> Backlog | None:
+    """Returns None for prose, which may have a few boxes, such as its open questions."""
+    try:
+        found = file.beside(existing, text)
+    except NoBoxes:
+        return None
+    except Refusal as refusal:
+        raise Refusal(f"{file.path}: {refusal}\n{_AS_PROSE}") from None
+    taken = sum(len(task.title) + sum(map(len, task.criteria)) for task in found.tasks)
+    boxes = any("box" in task.marks for task in found.tasks)
+    if not boxes or len(text) < 2 * taken + _PREAMBLE_CHARS:
+        return found
+    # An id or a tick shows that somebody keeps it as a task file.
+    kept = any(task.key == task.id or task.status is not TaskStatus.OPEN for task in found.tasks)
+    if not kept and len(text) > 10 * taken + _PREAMBLE_CHARS:
+        return None
+    print(f"Only the file's checkboxes are taken.\n{_AS_PROSE}")
+    return found
 
 
 def _within_limit(text: str, name: str) -> str:
