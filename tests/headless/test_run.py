@@ -23,6 +23,7 @@ def test_a_loop_to_done(sandbox, project):
     ("step", "options", "status", "calls", "words"),
     [
         ("say('Waiting for approval.')", [], 4, 5, "Stalled"),
+        ("say(f'No quota (req_{number}a).')", [], 4, 5, "Each reply was: No quota (req_"),
         ("put('n', str(number))", ["--max-iterations=3"], 3, 3, "--max-iterations 6"),
         ("say('No key.\\n<promise>BLOCKED</promise>')", [], 4, 1, "No key."),
         ("say(prompt)", ["--max-iterations", "2"], 3, 2, "limit"),

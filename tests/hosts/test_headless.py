@@ -63,6 +63,13 @@ def test_a_bad_login_stops_at_once(agent, model, project):
     assert "Attempt 2" not in loop["output"]
 
 
+@only("claude")
+def test_a_limit_shows_the_providers_message(agent, model, project):
+    model.play(Reply("Easy there.", status=429, headers={"retry-after": 3600}))
+    loop = run(project, "--max-time=20", "--retry-delay=60", status=3)
+    assert "Easy there." in loop["reason"]
+
+
 @only("claude", "gemini", "copilot")
 def test_a_denied_permission_is_reported_with_the_mend(agent, model, project):
     model.play(agent.shell('node -e \'fs.writeFileSync("a", "")\''), DONE)

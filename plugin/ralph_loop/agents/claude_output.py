@@ -3,6 +3,7 @@
 import json
 
 from ralph_loop.agents import Job, Json, JsonReader
+from ralph_loop.agents.failures import facts
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
 
@@ -31,7 +32,8 @@ class Reader(JsonReader):
                 self._subagents.discard(task)
             case {"subtype": "api_retry", "error": "authentication_failed"}:
                 # It would go on retrying for three minutes.
-                self.error, self.hopeless = "authentication_failed", True
+                self._error_hints["class"] = facts(event.get("error_status"), event["error"])
+                self.error, self.hopeless = "The provider refused the login.", True
             case {"subtype": "api_retry"}:
                 self.activity = f"retrying after {event.get('error')}"
 
@@ -52,7 +54,7 @@ class Reader(JsonReader):
         self.finished = self._has_result = False
         self.model = model[:200] or self.model
         self.context_tokens = reported.claude_tokens(usage) or self.context_tokens
-        self._error_hints["class"] = reported.text(event.get("error"))
+        self._error_hints["class"] = facts(code=event.get("error"))
         for block in message["content"]:
             self.more_to_come = block["type"] == "tool_use"
             if self.more_to_come:
@@ -69,6 +71,7 @@ class Reader(JsonReader):
         )
         self.reply, self.error = reported.text(result.get("result")), None
         if result.get("is_error") or result.get("subtype", "success") != "success":
+            self._error_hints["status"] = facts(result.get("api_error_status"))
             self.error = reported.text(result.get("subtype"))
             details = [self.reply, *(result.get("errors") or []), result.get("error")]
             self.error = "\n".join(map(str, filter(None, details))) or self.error

@@ -14,6 +14,7 @@ from ralph_loop.agents import (
     copilot_checks,
     settings,
 )
+from ralph_loop.agents.failures import facts
 from ralph_loop.core import reported
 from ralph_loop.system import files
 from ralph_loop.system.sandbox import GITHUB_TOKENS
@@ -62,7 +63,8 @@ def _projects_model(job: Job) -> str:
 
 
 def describe_error(error: Json) -> str:
-    return f"{error.get('message')} ({error.get('errorType')}, status {error.get('statusCode')})"
+    codes = [*filter(None, map(error.get, ("errorType", "errorCode")))]
+    return f"{facts(error.get('statusCode'), codes)}\n{error.get('message')}"
 
 
 class Reader(JsonReader):

@@ -1,5 +1,6 @@
 """Writes the messages that users see about a loop."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -215,7 +216,8 @@ def reason(loop: Loop) -> str:
         Ending.MAX_TOKENS: "The token limit was reached.",
         Ending.MAX_COST: detail or "The cost limit was reached.",
         Ending.BLOCKED: f"The agent is blocked: {detail or 'it gave no reason.'}",
-        Ending.STALLED: f"Stalled: {settings.stall_limit} turns in a row made no new change.",
+        Ending.STALLED: f"Stalled: {settings.stall_limit} turns in a row made no new change."
+        + _repeated_reply(loop),
         Ending.TESTS_CHANGED: f"The agent stands by {evidence.in_doubt(loop)}. {detail}",
         Ending.NOTHING_CHANGED: f"The agent claimed twice to be done. {detail}",
         Ending.CHECK_TIMEOUT: f"{detail} It needs a longer --check-timeout, or a quicker check.",
@@ -226,12 +228,21 @@ def reason(loop: Loop) -> str:
         return scoreboard.done(loop)
     if settings.metric:
         stalled = f"Stalled: {settings.stall_limit} turns in a row brought no improvement."
-        why = stalled if loop.ending is Ending.STALLED else why
+        why = stalled + _repeated_reply(loop) if loop.ending is Ending.STALLED else why
         why = f"{why} {scoreboard.standing(loop)}".strip()
     no_oracle = (
         loop.oracle_problem and f"The oracle was not asked: {headline(loop.oracle_problem, 200)}"
     )
     return " ".join(filter(None, [why, evidence.old_failures(loop), no_oracle]))
+
+
+def _repeated_reply(loop: Loop) -> str:
+    """Some agents pass a provider's error off as a reply."""
+    replies = [headline(each, 300) for each in loop.dialogue.replies[-loop.settings.stall_limit :]]
+    # An error's request id, time or count may differ.
+    alike = {re.sub(r"[\w:.-]*\d[\w:.-]*", "", each, flags=re.ASCII) for each in replies}
+    repeated = len(replies) > 1 and len(alike) == 1 and replies[-1]
+    return f" Each reply was: {repeated}" if repeated else ""
 
 
 def next_step(loop: Loop, hints: CommandHints) -> str:

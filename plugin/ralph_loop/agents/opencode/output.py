@@ -5,7 +5,7 @@ import os
 import re
 from contextlib import suppress
 
-from ralph_loop.agents import FORMAT_ERRORS, Job, Json, JsonReader, Text
+from ralph_loop.agents import FORMAT_ERRORS, Job, Json, JsonReader, Text, failures
 from ralph_loop.agents.opencode import program
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
@@ -32,12 +32,11 @@ def is_denial(error: str) -> bool:
 def describe_error(error: Json) -> str:
     facts = error.get("data", error)  # Version 2 has the facts at the top, under other names.
     message = str(facts.get("message") or error.get("name")).partition("\n    at ")[0]
-    if status := facts.get("statusCode") or facts.get("status"):
-        message += f" (status {status})"
-    wait = facts.get("responseHeaders", {}).get("retry-after")
-    wait = wait or round(facts.get("retryAfterMs", 0) / 1000)
+    status = facts.get("statusCode") or facts.get("status")
+    headers = {"retry-after-ms": facts.get("retryAfterMs"), **facts.get("responseHeaders", {})}
+    known = failures.facts(status, error.get("name") or error.get("type"), headers)
     body = str(facts.get("responseBody") or facts.get("response", {}).get("body") or "")[:2000]
-    return "\n".join(filter(None, [body, wait and f"retry-after: {wait}", message]))
+    return "\n".join(filter(None, [known, body, message]))
 
 
 class Steps(JsonReader):
