@@ -4,6 +4,7 @@ import re
 
 from ralph_loop.agents import Job, Json
 from ralph_loop.agents.client import RpcClient
+from ralph_loop.agents.failures import facts
 from ralph_loop.core import reported
 from ralph_loop.core.state import ITERATION, Usage
 
@@ -116,4 +117,5 @@ class Client(RpcClient):
             self.finished = True
         else:
             error = turn["error"]
-            self.error = "\n".join(filter(None, [error["message"], error.get("additionalDetails")]))
+            said = [error["message"], error.get("additionalDetails")]
+            self.error = "\n".join(filter(None, [facts(code=error.get("codexErrorInfo")), *said]))
