@@ -94,3 +94,18 @@ def test_a_reported_cost_replaces_the_estimate_and_the_oracle_is_shown_apart(san
         80,
         2,
     )
+
+
+def test_a_backlog_marks_its_cost_as_partial_if_one_task_has_none(sandbox):
+    project = sandbox.project({"TASKS.md": "- [ ] One\n- [ ] Two\n"})
+    step = "put(f'f{number}', ''); result(DONE, total_cost_usd=%s)"
+    agent = Puppet(sandbox, step % 0.25, step % 0, name="claude")
+    result = project.ralph("tasks", "TASKS.md", *agent.options, "--check=ls", "--oracle=none")
+    assert "$0.25 for the calls whose cost is known" in result.stdout
+
+
+def test_an_agent_that_tells_only_its_cost_is_still_held_to_max_tokens(sandbox, project):
+    agent = Puppet(sandbox, "result('More.', total_cost_usd=0.25)", name="claude")
+    project.ralph("run", "Go", *agent.options, "--max-tokens=10")
+    loop = project.loops()[0]
+    assert (loop["ending"], loop["cost"], loop["tokens_estimated"]) == ("max_tokens", 0.25, True)

@@ -107,3 +107,10 @@ def test_a_command_as_a_projects_fallback_needs_approval(sandbox, project):
     result = project.ralph("run", "Go", *agent.options)
     assert (result.returncode, 'fallback = "ACP:touch ran"' in result.stderr) == (2, True)
     assert project.ralph("run", "Go", *agent.options, "--fallback=none").returncode == 0
+
+
+def test_the_start_names_a_fallback_with_other_rights(sandbox, project):
+    agent, _ = Puppet(sandbox, "result(DONE)", name="claude"), Puppet(sandbox, name="amp")
+    output = run(project, agent, "--fallback=amp")[1]["output"]
+    assert "named checks; the fallback amp is not confined." in output
+    assert "the fallback claude" not in output

@@ -39,7 +39,7 @@ class TaskDriver(headless.Headless):
             return super().drive()
         finally:
             self._count(loop := costs.priced(self.record.load()))
-            partial = RunSpending(cost_is_partial=loop.spent.cost_is_partial)
+            partial = RunSpending(cost_is_partial=loop.spent.lacks_a_cost)
             self.control.count(self.attempt.task.key, partial)
 
     def hints(self, loop: Loop) -> notices.CommandHints:

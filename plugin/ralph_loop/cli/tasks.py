@@ -99,7 +99,8 @@ def _show_result(result: Result, config: ResolvedConfig, screen: Screen) -> None
         "tasks": [*map(_entry, result.rows)],
     }
     done, spending = result.status is Status.DONE, result.spending
-    share = " for the calls whose cost is known" if spending.cost_is_partial else ""
+    in_part = spending.cost_is_partial and spending.usage.cost
+    share = " for the calls whose cost is known" if in_part else ""
     lines = [
         _table(result.rows),
         *(f"{row.id}: {row.remark}" for row in result.rows if row.remark),

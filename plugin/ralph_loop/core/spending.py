@@ -93,9 +93,13 @@ class Spending(NamedTuple):
         return sum_of(self.priced)
 
     @property
+    def lacks_a_cost(self) -> bool:
+        return not all(each.has_cost for each in self.priced)
+
+    @property
     def cost_is_partial(self) -> bool:
         """Whether the cost of only some calls is known."""
-        return bool(self.total.cost) and not all(each.has_cost for each in self.priced)
+        return bool(self.total.cost) and self.lacks_a_cost
 
     @property
     def whole_cost(self) -> float:

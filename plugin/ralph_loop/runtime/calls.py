@@ -10,6 +10,7 @@ from ralph_loop.core import fallback
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Denied, Moved
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Usage
 from ralph_loop.runtime import billing, engine
 from ralph_loop.store import records
 from ralph_loop.store.output import OutputLog
@@ -43,8 +44,9 @@ class RecordedCall:
         started_in = paths.below(loop.project, loop.subfolder)
         with OutputLog(self.record, f"iteration {loop.iteration}: {call.agent.name}") as log:
             call.run(folder, started_in, loop.variables, loop.id, log.write, self._on_poll, keeper)
-        if reader.usage is None and reader.finished and reader.error is None:
-            reader.usage = engine.estimate(loop, call.job.prompt + reader.reply)
+        if not (reader.usage and reader.usage.tokens) and reader.finished and reader.error is None:
+            guess = engine.estimate(loop, call.job.prompt + reader.reply)
+            reader.usage = guess.plus(reader.usage or Usage())  # It may have told only the cost.
         self._record_conversation()
         if reader.denials and not call.job.read_only:
             self.record.apply(Denied(tuple(reader.denials)))

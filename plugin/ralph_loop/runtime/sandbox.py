@@ -1,18 +1,19 @@
 """Settles --sandbox when a loop starts or resumes, and says what is confined."""
 
-from ralph_loop.agents import permissions
+from ralph_loop.agents import choice, permissions
 from ralph_loop.agents.permissions import Reach
+from ralph_loop.core import fallback
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Sandbox, Settings
-from ralph_loop.core.state import HEADLESS
+from ralph_loop.core.state import HEADLESS, Choice, Fallback
 from ralph_loop.system.sandbox import support
 
 _AGENT = {
-    Reach.OWN_SANDBOX: "the agent runs commands in its own sandbox",
-    Reach.CHECKS: "the agent is not confined, and may only edit and run the named checks",
-    Reach.ITS_OWN_RULES: "the agent is not confined",
-    Reach.EVERYTHING: "the agent may do anything. --sandbox full would confine it",
+    Reach.OWN_SANDBOX: "runs commands in its own sandbox",
+    Reach.CHECKS: "is not confined, and may only edit and run the named checks",
+    Reach.ITS_OWN_RULES: "is not confined",
+    Reach.EVERYTHING: "may do anything. --sandbox full would confine it",
 }
 
 
@@ -35,13 +36,29 @@ def settle(settings: Settings, typed: dict[str, object], in_host: bool) -> Setti
     return settings._replace(bubblewrap=bubblewrap)
 
 
+def _agents(loop: Loop) -> str:
+    """Also names each fallback that would have other rights than the first agent."""
+
+    def rights(stand_in: Choice | None) -> str:
+        settings = choice.in_force(loop._replace(fallback=Fallback(worker=stand_in)))
+        reach = permissions.reach(settings, loop.root)
+        if reach is Reach.CHECKS and fallback.is_acp(settings.agent):
+            return "is not confined; if it asks, it may only edit and run the named checks"
+        return _AGENT[reach]
+
+    first = rights(None)
+    others = {each.agent: rights(each) for each in map(fallback.parse, loop.settings.fallback)}
+    differing = (f"the fallback {name} {own}" for name, own in others.items() if own != first)
+    return "; ".join([f"the agent {first}", *differing])
+
+
 def describe(loop: Loop) -> str:
     """Says in one line what is confined and what is not."""
     settings, reach = loop.settings, permissions.reach(loop.settings, loop.root)
     off, headless = settings.sandbox_mode is Sandbox.OFF, loop.owner.host == HEADLESS
     if headless and reach is Reach.CONFINED:
         return "the agent and the checks are confined."
-    agent = _AGENT[reach] if headless else "the agent has its host's permissions"
+    agent = _agents(loop) if headless else "the agent has its host's permissions"
     if settings.bubblewrap:
         return f"checks are confined; {agent}."
     if off:
