@@ -26,6 +26,27 @@ def backlog(*stories, **top):
 STORIES = story("b", "List", "a"), story("a", "Store"), story("c", "Export")
 JSON = backlog(*STORIES)
 BOXES = "- [ ] T2 List (depends on T1)\n  - Sorted\n- [ ] T1 Store\n- [ ] T3 Export"
+LINES = "\n".join(map(json.dumps, STORIES))
+YAML = "tasks:\n" + "".join(
+    f"  - id: {x['id']}\n    title: {x['title']}\n    dependsOn: {json.dumps(x['dependsOn'])}\n"
+    for x in STORIES
+)
+PLAN = """# Plan
+
+### T1: Store
+```python
+# T7: no heading
+row = {"title": "This is an example, and is longer than all of the boxes together"}
+```
+- [ ] Do it
+
+### T2: List
+Depends on T1
+- [ ] Do it
+
+### T3: Export
+- [ ] Do it
+"""
 DRAFTED = [("Store", None), ("List", ["US-001"]), ("Export", None)]
 CYCLE = backlog(story("a", "Store", "b"), story("b", "List", "a"))
 # Its first edit breaks the file, and its second repairs that.
@@ -67,6 +88,12 @@ REPLIES = {
     "a summary after it": f"{JSON}\n\n- [x] Read the code\n- [ ] Start",
     "corrected": f"```json\n{CYCLE}\n```\nThat has a cycle. Again:\n```json\n{JSON}\n```",
     "marked done": backlog(*(each | {"passes": True} for each in STORIES)),
+    "JSON Lines": f"Here:\n{LINES}\nThat is all.",
+    "fenced JSON Lines": f"```jsonl\n{LINES}\n```",
+    "YAML": f"Note: I read it.\n{YAML}\nThat is all: go.",
+    "fenced YAML": f"Here:\n```\n{YAML}```\nMore?",
+    "a plan": f"Here:\n\n{PLAN}",
+    "a fenced plan": f"Here:\n````markdown\n{PLAN}````\nMore?",
     "boxes": f"Here it is:\n{BOXES}\nTell me what you think.",
     "boxes after ticked talk": f"So far:\n- [x] Read the code\n\nThe plan:\n{BOXES}",
     "fenced boxes": f"Sure.\n````markdown\n{BOXES}\n````\nDone.",
@@ -103,6 +130,7 @@ BAD_REPLIES = [
         "not valid",
     ),
     ('{"tasks": ' + "[" * 100_000, "nested too deeply"),
+    (YAML.replace('"a"', '"z"'), "depends on z"),
     ("- [ ] T1 Store (depends on T9)", "depends on T9"),
 ]
 
@@ -125,6 +153,14 @@ def test_a_bad_reply_is_refused(text, problem):
 def test_a_stray_checkbox_does_not_make_a_spec_a_task_file(tmp_path, sentences, box, kind):
     path = write(tmp_path / "spec.md", "It keeps food cold. " * sentences + f"\n\n- {box}\n")
     assert isinstance(spec.read(None, str(path), []), kind)
+
+
+@pytest.mark.parametrize(
+    "end", ["## Task 1: Store\nSoon.", "## Success criteria\n- [ ] It is cold"]
+)
+def test_a_spec_may_name_tasks_or_criteria(tmp_path, end):
+    path = write(tmp_path / "spec.md", "# Pantry\n" + "It keeps food cold. " * 100 + f"\n\n{end}\n")
+    assert isinstance(spec.read(None, str(path), []), str)
 
 
 def test_ids_in_the_text_follow_the_new_numbers():

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ralph_loop.backlog.scaffold import spec
@@ -17,13 +17,17 @@ from ralph_loop.core.text import headline, printable
 from ralph_loop.verify.commands import AUTO
 
 MAX_STORIES = 200
+MAX_LINES = 10_000
 MAX_CHECKS = 10
 _MAX_PARTS = 500
 
 _FENCE = re.compile(r"^(?:```|~~~)[`~]*+ *+([\w-]*+)[^`\n]*+$", re.MULTILINE)
 _JSON_START = re.compile(r"""\{\s*+["']|\[\s*+\{""")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}]|^(?P<fence>```|~~~)', re.MULTILINE)
-_ABOUT_TASKS = re.compile(r"""(?:stories|tasks|title|criteria)["']\s*:""", re.IGNORECASE)
+_ABOUT_TASKS = re.compile(r"""(?:stories|tasks|title|criteria)["']?\s*:""", re.IGNORECASE)
+_NEXT_LINE = re.compile(r" *\n\s*(?=\{)")
+_YAML = re.compile(r"^(?:[a-z]\w*+:|- \w++:).*+(?:\n++(?:[ \t#]|- |[a-z]\w*+:).*+)*+", re.MULTILINE)
+_YAML_TASK = re.compile(r"^ {0,4}- (?:id|title|name|task|summary|description):", re.MULTILINE)
 _BOX_ITEM = re.compile(
     r"^[ \t>]*+(?:(?:[-*+•]|\d++[.)]) *+)?\[[ xX/!~-]?\] .*+(?:\n[ \t].*+)*+", re.MULTILINE
 )
@@ -44,11 +48,16 @@ def read(reply: str, existing: list[Json]) -> Proposal:
     Raises Refusal with what is wrong.
     """
     reply = printable(reply).replace("\ufeff", "")
+    if reply.count("\n") > MAX_LINES:
+        raise Refusal(f"it has more than {MAX_LINES:,} lines. Say less.")
     found: list[tuple[_Part, Proposal | Refusal]] = []
-    values = list(islice(_json_values(reply), _MAX_PARTS))
+    values = list(islice(chain(_yaml_lists(reply), _json_values(reply)), _MAX_PARTS))
     for part in sorted([*values, *_fenced(reply), *_checklist(reply, values)]):
         try:
-            found.append((part, _proposal(part, existing)))
+            proposal = _proposal(part, existing)
+            # A plan's tasks hold much more than their boxes.
+            size = max(part.size, sum(len(task.description) for task in proposal.tasks))
+            found.append((part._replace(size=size), proposal))
         except spec.NoBoxes:
             continue
         except Refusal as refusal:
@@ -72,17 +81,30 @@ def _json_values(reply: str) -> Iterator[_Part]:
     """Yields each JSON value, broken ones too: no piece of one may pass for the whole."""
     end = 0
     while opening := _JSON_START.search(reply, end):
-        start, end, depth = opening.start(), len(reply), 0
-        for token in _JSON_TOKEN.finditer(reply, start):
-            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
-            if not depth or token["fence"]:
-                end = token.start() if depth else token.end()
-                break
-        yield _Part(start, end - start, "json", reply[start:end])
+        start, suffix = opening.start(), "json"
+        end = _end_of_value(reply, start)
+        in_one_line = reply[start] == "{" and reply.find("\n", start, end) < 0
+        while in_one_line and (following := _NEXT_LINE.match(reply, end)):
+            end, suffix = _end_of_value(reply, following.end()), "jsonl"
+        yield _Part(start, end - start, suffix, reply[start:end])
+
+
+def _end_of_value(reply: str, start: int) -> int:
+    depth = 0
+    for token in _JSON_TOKEN.finditer(reply, start):
+        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+        if not depth or token["fence"]:
+            return token.start() if depth else token.end()
+    return len(reply)
+
+
+def _yaml_lists(reply: str) -> Iterator[_Part]:
+    blocks = (block for block in _YAML.finditer(reply) if _YAML_TASK.search(block[0]))
+    return (_Part(block.start(), len(block[0]), "yaml", block[0]) for block in blocks)
 
 
 def _fenced(reply: str) -> Iterator[_Part]:
-    """Yields the fenced blocks that a plugin's format might be in."""
+    """Yields the fenced blocks whose format only their language can tell."""
     fences = list(_FENCE.finditer(reply))[:_MAX_PARTS]
     for opening, closing in zip(fences[::2], fences[1::2], strict=False):
         text = reply[opening.end() + 1 : closing.start()]
@@ -96,9 +118,27 @@ def _checklist(reply: str, values: list[_Part]) -> Iterator[_Part]:
         yield _Part(-1, 0, "md", reply)  # A plugin may know it by its content.
     elif not any(0 < items[0].start() - each.place < each.size for each in values):
         # Markdown would join the talk right after an item to that item.
-        text = _BOX_ITEM.sub("\\g<0>\n", _FENCE.sub("", reply))
+        text = _BOX_ITEM.sub("\\g<0>\n", _unwrapped(reply))
         size = sum(len(item[0]) for item in items)
         yield _Part(items[-1].end(), size, "md", f"Backlog\n\n{text}")
+
+
+def _unwrapped(reply: str) -> str:
+    """Takes away the fences around Markdown, and leaves those around its code."""
+    in_code = in_wrapper = False
+
+    def kept(fence: re.Match[str]) -> str:
+        nonlocal in_code, in_wrapper
+        language, following = fence[1].lower(), _FENCE.search(reply, fence.end())
+        boxed = _BOX_ITEM.search(reply, fence.end(), following.start() if following else len(reply))
+        wraps = language in ("md", "markdown") or (language in ("", "text") and boxed)
+        if in_code or not (wraps or (in_wrapper and not language)):
+            in_code = not in_code
+            return fence[0]
+        in_wrapper = bool(language) or not in_wrapper
+        return ""
+
+    return _FENCE.sub(kept, reply)
 
 
 def _proposal(part: _Part, existing: list[Json]) -> Proposal:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 
 from ralph_loop.backlog.sources import Backlog
+from ralph_loop.backlog.sources.checklist import Checklist
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core import backlog
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
+from ralph_loop.core.text import printable
 
 MAX_CHARS = 200_000
 
@@ -23,13 +25,16 @@ class NoBoxes(Refusal):
 class Addition(TaskFile):
     """Tasks that may depend on stories of a backlog that exists."""
 
+    def is_markdown(self, text: str) -> bool:
+        return self._source(text).name == Checklist.name
+
     def beside(self, existing: Sequence[str], text: str) -> Backlog:
         try:
             found = self._source(text).read(text)
         except RecursionError:
             raise Refusal("it is nested too deeply. Flatten it.") from None
         except Refusal as refusal:
-            if str(refusal).startswith("no checkboxes"):
+            if re.search("no checkboxes|no box to tick", str(refusal)):
                 raise NoBoxes(str(refusal)) from None
             raise
         check(found.tasks, existing)
@@ -52,6 +57,8 @@ def read(idea: str | None, path: str | None, existing: Sequence[str]) -> Backlog
     if not text.strip():
         raise Refusal(f"{file.path} is empty. Describe the work in it, or list the tasks.")
     if idea is None and (found := _tasks_in(file, text, existing)):
+        for note in found.notes:
+            print(printable(note))
         return found
     text = _within_limit(text.replace("\r\n", "\n").strip(), file.path)
     return f"{_within_limit(idea, 'The idea')}\n\n{text}" if idea else text
@@ -71,7 +78,8 @@ def _tasks_in(file: Addition, text: str, existing: Sequence[str]) -> Backlog | N
     except Refusal as refusal:
         raise Refusal(f"{file.path}: {refusal}\n{_AS_PROSE}") from None
     taken = sum(len(task.title) + sum(map(len, task.criteria)) for task in found.tasks)
-    boxes = any("box" in task.marks for task in found.tasks)
+    # A spec whose only boxes are its criteria reads as a single task.
+    boxes = file.is_markdown(text) and (len(found.tasks) == 1 or "box" in found.tasks[0].marks)
     if not boxes or len(text) < 2 * taken + _PREAMBLE_CHARS:
         return found
     # An id or a tick shows that somebody keeps it as a task file.
