@@ -9,7 +9,17 @@ import pytest
 from tests.support.sandbox import ROOT
 
 PACKAGE = ROOT / "plugin" / "ralph_loop"
-PURE = {"collections", "difflib", "enum", "functools", "graphlib", "math", "re", "typing"}
+PURE = {
+    "collections",
+    "difflib",
+    "enum",
+    "functools",
+    "graphlib",
+    "itertools",
+    "math",
+    "re",
+    "typing",
+}
 
 # Each part may import only those before it.
 LAYERS = """
