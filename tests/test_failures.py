@@ -108,6 +108,7 @@ HEALTHY = (
         (f"{facts(429)}\nLangsamer, bitte. Please log in for more.", FailureKind.USAGE_LIMIT),
         (f"{facts(503)}\nThe service for invalid API keys is down", FailureKind.TRANSIENT),
         (f"{facts(400)}\ntimeout must be a number", FailureKind.UNKNOWN),
+        (f"{facts(400)}\nConnection reset", FailureKind.TRANSIENT),
         (f"{facts(403)}\nYou have reached your weekly limit", FailureKind.USAGE_LIMIT),
         (facts(429, "insufficient_quota", {"retry-after": "5"}), FailureKind.FATAL),
         ("API key not valid (code 500)", FailureKind.FATAL),
