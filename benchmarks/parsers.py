@@ -35,11 +35,18 @@ SHAPES = {
     "Markdown task files": [
         "«- [ ] T§ a (depends on T1)\n»", "- [ ] a\n«  - b\n»", "«[a§]: b\n»", '[a]: b "«a\n»',
         "«> »a\n«a\n»", "«> a\n»", "«> a\na\n»", "«> - a\na\n\n»", "- [ ] depends«: »", "[«a\n»",
-        "«> # a\na\n»",
+        "«> # a\na\n»", "«### Task §: a\n- [ ] b\n»", "«**Task §: a**\n- [ ] b\n\n»",
+        "## Task 1: a\n«- [ ] b\n»", "«## US-§ a\n### Acceptance\n- [ ] b\n»", "**a«*»", "# «1.»",
+        "«## Acceptance\n- [ ] a\n## Tasks\n- [ ] b\n»", "- [ ] 1. a\n  - Depends on« »Task «1, »",
     ],
     "JSON task files": [
         '[«{"id":§,"title":"a","passes":false},»{"title":"a"}]', '[{«"a§":1,»"title":"a"}]',
         '[{"title":"a","steps":[«"a",»1]}]', '[«{"title":"a"},»{"title":"a"}]',
+    ],
+    "YAML task files": ["«- title: a\n  completed: false\n»", "- title: a\n«  a§: b\n»"],
+    "JSON Lines task files": [
+        '{"id":"e","title":"a","issue_type":"epic"}\n«{"id":"§","title":"a","dependencies":'
+        '[{"depends_on_id":"e","type":"parent-child"}]}\n»',
     ],
     "config files": ["«a.»a=1", "a=[{«a.»a=1}]", "check=[«'a',»]", "«a§=1\n»", "[«a.»a]\n«a§=1\n»"],
     "checks' output": ["«error a\n»", "\x1b[«1»", "error[«a»", "«assertion »", "« »«\r»"],
@@ -71,10 +78,10 @@ def expand(shape, size):
 def seconds(run, text):
     """Processor time, at its best of three, so that a busy machine shows no false growth."""
     times = []
-    for _ in range(3):
+    for attempt in range(3):
         start = time.process_time()
         with suppress(Refusal):
-            run(text)
+            run(text + " " * attempt)  # The same text would be answered from a cache.
         times.append(time.process_time() - start)
     return min(times)
 

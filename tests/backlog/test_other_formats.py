@@ -121,6 +121,17 @@ FILES = {
         "# Add a door\n\n## Definition of Done\n- [ ] It opens\n- [ ] It shuts\n",
         "1 open",
     ),
+    "bold.md": (
+        "**Task 1: Door**\n- [ ] a\n- [ ] b\n\n**Task 2: Roof**\n- [x] a\n",
+        "1 open, 2 done",
+    ),
+    "names.md": (
+        "## EC2 hosts\n- [ ] a\n- [ ] b\n## UTF-8 text\n- [x] c\n",
+        "1 open, 2 open, 3 done",
+    ),
+    "polish.md": ("## Zadanie 4: Drzwi\n- [ ] a\n- [ ] b\n", "4 open"),
+    "spanish.md": ("## Criterios de aceptación\n- [x] a\n## Tareas\n- [ ] b\n", "1 open"),
+    "bmad.md": (STORY.replace("- [ ] It", "1. It"), "1 open"),
     "tasks.yaml": (YAML, "1 open, 2 open, R open, 4 open, 5 open, 6 done"),
     "issues.jsonl": (BEADS, "a-0 skipped, a-1 open, a-2 open, a-4 open, a-5 done"),
     "tasks.json": (TAGGED, "1 open"),
@@ -163,6 +174,38 @@ def test_a_heading_brings_its_text_and_ticks_its_boxes(tmp_path):
 def test_criteria_reach_the_task_and_optional_ones_do_not(tmp_path):
     assert saved(tmp_path, "a.md", STORY).read().tasks[0].criteria == ("It opens",)
     assert saved(tmp_path, "b.md", KIRO).read().tasks[2].criteria == ("2.1 Glass",)
+
+
+def test_a_plans_task_can_depend_on_anothers_number(tmp_path):
+    text = PLAN.replace("Make it", "**Depends on:** Task 2\n\nMake it")
+    assert saved(tmp_path, "a.md", text).read().tasks[0].depends_on == ("2",)
+
+
+def test_the_issues_of_nested_epics_stand_in_for_them(tmp_path):
+    issues = [
+        {"issue_type": "epic"} | link("4", "blocks"),
+        {"issue_type": "epic"} | link("0", "parent-child"),
+        link("1", "parent-child"),
+        link("0", "blocks"),
+        {},
+    ]
+    text = "\n".join(json.dumps({"id": n, "title": "a"} | more) for n, more in enumerate(issues))
+    tasks = saved(tmp_path, "a.jsonl", text).read().tasks
+    assert [task.depends_on for task in tasks[2:]] == [("4",), ("2",), ()]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("- [ ] Putty\n", ""), ("[ ] Putty", "[ ]* Putty"), ("Door\n- [ ]", "Door ✅\n- [x]")],
+    ids=["deletes a step", "makes it optional", "rewords and ticks"],
+)
+def test_an_agents_edit_finishes_no_task(sandbox, old, new):
+    plan = "## Task 1: Door\n- [ ] Frame\n## Task 2: Window\n- [x] Glass\n- [ ] Putty\n"
+    project = sandbox.project({"TASKS.md": plan})
+    agent = Puppet(sandbox, f"put('TASKS.md', {plan.replace(old, new)!r})\n{WORK}", WORK)
+    assert project.ralph("tasks", "--in-place", *agent.options, *CHECK).returncode == 0
+    assert len(agent.calls) == 2
+    assert project.git("show", "HEAD:TASKS.md") == plan.replace("[ ]", "[x]")
 
 
 def test_a_tick_changes_only_its_own_bytes(tmp_path):

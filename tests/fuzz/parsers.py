@@ -108,6 +108,12 @@ PARSERS = {
     "JSON task files": Parser(TaskFile("a.json").read, words(
         '[¦]¦{¦}¦,¦"¦\\¦{"title":"a"}¦{"title":¦"passes":¦"priority":¦"tasks":¦null¦NaN¦"\\ud800"'
     )),
+    "YAML task files": Parser(TaskFile("a.yaml").read, words(
+        "tasks:\n¦- title: a\n¦  completed: ¦- ¦: ¦? ¦[¦]¦{¦}¦,¦'¦\"¦|¦#¦&a ¦*a¦!a ¦---\n¦\t¦\r¦  "
+    )),
+    "JSON Lines task files": Parser(TaskFile("a.jsonl").read, words(
+        '{"title":"a"}\n¦{"title":"a",¦"id":¦"dependencies":¦"status":¦[¦]¦{¦}¦,¦null¦\r'
+    )),
     "config files": Parser(read_config, words(
         f"{TOML}¦max_iterations=¦max_cost=¦max_time=¦check=¦keywords=¦strategy=¦yolo="
     )),

@@ -4,9 +4,11 @@ import json
 import math
 
 import pytest
+import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from ralph_loop.backlog.sources.fields import is_mark
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core.errors import Refusal
 from tests.fuzz.events import spoilt
@@ -56,6 +58,48 @@ def test_markdown(before, after):
         assert text.replace("[x]", "[]").replace("[ ]", "[]").split() == (
             original.replace("[x]", "[]").replace("[ ]", "[]").split()
         )
+
+
+PLAN = [
+    "# A\n", "### Task 1: a\n", "## Task 2: é\n", "**Task 3: a**\n", "## Tasks\n", "## US-01 a\n",
+    "#### Acceptance Criteria\n", "- [ ] a\n", "- [ ] a\n", "- [x] b\n", "  - [ ] 🚪\n",
+    "- [ ]* c\n", "- [~] d\n", "```\n- [ ] e\n```\n", "\n", "Text\n\n",
+]  # fmt: skip
+line_ends = st.sampled_from(["\n", "\r\n"])
+
+
+@settings(max_examples=200, derandomize=True)
+@given(st.lists(st.sampled_from(PLAN), min_size=3, max_size=12), line_ends)
+def test_plans(lines, end):
+    original = "".join(lines).replace("\n", end)
+    for text in ticked("a.md", original):
+        changed = {pair for pair in zip(original, text, strict=True) if pair[0] != pair[1]}
+        assert changed <= {(" ", "x"), ("~", "x")}
+        assert text.count("- [ ] e") == original.count("- [ ] e")
+
+
+YAML = [
+    "completed: false", "completed: no  # é", "completed:", "completed: ~", "completed: 'false'",
+    "completed:\n    false", "completed: !!bool false", "status: todo", "done: true", "a: 🚪 # b",
+    "notes: |\n    a\n\n    # b\n", "notes: >+\n    a\n", "notes: a\n    b", "steps:\n  - a",
+    "steps: [a,\n    b]", "# c\n  b: 1", "c:", "? d\n  : e", "state: {}",
+]  # fmt: skip
+yaml_tasks = st.lists(st.sampled_from(YAML), max_size=3, unique=True).flatmap(
+    lambda members: st.permutations([*members, "title: a"])
+)
+
+
+@settings(max_examples=300, derandomize=True)
+@given(st.lists(yaml_tasks, min_size=1, max_size=2), line_ends, line_ends | st.just(""))
+def test_yaml(tasks, end, last):
+    original = "\n".join("- " + "\n  ".join(task) for task in tasks).replace("\n", end) + last
+
+    def rest(text):
+        items = yaml.safe_load(text)
+        return [{k: v for k, v in item.items() if not is_mark(k)} for item in items]
+
+    for text in ticked("a.yaml", original):
+        assert (rest(text), text.count("#")) == (rest(original), original.count("#"))
 
 
 STORY = {"id": "A", "title": "a", "priority": 1, "passes": False, "steps": [{"text": "b"}]}

@@ -124,26 +124,40 @@ class TaskFile:
         for position, task in enumerate(self.read(text).tasks):
             if task.key == key:
                 body = text.removeprefix(_BOM)
-                self._mark(text, {position: self._source(body).done_marks(body, task)})
+                marks = {position: self._source(body).done_marks(body, task)}
+                self.read(ticked := self._marked(text, marks))  # A tick must never break the file.
+                self.write(ticked)
 
     def restore_marks(self, earlier_text: str) -> list[Task]:
-        """Undoes each change of status since `earlier_text`. Returns the tasks that had one."""
+        """Undoes each change of status since `earlier_text`. Returns the tasks that had one.
+
+        Raises Refusal, and changes nothing, if that would take more than marks.
+        """
         text = self.text()
         if text == earlier_text:
             return []
-        earlier = {task.key: task.marks for task in self.read(earlier_text).tasks}
+        earlier = {task.key: task for task in self.read(earlier_text).tasks}
         tasks, marks = self.read(text).tasks, {}
+        gone = earlier.keys() - {task.key for task in tasks}
+        open_one_gone = any(earlier[key].status is TaskStatus.OPEN for key in gone)
         for position, task in enumerate(tasks):
-            added_as_done = task.key not in earlier and task.status is TaskStatus.DONE
-            if added_as_done or task.marks != earlier.get(task.key, task.marks):
-                marks[position] = earlier.get(task.key, {})
+            if task.key in earlier and task.marks != earlier[task.key].marks:
+                marks[position] = earlier[task.key].marks
+            elif task.key not in earlier and task.status is TaskStatus.DONE:
+                if open_one_gone:
+                    raise Refusal(f"{self.path}: task {task.id} was reworded and marked done.")
+                marks[position] = {}
+        restored = self._marked(text, marks) if marks else text
+        for task in self.read(restored).tasks:  # Deleting a plan's last open box finishes its task.
+            if task.status is not earlier.get(task.key, task).status:
+                raise Refusal(f"{self.path}: an edit made task {task.id} {task.status}.")
         if marks:
-            self._mark(text, marks)
+            self.write(restored)
         return [tasks[position] for position in marks]
 
-    def _mark(self, text: str, marks: dict[int, dict[str, str]]) -> None:
+    def _marked(self, text: str, marks: dict[int, dict[str, str]]) -> str:
         body = text.removeprefix(_BOM)
-        self.write(text[: len(text) - len(body)] + self._source(body).mark(body, marks))
+        return text[: len(text) - len(body)] + self._source(body).mark(body, marks)
 
     def _source(self, text: str) -> TaskSource:
         # Markdown, which is registered first, takes whatever no other source does.

@@ -11,6 +11,7 @@ from ralph_loop.core.text import MASK, mask_fences
 # Only this much text beside a tag is looked at, which keeps reading linear.
 _CONTEXT = 600
 _ECHO_CHARS = 60
+_LABEL_BYTES = 16
 
 _QUOTING = re.compile(
     r"^ {0,3}(?:<|&lt;)(task|pre|code|blockquote|think|thinking)(?:>|&gt;).*?(?:/\1(?:>|&gt;)|\Z)"
@@ -42,10 +43,31 @@ _HYPOTHETICAL = re.compile(
 # Some models put no line break before a final tag.
 _CLOSED = re.compile(r"""(?:[^\s:：*_`][*_`]{1,3}|[)\]}）】」』”»|;]|</\w+>|\S")\Z""")
 _PLAIN_ITEM = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+(?!\[.\])\S.*[\w%]\Z")
+# No list can hold every language. These cover the usual ones, and the shape of a reply the rest.
 _FOREIGN_SAYING = re.compile(
-    r"输出|輸出|打印|回复|回覆|返回|发送|标记|标签|写上|出力|表示|タグ|출력|태그|(?:[はがをと]|是|为|為|用|以|说)\Z"
+    r"(?:输出|輸出|打印|回复|回覆|返回|发送|标记|标签|写上|出力|表示|タグ|출력|태그)(?!格式|形式)"
     r"|\b(?:escrib|imprim|respond|escrev|[ée]cri[rs]|r[ée]pond|affich|ausgeb|schreib|antwort|scriv"
-    r"|stamp|выве[дс]|вывож|напи[шс]|отве[чт]|etiqueta|balise|тег)|\b(?:con|com|avec|par|mit|с)\Z",
+    r"|stamp|emit|schrijf|skriv|[nw][ay]pisz|yaz|menulis|выве[дс]|вывож|напи[шс]|отве[чт]|etiqueta"
+    r"|balise|тег)",
+    re.IGNORECASE,
+)
+_NOT_YET = re.compile(
+    r"^\W*(?:once|until|do not|don['’]t)\b|\b(?:yet|todo|remaining|next step|withh[eo]ld\w*"
+    r"|too early|still fail\w*|will be|(?:i|we)(?: will|['’]ll| \w+n['’]t|(?: \w+)? ?(?:not|never))"
+    r"|todavía|aún|cuando|ainda|quando|non ancora|pas encore|quand|lorsque|une fois|sobald|wenn"
+    r"|noch (?:nicht|kein)\w*|nog niet|zodra|jeszcze|kiedy|gdy|henüz|belum|setelah|chưa|sẽ|пока"
+    r"|когда|ещ[её] не|коли|\w{2,9}[aei]r(?:é|ai|ò|ei))\b"
+    r"|还[不没]|還[不沒]|尚未|[后後](?:再|才|我)|我[会會将將]|まだ|たら|아직|겠|예정",
+    re.IGNORECASE,
+)
+_NEEDS_AN_OBJECT = re.compile(
+    r"(?:\b(?:the|a|an|my|is|be|for|of|to|by|via|as|then|and|or|no|tag|marker|signal|con|com|avec"
+    r"|par|mit|el|la|le|с)|[はがをとのに是为為用以说的给])\Z",
+    re.IGNORECASE,
+)
+_ENGLISH = re.compile(
+    r"\b(?:the|all|everything|is|are|it|here|done|complete|finished|pass\w{0,2}|verdict|status"
+    r"|result|answer|summary|conclusion|decision|final|\w{3,9}ing)\b",
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"[\W_]*(?:(?:my |final )?(?:verdict|status|result|answer))[*_ ]*:[*_ ]*", re.I)
@@ -55,7 +77,7 @@ _PREDICATE = re.compile(
 )
 _TAKEN_BACK = re.compile(
     r"\s*(?:yet|would|is not|isn['’]t|until|unless|once|when|if|because"
-    r"|(?i:is what|wait, no|not yet))\b"
+    r"|(?i:is what|wait, no|not yet)|sería|seria|serait|wäre|sarebbe)\b|\s*[はをがと是]"
 )
 
 
@@ -114,7 +136,7 @@ def _opens_statement(before: str, after: str, refusing: bool) -> bool:
     while after.strip() and lines[1:] and (lines[-1].startswith("#") or not lines[-1].strip()):
         lines.pop()
     lead_in = lines[-1].rstrip(_DECORATION).rpartition(". ")[2]
-    return not _introduces_mention(lead_in) or (refusing and not _OF_SAYING.search(lead_in))
+    return not _introduces_mention(lead_in, after) or (refusing and not _OF_SAYING.search(lead_in))
 
 
 def _ends_by_itself(line: str) -> bool:
@@ -123,7 +145,9 @@ def _ends_by_itself(line: str) -> bool:
     announces = _OF_SAYING.search(sentence) and _HYPOTHETICAL.search(sentence)
     last_words = sentence[-24:] if sentence.isascii() else sentence
     speaks = _SPEECH.search(sentence) or _FOREIGN_SAYING.search(last_words)
-    return bool(_CLOSED.search(line[-20:]) or _PLAIN_ITEM.match(line)) and not (announces or speaks)
+    unfinished = _NOT_YET.search(sentence) or _NEEDS_AN_OBJECT.search(sentence)
+    closed = _CLOSED.search(line[-20:]) or _PLAIN_ITEM.match(line)
+    return bool(closed) and not (announces or speaks or unfinished)
 
 
 def _inside_quotes(before: str, after: str) -> bool:
@@ -133,9 +157,14 @@ def _inside_quotes(before: str, after: str) -> bool:
     )
 
 
-def _introduces_mention(sentence: str) -> bool:
+def _introduces_mention(sentence: str, after: str) -> bool:
     """Checks whether it runs on into the next line, as in "Once the tests pass I will print:"."""
-    runs_on = sentence.endswith(":") or _SPEECH.search(sentence) or _POINTS_AHEAD.search(sentence)
+    colon = sentence.endswith((":", "："))
+    # In any language, a tag between a sentence's colon and more text is most likely an example.
+    shown = after.strip() and len(sentence.encode()) > _LABEL_BYTES
+    if colon and (shown or _NOT_YET.search(sentence)) and not _ENGLISH.search(sentence):
+        return True
+    runs_on = colon or _SPEECH.search(sentence) or _POINTS_AHEAD.search(sentence)
     return bool(runs_on and _HYPOTHETICAL.search(sentence))
 
 

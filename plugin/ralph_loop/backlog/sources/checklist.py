@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from ralph_loop import prompts
-from ralph_loop.backlog.sources import Backlog, outline, plan, splice, with_ids
+from ralph_loop.backlog.sources import Backlog, outline, splice, titles, with_ids
 from ralph_loop.backlog.sources.outline import Box
-from ralph_loop.backlog.sources.plan import ID, NUMBER, TASK_WORD, Plan, Unit
+from ralph_loop.backlog.sources.plan import Plan, Unit
+from ralph_loop.backlog.sources.titles import ID
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import clip, headline, listing
@@ -26,10 +27,6 @@ _STATUSES = {
 _LEADING_ID = re.compile(
     rf"[*\[]{{0,2}}({ID})[:.]?[*\]]{{0,2}}[:.]?\s+(?:[-–—]\s+)?(.+)", re.DOTALL
 )
-_LEADING_NUMBER = re.compile(
-    rf"(?:(?:{TASK_WORD}|(?i:(?:user )?story|step|iteration|ticket|issue|feature))\s*#?"
-    rf"((?:[A-Z]{{1,3}}-?)?{NUMBER})(?:\s*[-–—:：.)]\s*|\s+)|(\d+(?:\.\d+)+|\d+(?=\.))\.?\s+)(.+)"
-)
 _NEEDS = re.compile(rf"(?i:depends(?: on)?|blocked by)[:*\s]+({ID}(?:(?:,| and|, and) *{ID})*)")
 _KIRO = re.compile(r"(?im)^\s*- _Requirements: \d")
 
@@ -44,10 +41,6 @@ class Checklist:
     @lru_cache(maxsize=2)  # A run reads the same text several times for each task.
     def read(text: str) -> Backlog:
         found, lines = _parse(text)
-        if not found.units:
-            raise Refusal(
-                "no checkboxes that are tasks were found in it. Write each as: - [ ] Do this"
-            )
         # Kiro marks a task that is under way or queued as others mark one that is skipped.
         under_way = dict.fromkeys("-~", TaskStatus.OPEN) if _KIRO.search(text) else {}
         tasks = [_task(unit, lines, _STATUSES | under_way) for unit in found.units]
@@ -67,14 +60,18 @@ class Checklist:
 
     def mark(self, text: str, marks: dict[int, dict[str, str]]) -> str:
         units = _parse(text)[0].units
-        boxes = ((new, *each) for at, new in marks.items() for each in _named(units[at]).items())
-        return splice(text, [(*box.span, new.get(name, " ")) for new, name, box in boxes])
+        edits = [
+            (*box.span, new.get(name, " "))
+            for at, new in marks.items()
+            for name, box in _named(units[at]).items()
+        ]
+        return splice(text, edits)
 
 
 @lru_cache(maxsize=2)
 def _parse(text: str) -> tuple[Plan, list[str]]:
     root, lines = outline.parse(text)
-    return plan.make(root), lines
+    return Plan(root), lines
 
 
 def _named(unit: Unit) -> dict[str, Box]:
@@ -104,7 +101,7 @@ def _task(unit: Unit, lines: list[str], statuses: dict[str, TaskStatus]) -> Task
 
     box, section, criteria = unit.boxes[0], unit.section, []
     if unit.is_heading:
-        title, description = plan.bare(section.title), text(section.lines)
+        title, description = titles.bare(section.title), text(section.lines)
         title = f"[{title}" if re.match(rf"{ID}\]", title) else title
         about = description
     else:
@@ -152,16 +149,22 @@ def _with_shared_criteria(tasks: list[Task], found: Plan) -> list[Task]:
 
 def _with_own_numbers(tasks: list[Task]) -> list[Task]:
     """Takes the file's numbers as ids, if most tasks have one and none has another's."""
-    numbered = [t.key != t.id and _LEADING_NUMBER.fullmatch(plan.bare(t.title)) for t in tasks]
-    ids = [each[1] or each[2] for each in numbered if each]
-    taken = {*ids, *(task.id for task in tasks if task.key == task.id)}
-    if len(ids) * 2 <= len(tasks) or len(taken) < len(ids) + sum(t.key == t.id for t in tasks):
+    own = [task.id for task in tasks if task.key == task.id]
+    numbered = {
+        at: task._replace(id=found[1] or found[2], title=found[3])
+        for at, task in enumerate(tasks, 1)
+        if task.key != task.id and (found := titles.OWN_NUMBER.fullmatch(titles.bare(task.title)))
+    }
+    ids = {task.id for task in numbered.values()}
+    if len(numbered) * 2 <= len(tasks) or len({*ids, *own}) < len(numbered) + len(own):
         return tasks
+    for at, task in numbered.items():
+        said = " ".join(titles.NEEDS_NUMBERS.findall("\n".join([task.description, *task.criteria])))
+        needs = [id for id in re.findall(r"[\d.]+", said) if id in ids and id != task.id]
+        numbered[at] = task._replace(depends_on=(*task.depends_on, *needs))
     return [
-        task._replace(id=found[1] or found[2], title=found[3])
-        if found
-        else task._replace(id=task.id if task.key == task.id else f"#{at}")
-        for at, (task, found) in enumerate(zip(tasks, numbered, strict=True), 1)
+        numbered.get(at) or (task if task.key == task.id else task._replace(id=f"#{at}"))
+        for at, task in enumerate(tasks, 1)
     ]
 
 

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from ralph_loop.backlog.sources import Backlog, fields, prd
 from ralph_loop.backlog.sources.json_spans import Span
-from ralph_loop.core.backlog import TaskStatus
+from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import listing
 
+MAX_LINKS, MAX_DEPTH = 200_000, 20
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _TWO_OBJECTS = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
@@ -52,7 +54,7 @@ def _issues(text: str) -> dict[Span, dict[str, Any]]:
 
 @lru_cache(maxsize=2)  # A run reads the same text several times for each task.
 def _read(text: str) -> Backlog:
-    tasks, parent, children = [], {}, defaultdict[str, list[str]](list)
+    tasks, parents = [], dict[str, str]()
     ids = {str(item.get("id")) for item in _issues(text).values()}
     for number, (span, item) in enumerate(_issues(text).items(), 1):
         links = item.get("dependencies")
@@ -64,24 +66,47 @@ def _read(text: str) -> Backlog:
             )
             known = [(kind, id) for kind, id in typed if id in ids]
             item = item | {"dependencies": [id for kind, id in known if kind == "blocks"]}
-            for id in (id for kind, id in known if kind == "parent-child"):
-                parent[str(item.get("id"))] = id
-                children[id].append(str(item.get("id")))
+            parents |= {str(item.get("id")): id for kind, id in known if kind == "parent-child"}
         tasks.append(fields.task(item, prd.marks_of(text, span), number))
     kinds = (fields.plain(item.get("issuetype")) for item in _issues(text).values())
+    with_children = set(parents.values())
     epics = {
         task.id: task
         for task, kind in zip(tasks, kinds, strict=True)
-        if kind == "epic" and task.id in children and task.status is TaskStatus.OPEN
+        if kind == "epic" and task.id in with_children and task.status is TaskStatus.OPEN
     }
-    # An epic's work is that of its children, so they stand in for it and wait for what it needs.
-    for at, task in enumerate(tasks):
-        above = epics.get(parent.get(task.id, ""))
-        inherited = [id for id in above.depends_on if parent.get(id) != above.id] if above else []
-        needs = [id for id in (*task.depends_on, *inherited) if not (above and id == above.id)]
-        direct = (each for id in needs for each in (children[id] if id in epics else [id]))
-        depends_on = tuple(dict.fromkeys(id for id in direct if id not in epics))
-        status = TaskStatus.SKIPPED if task.id in epics else task.status
-        tasks[at] = task._replace(depends_on=depends_on, status=status)
     notes = [f"Epics are skipped, since their issues are the work: {listing(list(epics), 5)}."]
-    return fields.backlog(tasks, None)._replace(notes=tuple(notes if epics else ()))
+    found = fields.backlog(_without_epics(tasks, epics, parents), None)
+    return found._replace(notes=tuple(notes if epics else ()))
+
+
+def _without_epics(
+    tasks: list[Task], epics: dict[str, Task], parents: dict[str, str]
+) -> list[Task]:
+    """An epic's work is that of its issues, so they stand in for it and wait for what it needs."""
+    above = {task.id: _epics_above(task.id, epics, parents) for task in tasks}
+    issues = defaultdict[str, list[str]](list)
+    for id in (id for id in above if id not in epics):
+        for epic in above[id]:
+            issues[epic].append(id)
+    outside = {id: [n for n in epics[id].depends_on if id not in above.get(n, ())] for id in epics}
+    changed, links = [], 0
+    for task in tasks:
+        if task.id in epics:
+            changed.append(task._replace(status=TaskStatus.SKIPPED, depends_on=()))
+            continue
+        needs = [*task.depends_on, *(id for epic in above[task.id] for id in outside[epic])]
+        groups = [issues[id] if id in epics else [id] for id in needs if id not in above[task.id]]
+        if (links := links + len(needs) + sum(map(len, groups))) > MAX_LINKS:
+            raise Refusal(f"its epics make over {MAX_LINKS:,} dependencies. Split them.")
+        changed.append(task._replace(depends_on=tuple(dict.fromkeys(chain(*groups)))))
+    return changed
+
+
+def _epics_above(id: str, epics: dict[str, Task], parents: dict[str, str]) -> list[str]:
+    above: list[str] = []
+    while (id := parents.get(id, "")) in epics:
+        above.append(id)
+        if len(above) > MAX_DEPTH:
+            raise Refusal(f"epic {id} is within itself, or {MAX_DEPTH} others. Change its parent.")
+    return above

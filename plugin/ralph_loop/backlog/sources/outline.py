@@ -8,13 +8,18 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
 
+from ralph_loop.backlog.sources import titles
 from ralph_loop.core.errors import Refusal
+
+BOLD_LEVEL = 7  # A line such as "**Task 1: Door**" is a heading below all others.
 
 _BOX = r"\[([^\S\r\n]{0,3}(?:[xX]|[^\w\s\]\[]\ufe0f?)?[^\S\r\n]{0,3})\](?![(\[])"
 _TASK = re.compile(_BOX + r"(\\?\*(?=\s))?(.*)", re.DOTALL)
 _STRAY_BOX = re.compile(r"[\s>]*(?:(?:[-*+•–]|\d+[.)]?)\s*)?\[[ xX]\](?![(\[:])")
-_LABEL = re.compile(r"[*_]{2}[^*_\n]{1,60}[*_]{2}:?|[^\n]{1,60}:")
+_LABEL = re.compile(r"[*_]{2}[^*_\n]{1,60}[*_]{2}(?: \([^\n]{1,40}\))?:?|[^\n]{1,60}:")
+_BOLD = re.compile(r"\*\*([^\W_][^*\n]*)\*\*[^\w\n]*$", re.MULTILINE)
 _QUOTE_LINES = 20
 
 
@@ -68,12 +73,11 @@ def parse(text: str) -> tuple[Section, list[str]]:
                 _refuse_stray_boxes(lines, line + 1, first.map[1])
         elif nested:
             continue
-        elif token.type == "heading_open":
-            level, label = int(token.tag[1]), ""
-            while path[-1].level >= level:
+        elif section := _section(token, tokens[at + 1 : at + 2], len(lines)):
+            label = ""
+            while path[-1].level >= section.level:
                 ended = path.pop()
                 ended.lines = range(ended.lines.start, token.map[0])
-            section = Section(tokens[at + 1].content, level, range(token.map[1], len(lines)))
             path[-1].sections.append(section)
             path.append(section)
         elif token.type in ("inline", "code_block", "html_block") and "<!--" not in token.content:
@@ -84,6 +88,18 @@ def parse(text: str) -> tuple[Section, list[str]]:
             ):
                 label = last if _LABEL.fullmatch(last) else ""
     return path[0], lines
+
+
+def _section(token: Token, content: list[Token], end: int) -> Section | None:
+    """Returns the section that begins at this token, if one does."""
+    if not (token.map and content):
+        return None
+    if token.type == "heading_open":
+        return Section(content[0].content, int(token.tag[1]), range(token.map[1], end))
+    bold = token.type == "paragraph_open" and not token.level and _BOLD.match(content[0].content)
+    if bold and titles.TASK.match(bold[1]) and re.search(r"\d", bold[1].partition(":")[0]):
+        return Section(bold[1], BOLD_LEVEL, range(token.map[0] + 1, end))
+    return None
 
 
 def _ends_quote(state: StateBlock, line: int, end: int, only_asking: bool) -> bool:

@@ -127,7 +127,7 @@ def _edits(text: str, item: _Node, marks: dict[str, str]) -> Iterator[tuple[int,
             yield previous.end if item.in_line else _line_end_before(text, key), value.end, ""
         previous = value
     first, newline = item.value[0], "\r\n" if "\r\n" in text else "\n"
-    indent = " " * (first.start - text.rfind("\n", 0, first.start) - 1)
+    indent = " " * len(text[text.rfind("\n", 0, first.start) + 1 : first.start].partition("?")[0])
     for name in (name for name in marks if name not in members):
         if item.in_line:
             yield item.value[1].end, item.value[1].end, f", {name}: {marks[name]}"
