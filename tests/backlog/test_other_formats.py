@@ -196,8 +196,8 @@ def test_the_issues_of_nested_epics_stand_in_for_them(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("- [ ] Putty\n", ""), ("[ ] Putty", "[ ]* Putty"), ("Door\n- [ ]", "Door ✅\n- [x]")],
-    ids=["deletes a step", "makes it optional", "rewords and ticks"],
+    [("- [ ] Putty\n", ""), ("[ ] Putty", "[ ]* Putty"), ("Door", "Door ✅")],
+    ids=["deletes a step", "makes it optional", "calls it done"],
 )
 def test_an_agents_edit_finishes_no_task(sandbox, old, new):
     plan = "## Task 1: Door\n- [ ] Frame\n## Task 2: Window\n- [x] Glass\n- [ ] Putty\n"

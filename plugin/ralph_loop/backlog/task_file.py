@@ -28,6 +28,7 @@ _NOT_READ = {
     ".xlsx": "a spreadsheet", ".docx": "a Word document", ".pdf": "PDF", ".db": "a database",
 }  # fmt: skip
 _BOM = "\ufeff"
+_CALLED_DONE = re.compile(r"[✅✔✓☑]|(?i:[(\[–—-] ?(?:done|completed?))\b|\b(?:DONE|COMPLETED?)\b")
 
 
 class TaskFile:
@@ -143,10 +144,11 @@ class TaskFile:
         for position, task in enumerate(tasks):
             if task.key in earlier and task.marks != earlier[task.key].marks:
                 marks[position] = earlier[task.key].marks
-            elif task.key not in earlier and task.status is TaskStatus.DONE:
-                if open_one_gone:
+            elif task.key not in earlier:
+                done = task.status is TaskStatus.DONE
+                if open_one_gone and (done or _CALLED_DONE.search(task.title)):
                     raise Refusal(f"{self.path}: task {task.id} was reworded and marked done.")
-                marks[position] = {}
+                marks |= {position: {}} if done else {}
         restored = self._marked(text, marks) if marks else text
         for task in self.read(restored).tasks:  # Deleting a plan's last open box finishes its task.
             if task.status is not earlier.get(task.key, task).status:

@@ -84,8 +84,10 @@ class Plan:
             )
         over = dict.fromkeys(section for section, _ in self.criteria if section is not root)
         if not over:
-            found = "only criteria" if self.criteria else "no checkboxes"
-            raise Refusal(f"{found} were found in it. Write each task as: - [ ] Do this")
+            why = " Criteria are no tasks." if self.criteria else ""
+            raise Refusal(
+                f"no checkboxes that are tasks were found in it.{why} Write each as: - [ ] Do this"
+            )
         return [_of_heading(each) for each in over if sum(s in over for s in each.walk()) == 1]
 
 
