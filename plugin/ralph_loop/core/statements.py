@@ -56,13 +56,13 @@ _NOT_YET = re.compile(
     r"|too early|still fail\w*|will be|(?:i|we)(?: will|['’]ll| \w+n['’]t|(?: \w+)? ?(?:not|never))"
     r"|todavía|aún|cuando|ainda|quando|non ancora|pas encore|quand|lorsque|une fois|sobald|wenn"
     r"|noch (?:nicht|kein)\w*|nog niet|zodra|jeszcze|kiedy|gdy|henüz|belum|setelah|chưa|sẽ|пока"
-    r"|когда|ещ[её] не|коли|\w{2,9}[aei]r(?:é|ai|ò|ei))\b"
-    r"|还[不没]|還[不沒]|尚未|[后後](?:再|才|我)|我[会會将將]|まだ|たら|아직|겠|예정",
+    r"|когда|ещ[её] не|коли|рано|zatím|n\w{1,2} (?:posso|puedo|peux)|\w{2,9}[aei]r(?:é|ai|ò|ei))\b"
+    r"|还[不没]|還[不沒]|尚未|[后後](?:再|才|我)|我[会會将將]|まだ|たら|아직|겠|예정|c[ae]ğ[ıi]m",
     re.IGNORECASE,
 )
 _NEEDS_AN_OBJECT = re.compile(
     r"(?:\b(?:the|a|an|my|is|be|for|of|to|by|via|as|then|and|or|no|tag|marker|signal|con|com|avec"
-    r"|par|mit|el|la|le|с)|[はがをとのに是为為用以说的给])\Z",
+    r"|par|mit|el|la|le|с)|[はがをとのに是为為用以说的给은는을를]|(?:不[能应應该該要]|[无無]法)\w{1,2})\Z",
     re.IGNORECASE,
 )
 _ENGLISH = re.compile(
