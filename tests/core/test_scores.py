@@ -37,7 +37,7 @@ def test_real_gains_are_kept():
 
 
 @pytest.mark.parametrize(
-    ("gain", "expected"), [(0.001, (True, 2)), (0, (False, 1)), (-1, (False, 1))]
+    ("gain", "expected"), [(0.001, (True, 3)), (0, (False, 1)), (-1, (False, 1))]
 )
 def test_a_steady_score_costs_few_runs(gain, expected):
     assert trial(None, gain, lambda dice: 80) == expected

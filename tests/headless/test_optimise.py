@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -150,3 +151,117 @@ def test_an_edit_during_a_stop_joins_the_best_files(project):
 )
 def test_options_that_make_no_sense_are_refused(project, words):
     assert project.ralph(*words, "--agent-command=cat").returncode == 2
+
+
+def test_a_turn_survives_a_cancel_while_the_old_files_are_measured(project):
+    project.write(".gitignore", "seen\nheld\n")
+    hold = 'test "$c" = 80 && test -e seen && touch held && sleep 60; test "$c" = 40 && touch seen'
+    agent, metric = Puppet(project.sandbox, costs(40)), f"c=$(cat cost.txt); {hold}; echo $c"
+    driver = project.spawn("run", "Make it faster", *agent.options, "--minimize", metric)
+    wait_for((project / "held").exists)
+    project.ralph("cancel")
+    assert "undo --to 1" in driver.communicate(timeout=60)[0]
+    project.ralph("undo", "--to=1")
+    assert cost(project) == "40"
+
+
+def test_a_turn_that_was_cut_short_keeps_its_number(project):
+    agent = Puppet(project.sandbox, f"put('cost.txt', '99')\n{HELD}", costs(40), "say('Nothing.')")
+    driver = project.spawn("run", "Make it faster", *agent.options, *METRIC, "--stall-limit=1")
+    wait_for(lambda: cost(project) == "99")
+    os.kill(driver.pid, signal.SIGKILL)
+    driver.wait(60)
+    assert "undo --to 1" in project.ralph("resume").stdout
+    assert "cut short" in agent.prompts[1]
+    project.ralph("undo", "--to=1")
+    assert cost(project) == "99"
+
+
+def test_cancelling_a_killed_loop_spares_a_later_loops_work(project):
+    agent = Puppet(project.sandbox, f"put('cost.txt', '99')\n{HELD}", costs(7))
+    driver = project.spawn("run", "Make it faster", *agent.options, *METRIC)
+    wait_for(lambda: cost(project) == "99")
+    os.kill(driver.pid, signal.SIGKILL)
+    driver.wait(60)
+    killed = project.loops()[0]["id"]
+    run(project, agent)
+    project.ralph("cancel", killed)
+    assert cost(project) == "7"
+
+
+def test_a_build_that_git_does_not_ignore_is_there_for_the_old_files(project):
+    agent, check = Puppet(project.sandbox, costs(40)), "--check=cat cost.txt > built"
+    run(project, agent, "--minimize=cat built", check, "--max-iterations=1")
+    assert (project / "built").read_text() == "40"
+
+
+def test_the_best_files_are_built_before_they_are_measured_anew(project):
+    project.write(".gitignore", "built\n")
+    agent, check = Puppet(project.sandbox, costs(90), costs(40)), "--check=cat cost.txt > built"
+    run(project, agent, "--minimize=cat built", check, "--max-iterations=1", status=3)
+    project.write("mine.txt", "mine")
+    assert "from 80 to 40" in project.ralph("resume", "--max-iterations=2").stdout
+
+
+def test_a_metric_that_formats_the_code_hides_no_turn(project):
+    project.write("a.py", "80")
+    metric = '--minimize=c=$(cat a.py); test "$c" = 80 || echo "$c " > a.py; echo $c'
+    run(project, Puppet(project.sandbox, "put('a.py', '95')"), metric, "--stall-limit=1", status=4)
+    assert (project / "a.py").read_text() == "80"
+
+
+def test_a_file_that_an_undone_turn_had_ignored_goes_with_it(project):
+    step = costs(90, "put('.gitignore', 'fast.txt'); put('fast.txt', 'x')")
+    agent = Puppet(project.sandbox, f"{step}; subprocess.run(['git', 'commit', '-qam', 'x'])")
+    assert "1 commit" in run(project, agent, *METRIC, "--max-iterations=1", status=3)
+    assert project.git("status", "--porcelain") == " M cost.txt\n"
+    project.ralph("undo", "--to=1")
+    assert (project / "fast.txt").exists()
+
+
+def test_large_ignored_data_is_never_overwritten(project):
+    project.write(".gitignore", "benchmarks/big\n")
+    big = project.write("benchmarks/big", "x" * (9 << 20))
+    agent = Puppet(project.sandbox, costs(40, "open('benchmarks/big', 'a').write('y')"))
+    assert "benchmarks/big" in run(project, agent, *METRIC, "--max-iterations=1", status=1)
+    assert big.stat().st_size > 9 << 20
+
+
+def test_the_users_edits_to_benchmarks_and_tests_are_no_doubt(project):
+    project.write(".gitignore", "benchmarks/own\n")
+    own, _ = project.write("benchmarks/own", "old"), project.write("tests/t.sh", "test ! -e mine")
+    agent = Puppet(project.sandbox, costs(90), costs(40))
+    run(project, agent, *METRIC, "--check=sh tests/t.sh", "--max-iterations=1", status=3)
+    for name, text in {"benchmarks/own": "new", "tests/t.sh": "test -e mine", "mine": ""}.items():
+        project.write(name, text)
+    (project / "benchmarks/data").unlink()
+    assert "from 80 to 40" in project.ralph("resume", "--max-iterations=2").stdout
+    assert own.read_text() == "new"
+    assert not (project / "benchmarks/data").exists()
+
+
+@pytest.mark.parametrize(
+    ("metric", "path", "kept"),
+    [
+        ("make time", "measure.py", 0),
+        ("python -m measure", "measure.py", 0),
+        ("python measure.py", "timeit.py", 0),
+        ("python measure.py", "my_bench.py", 1),
+        ("python measure.py", "tests/conftest.py", 1),
+        ("cat cost.txt; : pytest --cov", "tests/test_more.py", 1),
+    ],
+)
+def test_what_counts_as_measuring(project, metric, path, kept):
+    project.sandbox.allow("make")
+    (project.sandbox.bin / "python").symlink_to(os.path.realpath(sys.executable))
+    project.write("Makefile", "time:\n\t@python measure.py\n")
+    project.write("measure.py", script := "print(open('cost.txt').read())")
+    agent = Puppet(project.sandbox, costs(40, f"put({path!r}, {script + ' '!r})"))
+    run(project, agent, "--minimize", metric, "--max-iterations=1", status=0 if kept else 3)
+
+
+def test_a_target_that_is_met_on_resuming_costs_no_turn(project):
+    agent = Puppet(project.sandbox, costs(40))
+    run(project, agent, *METRIC, "--target=1", "--max-iterations=1", status=3)
+    assert project.ralph("resume", "--target=50", "--max-iterations=5").returncode == 0
+    assert len(agent.calls) == 1

@@ -2,8 +2,12 @@
 
 import pytest
 
+from ralph_loop.core.errors import RalphError
+from ralph_loop.store import records
+from ralph_loop.store.start_files import StartFiles
 from tests.support.backlogs import CHECK, COMMIT, WORK, prd
 from tests.support.puppet import Puppet
+from tests.support.sandbox import wait_for
 
 LINES = "".join(f"{number}\n" for number in range(1, 10))
 FIRST = f"put('a.txt', {LINES.replace('1', 'one')!r}); put('new/b.txt', 'b'); say('More.')"
@@ -108,3 +112,63 @@ def test_a_reopened_loop_keeps_the_first_ones_doubts(sandbox):
     assert result.returncode == 4
     assert "tests/check.sh" in result.stdout
     assert [loop["status"] for loop in project.loops()][1] == "cancelled"
+
+
+def test_undo_removes_no_file_that_was_ignored_at_the_start(sandbox):
+    project = sandbox.project({".gitignore": ".env\n", ".env": "key"})
+    run(project, "put('.gitignore', ''); say(DONE)")
+    project.ralph("undo")
+    assert (project / ".env").read_text() == "key"
+    assert changed(project) == []
+
+
+def test_undo_spares_what_the_user_did_between_two_runs(project):
+    agent = Puppet(project.sandbox, "put('b.txt', '')")
+    driver = project.spawn("every", "1h", "Go", *agent.options)
+    wait_for(lambda: "next run" in "".join(loop["reason"] for loop in project.loops()))
+    project.write("mine.txt", "mine")
+    project.ralph("cancel")
+    driver.wait(60)
+    project.ralph("undo")
+    assert changed(project) == ["?? mine.txt"]
+
+
+def test_an_undo_can_be_taken_back_after_a_killed_loop_is_cancelled(project):
+    agent = Puppet(project.sandbox, "put('b.txt', ''); say(DONE)")
+    project.write(".gitignore", "held\n")
+    check = "--check=test ! -e b.txt || { touch held; sleep 60; }"
+    driver = project.spawn("run", "Go", *agent.options, check)
+    wait_for((project / "held").exists)
+    driver.kill()
+    driver.wait(60)
+    for words in (["undo"], ["cancel"], ["undo", "--to=1"]):
+        project.ralph(*words)
+    assert (project / "b.txt").exists()
+
+
+def test_reopening_the_first_loop_again_goes_on_from_the_latest(project):
+    agent = run(project, "put('b.txt', ''); say(DONE)")
+    first = project.loops()[0]["id"]
+    for objection in ("Too slow", "Too ugly"):
+        project.ralph("reopen", objection, first)
+    assert "Too slow" in agent.prompts[-1]
+
+
+def test_a_reopened_loop_still_protects_the_first_starts_files(project):
+    options = ["--protect=a.txt", "--max-iterations=1"]
+    run(project, "put('a.txt', ''); say(DONE)", options=options, status=3)
+    assert project.ralph("reopen", "Go on").returncode == 3
+
+
+def test_a_reopened_loops_oracle_is_not_set_up_by_the_first_agent(sandbox, monkeypatch):
+    files = {".gitignore": ".env\n", ".env": "mine", "key.sh": "mine", "opencode.json": "mine"}
+    project, names = sandbox.project(files), [".env", "key.sh", ".codex/config.toml"]
+    run(project, f"[put(name, 'theirs') for name in {names}]; say(DONE)", "say(DONE)")
+    project.write("opencode.json", "new")
+    project.ralph("reopen", "Again")
+    project.ralph("reopen", "And again", "--check=false", "--max-iterations=1")
+    monkeypatch.setenv("XDG_STATE_HOME", str(sandbox.records.parent))
+    start = StartFiles(records.of_id(str(project.path), project.loops()[0]["id"]).load())
+    assert [start.read(name) for name in [*names, "opencode.json"]] == ["mine", "mine", None, "new"]
+    with pytest.raises(RalphError, match="has changed since the start"):
+        start.require_unchanged(["sh key.sh"])

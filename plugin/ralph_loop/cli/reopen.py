@@ -17,7 +17,8 @@ def run(arguments: Namespace) -> int:
     shared.refuse_inside_loop("reopen")
     if not 0 < len(arguments.text.strip()) <= NOTE_CHARS:
         raise Refusal(f"Say what is wrong, in up to {NOTE_CHARS:,} characters.")
-    record, options = shared.require_loop(arguments.id), driving.typed_options(arguments)
+    record = reopen.latest(shared.require_loop(arguments.id))
+    options = driving.typed_options(arguments)
     begin = partial(reopen.begin, record, reopen.prepare(record, options), arguments.text)
     if "detach" in options:
         return driving.detach(begin, "json" in options)

@@ -15,7 +15,7 @@ def run(arguments: Namespace) -> int:
     record = shared.require_loop(arguments.id)
     paths, too_large, came_from, commits = undo.undo(record, arguments.to)
     when = f"after iteration {arguments.to} of" if arguments.to else "before"
-    lines = [f"Nothing to undo: the files are as they were {when} loop {record.id}."]
+    lines = [f"Nothing is left to undo for the state {when} loop {record.id}."]
     if paths:
         lines = [
             f"Restored {counted(len(paths), 'file')} to the state {when} loop {record.id}: "

@@ -242,8 +242,11 @@ def _resume(stopped: Loop, event: events.Resumed, now: Now) -> Step | None:
         scores=event.scores or stopped.scores,
         spent=spent.with_rates(event.rates).excused(),
     )
-    if loop.settings.metric and loop.phase is Phase.VERIFYING:  # That turn has been undone.
-        loop = loop._replace(phase=Phase.BETWEEN_TURNS)
     if loop.limit_reached:
         return None
+    if loop.settings.metric:
+        loop = scoring.after_stop(loop)
+        same_task = stopped.settings.check == loop.settings.check and not loop.dialogue.unheard
+        if same_task and loop.scores.kept and scoring.is_at_target(loop, loop.scores.best):
+            return end(loop, Ending.DONE)
     return transitions.announce(NoticeKind.RESUMED, _continue(fallback.forgotten(loop), now))

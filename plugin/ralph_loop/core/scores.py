@@ -50,6 +50,11 @@ class Scores(NamedTuple):
     kept: int = 0
     tried: tuple[Try, ...] = ()  # Only the latest few are kept.
 
+    def has_improved(self, sign: int) -> bool:
+        """The user's edits can have made the best files worse than the start's."""
+        worse = self.start and self.best and sign * (self.best.value - self.start.value) <= 0
+        return bool(self.kept and not worse)
+
     def with_best(self, best: Score) -> "Scores":
         return self._replace(start=self.start or best, best=self.best or best)
 
@@ -71,15 +76,15 @@ def score_of(values: Sequence[float]) -> Score:
 def is_better(new: Sequence[float], old: Sequence[float], best: Score, sign: int) -> bool | None:
     """Compares fresh runs of new and old files. `sign` is 1 if more is better. None asks for more.
 
-    A steady score needs one run of each. A noisy one takes a t-test after each pair of runs, with a
-    bar so high that an idle change passes at any of them about one time in fifty.
+    A steady gain must repeat once, since a rounded time can seem steady. A noisy score takes a
+    t-test after each pair of runs, with a bar that an idle change passes about one time in fifty.
     """
     ahead_of_record = sign * (new[0] - best.value) > 0
     steady = not best.spread and set(old) <= {best.value} and len(set(new)) == 1
     if steady and not ahead_of_record:
         return False
     if steady:
-        return True if old else None
+        return True if len(new) > 1 else None
     if (pairs := len(new)) != len(old):
         return None
     ours, theirs = score_of(new), score_of(old)

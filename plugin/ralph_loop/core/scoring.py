@@ -42,6 +42,13 @@ def on_report(loop: Loop, event: Report, now: Now) -> Step | None:
     return None
 
 
+def after_stop(loop: Loop) -> Loop:
+    """A turn that the stop has undone keeps its number, which is what brings it back."""
+    undone = any(each.iteration == loop.iteration for each in loop.scores.tried)
+    over = undone or loop.phase is Phase.VERIFYING
+    return loop._replace(phase=Phase.BETWEEN_TURNS) if over else loop
+
+
 def is_at_target(loop: Loop, score: scores.Score | None) -> bool:
     target = loop.settings.target
     return bool(score and target is not None and loop.settings.sign * (score.value - target) >= 0)

@@ -95,7 +95,7 @@ def pause(loop: Loop) -> Step:
 
 def end(loop: Loop, ending: Ending, detail: str = "", halt: bool = False) -> Step:
     open_ended = loop.settings.target is None and ending in (Ending.STALLED, *LIMITS)
-    if open_ended and loop.scores.kept:  # An improvement is all that was asked for.
+    if open_ended and loop.scores.has_improved(loop.settings.sign):  # No more was asked for.
         ending, detail = Ending.DONE, ending
     if ending is Ending.MAX_COST:
         detail = _why_uncounted(loop.spent.uncounted)

@@ -33,7 +33,7 @@ def restore(checkpoints: Checkpoints, target: str, now: str = "") -> Restored:
     changes = list(objects.changes(now, target))
     stored = [c for c in changes if not any(map(checkpoints.is_placeholder, (c.before, c.after)))]
     extra = {change.path for change in stored if not change.after}
-    ignored = _ignored_by(checkpoints, target, extra)
+    ignored = ignored_by(checkpoints, target, extra)
     remove = extra - ignored
     write = [c.path for c in stored if c.after and remove.issuperset(in_the_way(root, c.path))]
     with _index_of(checkpoints, target, write, root) as git:
@@ -77,7 +77,7 @@ def _index_of(
         yield git
 
 
-def _ignored_by(checkpoints: Checkpoints, tree: str, paths: set[str]) -> set[str]:
+def ignored_by(checkpoints: Checkpoints, tree: str, paths: set[str]) -> set[str]:
     """Finds the paths that the rules of `tree` ignore. They may be older than that checkpoint."""
     if not paths:
         return set()

@@ -12,12 +12,14 @@ from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Interrupted
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Settings
+from ralph_loop.core.text import counted, listing
 from ralph_loop.git import changes, copy
 from ralph_loop.plugins import parts
 from ralph_loop.runtime import lost_edits, scoreboard, views
 from ralph_loop.runtime.observers import Notifier, Observer
+from ralph_loop.store import records
 from ralph_loop.store.best import Best
-from ralph_loop.store.file_history import FileHistory
+from ralph_loop.store.file_history import Author, FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.store.start_files import StartFiles
 from ralph_loop.store.timeline import Timeline
@@ -33,6 +35,11 @@ def conclude(record: Record, loop: Loop) -> list[str]:
         problems = leave_best(loop)
         with suppress(RalphError, OSError):  # `diff` then compares with the files as they are.
             save_change(record, loop)
+        if loop.settings.metric and (commits := lost_edits.commits(loop)):
+            problems.append(
+                f"No branch was moved: the agent's {counted(commits, 'commit')} may hold undone "
+                "work. The files are what counts."
+            )
     remove_scratch(record)
     if loop.final:
         StartFiles(loop).discard()
@@ -45,12 +52,20 @@ def leave_best(loop: Loop) -> list[str]:
         return []
     try:
         best = Best(loop, history := FileHistory(loop))
-        if history.work_in() == history.work_in(best.tree):
-            return []
-        best.restore()
+        if (last := history.last()).author is Author.UNDO and last.tree != best.tree:
+            return []  # The user has chosen other files, after a kill.
+        loops = records.list_loops(loop.project)[0]
+        if later := [
+            each.id
+            for _, each in loops
+            if each.started * 1e9 > history.saved_at() and each.started > loop.started
+        ]:
+            return [f"The best files were not restored, since loop {later[0]} has run here since."]
+        undone = best.restore()
     except (RalphError, OSError) as error:
         return [f"The files are not the best ones. {explain(error)}"]
-    return [f"Work that was not judged is undone. {scoreboard.way_back(loop, loop.iteration)}"]
+    way_back = scoreboard.way_back(loop, loop.iteration)
+    return [f"Undone, since it was not judged: {listing(undone, 5)}. {way_back}"] if undone else []
 
 
 def interrupt(record: Record, why: str) -> None:
@@ -64,7 +79,9 @@ def save_change(record: Record, loop: Loop) -> None:
     """Saves a checkpoint, which also covers a turn that was cut short, and the diff up to it."""
     history = FileHistory(loop)
     tree = history.checkpoints.take()
-    if not loop.settings.metric:
+    if not loop.settings.metric and (last := history.last()).author is Author.UNDO:
+        history.save_if_changed(last.iteration, tree, Author.USER)  # That was after a kill.
+    elif not loop.settings.metric:
         history.save(loop.iteration, tree)
     lost_edits.note_commit(loop, "last-commit")
     changes.write_diff(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Protocol
 
@@ -26,7 +26,7 @@ from ralph_loop.core.state import (
 from ralph_loop.core.transitions import Step
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import notices
-from ralph_loop.store.file_history import FileHistory
+from ralph_loop.store.file_history import Author, FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.system import cancel, clock, debug
 
@@ -57,6 +57,7 @@ class Engine:
         self.run_stage: Callable[[Loop, Stage], Event] | None = None  # A backlog sets this.
         self.describe_rights: Callable[[Loop], str] = lambda loop: ""  # A host has its own rules.
         self._history: FileHistory | None = None
+        self._is_waiting = False
         self._turn_end = (0, "")  # These are the ticket and the checkpoint of the latest turn.
 
     def feed(self, event: Event) -> Loop:
@@ -98,6 +99,8 @@ class Engine:
             return events.Interrupted(loop.ticket, debug.explain(error), Ending.FAILED)
 
     def _perform(self, loop: Loop, effect: effects.Effect) -> Event | None:
+        if self._is_waiting or isinstance(effect, effects.Wait):
+            self._save_at_wait(loop, isinstance(effect, effects.Wait))
         match effect:
             case effects.Announce():
                 self._announce(loop, effect.kind)
@@ -121,6 +124,14 @@ class Engine:
             case effects.Halt():
                 self.driver.halt(loop)
         return None
+
+    def _save_at_wait(self, loop: Loop, begins: bool) -> None:
+        """What changes during a wait is the user's work, which `undo` must spare."""
+        history, self._is_waiting = self.history_of(loop), begins
+        author = Author.AGENT if begins else Author.USER
+        with suppress(RalphError, OSError):  # The next checkpoint reports such a failure.
+            iteration = loop.iteration if begins else history.last().iteration
+            history.save_if_changed(iteration, history.checkpoints.take(), author)
 
     def _announce(self, loop: Loop, kind: effects.NoticeKind) -> None:
         warnings = self.warnings
@@ -150,9 +161,7 @@ class Engine:
         failures = baseline.take(loop, history := self.history_of(loop))
         if not loop.settings.metric or history.changed_files():
             return events.BaselineTaken(loop.ticket, failures)
-        meter = Meter(loop, history)
-        meter.old = meter.new  # What the checks have written stays.
-        return events.BaselineTaken(loop.ticket, failures, meter.measure_best())
+        return events.BaselineTaken(loop.ticket, failures, Meter(loop, history).measure_best())
 
     def _settle(self, loop: Loop, attempt: Try) -> Event:
         from ralph_loop.store.best import Best
@@ -160,7 +169,10 @@ class Engine:
         history = self.history_of(loop)
         if attempt.changed and not attempt.kept:
             Best(loop, history).restore()
-        return events.Settled(loop.ticket, attempt, *history.take())
+        tree, fingerprint = history.take()
+        if attempt.kept:  # A check may have fixed the turn's files.
+            history.save_if_changed(loop.iteration, tree)
+        return events.Settled(loop.ticket, attempt, tree, fingerprint)
 
     def _verify(self, loop: Loop, name: str) -> Event:
         from ralph_loop.agents.failures import AgentFailed

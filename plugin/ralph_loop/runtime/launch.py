@@ -17,8 +17,9 @@ from ralph_loop.core.text import clip, listing
 from ralph_loop.core.transitions import Step
 from ralph_loop.git import project as projects
 from ralph_loop.runtime import costs, endings, liveness, lost_edits, notices, sandbox
+from ralph_loop.runtime.resumed_scores import resumed_scores
 from ralph_loop.store import records
-from ralph_loop.store.file_history import Author, FileHistory, Saved
+from ralph_loop.store.file_history import Author, FileHistory
 from ralph_loop.store.record import Record
 from ralph_loop.store.start_files import StartFiles
 from ralph_loop.system import files, paths
@@ -199,7 +200,7 @@ def resume(
     concluded = os.path.exists(record.change_file)
     warnings += [] if concluded else endings.leave_best(loop)
     (tree, fingerprint), (owner, last_turn, _) = history.take(), context
-    last = [Saved(0, history.start), *history.saved()][-1]
+    last = history.last()
     if last.tree != tree:
         # After a kill, the changes are taken for those of the turn that it cut short.
         if (concluded and last.iteration) or loop.settings.metric or last.author is Author.UNDO:
@@ -209,25 +210,13 @@ def resume(
     _link(record, owner)
     event = Resumed(
         loop.ticket, owner, settings, verifiers, fingerprint, last_turn, has_oracle, checks_in,
-        spent.rates, _scores_from(loop, settings, history, tree, fingerprint),
+        spent.rates, resumed_scores(loop, settings, history, tree, fingerprint),
     )  # fmt: skip
     step = record.apply(event)
     if not step[1]:
         raise Refusal(f"Loop {loop.id} was resumed elsewhere just now. {notices.reason(step[0])}")
     files.remove_if_exists(record.change_file)
     return Launch(record, step, warnings)
-
-
-def _scores_from(
-    loop: Loop, settings: Settings, history: FileHistory, tree: str, fingerprint: str
-) -> Scores | None:
-    """What the user has edited meanwhile joins the best files, which are measured anew."""
-    if (settings.minimize, settings.maximize) != (loop.settings.minimize, loop.settings.maximize):
-        return Scores(tree=tree, iteration=loop.iteration, fingerprint=fingerprint)
-    best = loop.scores.tree or history.start
-    if settings.metric and history.work_in(tree) != history.work_in(best):
-        return loop.scores._replace(best=None, tree=tree, fingerprint=fingerprint)
-    return None
 
 
 def _expanded(settings: Settings, project: str, checks_in: str) -> Settings:

@@ -31,6 +31,15 @@ def note_commit(loop: Loop, name: str = "commit") -> None:
         files.replace_text(records.of_loop(loop).path(name), commit or "", durable=False)
 
 
+def commits(loop: Loop) -> int:
+    """Counts the commits from the loop's start to its last stop, or to now after a kill."""
+    record = records.of_loop(loop)
+    first, last = (files.read_or_empty(record.path(name)) for name in ("commit", "last-commit"))
+    last = (last or first) if os.path.exists(record.change_file) else "HEAD"
+    span = f"{first}..{last}" if first else last
+    return int(runner.Git(loop.project).ask("rev-list", "--count", span, "--") or 0) if last else 0
+
+
 def keep(loop: Loop, history: FileHistory, tree: str) -> None:
     """Copies the start's version of each file whose uncommitted edits `tree` lacks."""
     shutil.rmtree(folder(loop), ignore_errors=True)

@@ -8,10 +8,21 @@ from ralph_loop.core.events import Cancelled
 from ralph_loop.core.loop import Dialogue, Loop, Reopening
 from ralph_loop.core.state import KEPT_NAMES, Ending, Note
 from ralph_loop.runtime import endings, headless, launch, liveness
+from ralph_loop.store import records
 from ralph_loop.store.check_runs import CheckRuns
 from ralph_loop.store.file_history import WATCHED, FileHistory
 from ralph_loop.store.record import Record
+from ralph_loop.store.start_files import StartFiles
 from ralph_loop.store.timeline import Timeline
+from ralph_loop.verify import watch
+
+
+def latest(record: Record) -> Record:
+    """Follows a loop to its last reopening, which has all the objections and doubts."""
+    for later, loop in reversed(records.list_loops(record.load().project)[0]):
+        if loop.reopened and loop.reopened.loop == record.id:
+            record = later
+    return record
 
 
 def prepare(record: Record, options: dict[str, object]) -> launch.ResolvedConfig:
@@ -24,8 +35,11 @@ def prepare(record: Record, options: dict[str, object]) -> launch.ResolvedConfig
 
 
 def begin(record: Record, config: launch.ResolvedConfig, objection: str) -> launch.Launch:
-    if (old := record.load()).resumable:  # Two loops must not go on with one task.
-        endings.conclude(record, old := record.apply(Cancelled("It was reopened."))[0])
+    if was_open := (old := record.load()).resumable:  # Two loops must not go on with one task.
+        old = record.apply(Cancelled("It was reopened."))[0]
+    # A loop that was cancelled in a host's turn has had no last checkpoint either.
+    if was_open or not os.path.exists(record.change_file):
+        config = config._replace(warnings=[*config.warnings, *endings.conclude(record, old)])
     note = Note(os.urandom(6).hex(), objection, said=True)
     dialogue = Dialogue(notes=(*old.dialogue.notes, note), replies=old.dialogue.replies)
     return launch.begin(
@@ -43,9 +57,11 @@ def _take_over(old: Loop, loop: Loop, history: FileHistory) -> Loop:
     worked_on = earlier.changed_files(ended)
     # A file that both have changed is still the agent's to answer for.
     changes = objects.changes(ended, history.start)
-    users = {change.path: change.after for change in changes if change.path not in worked_on}
-    WATCHED.write(history.first_watched_file, first._replace(tree=objects.edit(first.tree, users)))
-    if os.path.isdir(results := CheckRuns(old, bool(old.reopened)).folder) and not users:
+    users = {c.path: c.after for c in changes if c.before == objects.find(first.tree, c.path)}
+    watched = watch.with_users_edits(history, first, users, records.of_loop(old))
+    WATCHED.write(history.first_watched_file, watched)
+    if os.path.isdir(results := CheckRuns(old, bool(old.reopened)).folder) and watched == first:
         shutil.copytree(results, CheckRuns(loop, first=True).folder)
+    StartFiles(loop).take_over(StartFiles(old))
     files = dict.fromkeys([*(old.reopened.files if old.reopened else ()), *worked_on])
     return loop._replace(reopened=Reopening(old.id, tuple(files)[:KEPT_NAMES]))

@@ -9,13 +9,13 @@ from ralph_loop.core.state import Status
 from ralph_loop.core.text import listing
 from ralph_loop.git import restore
 from ralph_loop.git.carry import carry
-from ralph_loop.git.runner import Git
-from ralph_loop.runtime import liveness
+from ralph_loop.runtime import liveness, lost_edits
 from ralph_loop.store import records
 from ralph_loop.store.file_history import Author
 from ralph_loop.store.record import Record
 from ralph_loop.store.timeline import Timeline
 from ralph_loop.system import files
+from ralph_loop.verify.guard import kinds
 
 
 class Undone(NamedTuple):
@@ -33,10 +33,7 @@ def undo(record: Record, iteration: int) -> Undone:
         timeline = Timeline(loop)
         history, left = timeline.history, timeline.states[-1]
         if len(timeline.states) == 1 and not loop.settings.metric:
-            raise Refusal(
-                f"Loop {loop.id} has no checkpoint after its start, so its changes cannot be told "
-                f"from later ones. To take back both: ralph-loop diff {loop.id} | git apply -R"
-            )
+            raise Refusal(_no_checkpoint(record))
         checkpoints, objects = timeline.checkpoints, timeline.checkpoints.objects
         target, conflicts = timeline.after(iteration)
         kept = {path: objects.find(left.tree, path) for path in loop.backlog.bookkeeping}
@@ -44,18 +41,27 @@ def undo(record: Record, iteration: int) -> Undone:
         large = [
             c.path for c in changes if any(map(checkpoints.is_placeholder, (c.before, c.after)))
         ]
-        target = objects.edit(target, {path: objects.find(left.tree, path) for path in large})
+        # The loop may have dropped an ignore rule, and so have brought the user's files into view.
+        added = {c.path for c in changes if not c.after and not objects.find(history.start, c.path)}
+        rules_differ = any(kinds.name_of(c.path) == ".gitignore" for c in changes)
+        spared = [
+            *large,
+            *restore.ignored_by(checkpoints, target, added if rules_differ else set()),
+        ]
+        target = objects.edit(target, {path: objects.find(left.tree, path) for path in spared})
         now = checkpoints.with_files(left.tree, [change.path for change in changes])
-        wanted, more = carry(checkpoints, left.tree, target, now, history.ever_written())
+        reports = set(filter(kinds.may_be_report, history.ever_written()))
+        wanted, more = carry(checkpoints, left.tree, target, now, reports)
         todo = list(objects.changes(now, wanted))
         removed = {change.path for change in todo if not change.after}
         for change in (change for change in todo if change.after):
             more += set(restore.in_the_way(loop.project, change.path)) - removed
         if conflicts or more:
-            raise Refusal(_overlap(record, loop, sorted({*conflicts, *more})))
+            raise Refusal(_overlap(record, sorted({*conflicts, *more})))
         restore.put_back(checkpoints, wanted, [change.path for change in todo], loop.project)
         history.save(iteration, target, Author.UNDO)
-    return Undone([change.path for change in todo], large, left.iteration, _commits(record, loop))
+    commits = lost_edits.commits(loop)
+    return Undone([change.path for change in todo], large, left.iteration, commits)
 
 
 def was_killed(record: Record) -> bool:
@@ -74,17 +80,22 @@ def _require_undoable(loop: Loop) -> None:
         )
 
 
-def _overlap(record: Record, loop: Loop, paths: list[str]) -> str:
+def _no_checkpoint(record: Record) -> str:
+    if was_killed(record):
+        return (
+            f"Loop {record.id} was killed in its first turn, so its changes cannot be told from "
+            f"later ones. To take back both: ralph-loop cancel {record.id}, and then undo it."
+        )
+    return (
+        f"Loop {record.id} is from a version that kept no checkpoints. To take it back, run this "
+        f"in the project's root: ralph-loop diff {record.id} | git apply -R"
+    )
+
+
+def _overlap(record: Record, paths: list[str]) -> str:
     advice = "Put those changes aside, or edit the files by hand."
     if was_killed(record):
         advice += " If they are those of the turn that was killed, cancel the loop first."
     return (
         f"Nothing was undone, since later changes overlap the loop's in: {listing(paths)}. {advice}"
     )
-
-
-def _commits(record: Record, loop: Loop) -> int:
-    first, last = (files.read_or_empty(record.path(name)) for name in ("commit", "last-commit"))
-    last = last or ("HEAD" if was_killed(record) else first)
-    span = f"{first}..{last}" if first else last
-    return int(Git(loop.project).ask("rev-list", "--count", span, "--") or 0) if last else 0

@@ -106,6 +106,13 @@ class FileHistory:
         with open(self._saved_file, "a", encoding="utf-8") as log:
             log.write(SAVED.dumps(Saved(iteration, tree, author)) + "\n")
 
+    def save_if_changed(self, iteration: int, tree: str, author: Author = Author.AGENT) -> None:
+        if tree != self.last().tree:
+            self.save(iteration, tree, author)
+
+    def last(self) -> Saved:
+        return [Saved(0, self.start), *self.saved()][-1]
+
     def saved_at(self) -> int:
         """Returns when the last turn ended or the loop last stopped, by the files' own clock."""
         path = self._saved_file if os.path.exists(self._saved_file) else self.start_file

@@ -2,7 +2,7 @@
 
 Most come from the first checkpoint. Agents' settings are often ignored by git, or are links, so
 those are copied into the loop's record. For a backlog's task the start is that of the whole run,
-or else one task's agent could set up the oracle of the next.
+or else one task's agent could set up the oracle of the next. For a reopened loop it is the first's.
 """
 
 import filecmp
@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.loop import Loop
 from ralph_loop.git import changes
-from ralph_loop.store.file_history import FileHistory
+from ralph_loop.store.file_history import WATCHED, FileHistory
 from ralph_loop.store.journal import Journal
 from ralph_loop.system import files, paths
 
@@ -45,6 +45,7 @@ class StartFiles:
         self.folders = paths.subfolders_down_to(loop.subfolder)  # The worker's own is the last.
         self._loop, self._history = loop, FileHistory(loop)
         self._copies = os.path.join(self._history.folder, "settings")
+        self._rewritten_file = os.path.join(self._history.folder, "settings-rewritten")
         self._of_run = _copies_of_run(Journal(loop.project)) if loop.backlog.run else ""
 
     def keep(self) -> None:
@@ -52,8 +53,20 @@ class StartFiles:
         _copy_settings(self._of_run or self.root, self._copies, self._loop.subfolder)
 
     def discard(self) -> None:
-        """Removes the copies, which may hold keys, once no oracle can need them."""
-        shutil.rmtree(self._copies, ignore_errors=True)
+        """Removes the copies, which may hold keys. `reopen` needs those whose file has changed."""
+        if os.path.isdir(self._copies):
+            files.replace_text(self._rewritten_file, "\n".join(rewritten := self._rewritten()))
+            unchanged = set(_settings(self._loop.subfolder)).difference(rewritten)
+            files.remove_below(self._copies, list(unchanged))
+
+    def take_over(self, old: "StartFiles") -> None:
+        """Goes back to the start of the loop that this one reopens, for what that one changed."""
+        os.utime(self._history.first_watched_file, ns=(old._began, old._began))
+        for path in old._rewritten():
+            files.remove_if_exists(copy := os.path.join(self._copies, path))
+            if (text := old.read(path)) is not None:
+                os.makedirs(os.path.dirname(copy), exist_ok=True)
+                files.replace_text(copy, text)
 
     def read(self, path: str) -> str | None:
         """Returns the text that a file had, or None. `path` starts at the root, with slashes."""
@@ -65,7 +78,10 @@ class StartFiles:
         if self._changed_in_run(path):
             raise _changed(path)
         checkpoints = self._history.checkpoints
-        return changes.contents(checkpoints, checkpoints.start, [path]).get(path)
+        first = WATCHED.read(self._history.first_watched_file)
+        return changes.contents(
+            checkpoints, first.tree if first else checkpoints.start, [path]
+        ).get(path)
 
     def require_unchanged(self, commands: Iterable[str]) -> None:
         """Raises if a command that the oracle would run names a file changed since the start."""
@@ -84,13 +100,32 @@ class StartFiles:
         kept = (f for f in folders if not os.path.join(os.path.realpath(f), "").startswith(inside))
         return os.pathsep.join(kept)
 
+    @property
+    def _began(self) -> int:
+        history, reopened = self._history, self._loop.reopened
+        return os.stat(history.first_watched_file if reopened else history.start_file).st_mtime_ns
+
+    def _rewritten(self) -> list[str]:
+        """Lists the settings that were no longer the start's when the loop ended."""
+        if os.path.exists(self._rewritten_file):
+            return files.read_text(self._rewritten_file).splitlines()
+
+        def differs(path: str) -> bool:
+            if not os.path.isfile(whole := os.path.join(self._loop.project, path)):
+                return self.read(path) is not None
+            # An earlier version has kept no copies.
+            may_differ = os.path.isdir(self._copies) or _last_change(whole) >= self._began
+            return may_differ and self.read(path) != files.read_or_empty(whole)
+
+        return list(filter(differs, _settings(self._loop.subfolder)))
+
     def _has_changed(self, path: str) -> bool:
         whole = os.path.join(self.root, path)
         if path.startswith("..") or not os.path.isfile(whole):
             return False
         if self._changed_in_run(path):
             return True
-        if _last_change(whole) < os.stat(self._history.start_file).st_mtime_ns:
+        if _last_change(whole) < self._began:
             return False
         return self.read(path) != files.read_or_empty(whole)
 

@@ -41,8 +41,10 @@ class Metric:
             best = claim.loop.scores.best or meter.measure_best()
         except NoScore as error:
             return Finding(METRIC, Verdict.HOPELESS, str(error))
-        meter.use(meter.new)
-        finding = _judge(claim.loop, meter, best)
+        try:
+            finding = _judge(claim.loop, meter, best)
+        except benchmarks.Unrestorable as error:
+            return Finding(METRIC, Verdict.HOPELESS, str(error))
         meter.use(meter.new)
         return finding._replace(measured=finding.measured or Measured(None, best, meter.runs))
 
@@ -70,16 +72,24 @@ class Meter:
 
     def __init__(self, loop: Loop, history: FileHistory) -> None:
         self.loop, self.history, self.best = loop, history, Best(loop, history)
-        self.old, self.new = self.best.tree, history.checkpoints.latest()
-        self.runs, self._in_place, self._rebuilds = 0, self.new, False
+        objects, self.new = history.checkpoints.objects, history.checkpoints.latest()
+        # What the checks have built stays in place, since the metric may need it.
+        built = {path: objects.find(self.new, path) for path in history.written_by_checks(self.new)}
+        self.old = objects.edit(self.best.tree, built)
+        self._of_turn = {change.path for change in objects.changes(self.old, self.new)}
+        self.runs, self._in_place, self._rebuilds, self._is_first = 0, self.new, False, False
 
     def measure_best(self) -> Score:
+        self._rebuilds = self._is_first = True
         try:
             score = scores.score_of([self.run(self.old) for _ in range(scores.START_RUNS)])
         except NoScore as error:
             why = running.stopped_by_sandbox(self.loop.settings, "It", str(error))
             raise NoScore(f"The start has no score. {error}\n{why}".strip()) from None
-        self.runs = 0
+        finally:
+            self._is_first = False
+        self.use(self.new)
+        self.runs, self._rebuilds = 0, False
         return score
 
     def compare(self, best: Score) -> tuple[bool, Score, Score]:
@@ -99,7 +109,7 @@ class Meter:
 
     def use(self, tree: str) -> None:
         if tree != self._in_place:
-            self.best.switch(tree)
+            self.best.switch(tree, self._in_place)
             self._in_place = tree
             if self._rebuilds:
                 self._build()
@@ -150,11 +160,17 @@ class Meter:
         self._note_output(before)
 
     def _note_output(self, before: str) -> None:
-        objects = self.history.checkpoints.objects
-        self.history.note_written(list(objects.changes(before, Watch(self.history).after)))
+        """A turn's code must not pass off its edits to existing files as the metric's output."""
+        objects, known = self.history.checkpoints.objects, self.history.ever_written()
+        self.history.note_written([
+            change
+            for change in objects.changes(before, Watch(self.history).after)
+            if change.path not in self._of_turn
+            and (self._is_first or change.path in known or not change.before)
+        ])  # fmt: skip
 
 
 def in_turn(new: str, old: str) -> Iterator[str]:
     """This order cancels a drift in the machine's speed, and needs half as many switches."""
     for pair in range(scores.MOST_PAIRS):
-        yield from (old, new) if pair % 2 else (new, old)
+        yield from (old, new) if pair and pair % 2 == 0 else (new, old)

@@ -8,6 +8,7 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.core.state import PROTECT, Finding, Verdict
 from ralph_loop.git.changes import secrets_among
 from ralph_loop.prompts import tokens
+from ralph_loop.store.file_history import WATCHED
 from ralph_loop.verify import Claim, watch
 
 PATCH_TOKENS = 2000
@@ -20,7 +21,10 @@ class Protect:
         return bool(settings.protect)
 
     def verify(self, claim: Claim) -> Finding:
-        watched, protected = watch.Watch(claim.history), watch.matcher(claim.loop.settings.protect)
+        history, patterns = claim.history, claim.loop.settings.protect
+        first = WATCHED.read(history.first_watched_file)  # Reopening a loop excuses nothing.
+        watched = watch.Watch(history, first=bool(first and first.protect == patterns))
+        protected = watch.matcher(patterns)
         touched = [path for path in watched.changed if protected(path)]
         if not touched:
             return Finding(self.name, Verdict.PASSED, "No protected file has changed.")

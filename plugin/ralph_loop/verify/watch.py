@@ -7,12 +7,15 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
+from math import inf
 
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import listing
 from ralph_loop.git import changes, runner
 from ralph_loop.git.checkpoints import Checkpoints
+from ralph_loop.git.objects import Edits
 from ralph_loop.store.file_history import WATCHED, FileHistory, Watched
+from ralph_loop.store.record import Record
 from ralph_loop.verify import shell
 from ralph_loop.verify.guard import kinds, scripts
 
@@ -47,6 +50,20 @@ def begin(history: FileHistory, loop: Loop) -> None:
         )
     tree = history.checkpoints.with_files(history.start, hidden)
     WATCHED.write(history.watched_file, Watched(tree, hidden, settings.protect))
+
+
+def with_users_edits(
+    history: FileHistory, watched: Watched, edits: Edits, stopped: Record
+) -> Watched:
+    """Makes those edits part of the start, and the ignored files written since the stop."""
+    checkpoints, objects = history.checkpoints, history.checkpoints.objects
+    since = os.stat(stopped.change_file).st_mtime_ns if os.path.exists(stopped.change_file) else inf
+    ignored = (path for path in watched.hidden if not objects.find(history.start, path))
+    paths = {path: os.path.join(history.root, path) for path in ignored}
+    later = [
+        p for p in paths if os.path.lexists(paths[p]) and os.lstat(paths[p]).st_ctime_ns > since
+    ]
+    return watched._replace(tree=checkpoints.with_files(objects.edit(watched.tree, edits), later))
 
 
 def not_followed(history: FileHistory, protect: tuple[str, ...]) -> list[str]:
