@@ -34,8 +34,11 @@ def _may_have_loop(host: str, payload: bytes) -> bool:
         for rest in payload.split(key)[1:]:
             conversation = rest.partition(b'"')[2].partition(b'"')[0].decode(errors="replace")
             if record := _read(paths.link_file(host, conversation)):
-                state = _read(os.path.join(paths.projects(), os.fsdecode(record), "state.json"))
-                if b'"ending": "done"' not in state and b'"ending": "cancelled"' not in state:
+                folder = os.path.join(paths.projects(), os.fsdecode(record))
+                state = _read(os.path.join(folder, "state.json"))
+                if b'"ending": "cancelled"' in state:  # A cancel in mid-turn leaves us the ending.
+                    return not os.path.exists(os.path.join(folder, "change.diff"))
+                if b'"ending": "done"' not in state:
                     return True
     return False
 

@@ -22,6 +22,7 @@ NOISES = {
     "uniform": lambda dice: dice.uniform(0, 100),
     "skewed": lambda dice: 100 + dice.expovariate(0.2),
     "whole numbers": lambda dice: dice.randint(98, 102),
+    "rounded": lambda dice: 99 if dice.random() < 0.25 else 100,
 }
 
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.hooked import Hooked
 from tests.support.puppet import HELD, Puppet
 from tests.support.sandbox import wait_for
 
@@ -121,7 +122,7 @@ def test_a_redefined_script_and_ignored_data_are_guarded(project):
 def test_the_files_end_at_the_best_state(project, how):
     agent = Puppet(project.sandbox, costs(40), f"put('cost.txt', '99')\n{HELD}", "say('Nothing.')")
     driver = project.spawn("run", "Make it faster", *agent.options, *METRIC, "--stall-limit=1")
-    wait_for(lambda: cost(project) == "99")
+    wait_for(lambda: len(agent.calls) == 2 and cost(project) == "99")
     if how == "cancel":
         project.ralph("cancel")
     else:
@@ -265,3 +266,30 @@ def test_a_target_that_is_met_on_resuming_costs_no_turn(project):
     run(project, agent, *METRIC, "--target=1", "--max-iterations=1", status=3)
     assert project.ralph("resume", "--target=50", "--max-iterations=5").returncode == 0
     assert len(agent.calls) == 1
+
+
+@pytest.mark.parametrize("event", ["Stop", "UserPromptSubmit"])
+def test_a_cancel_in_a_hosts_turn_ends_at_the_best_files(project, event):
+    host = Hooked(project)
+    host.start("--minimize 'sh bench.sh'")
+    project.write("cost.txt", "40")
+    assert host.goes_on()
+    project.ralph("cancel")
+    project.write("cost.txt", "99")
+    answer = host.call(event, last_assistant_message="Slower.", prompt="Now something else")
+    assert "undo --to 2" in answer["systemMessage"]
+    assert cost(project) == "40"
+
+
+def test_an_ignored_program_that_a_check_builds_is_no_doubt(project):
+    project.write(".gitignore", "/bench\n")
+    project.write("bench", "echo 80").chmod(0o755)
+    agent = Puppet(project.sandbox, costs(40, "put('bench', 'echo 40')"))
+    check = "--check=echo echo $(cat cost.txt) > bench"
+    assert "from 80 to 40" in run(project, agent, "--minimize=./bench", check, "--max-iterations=1")
+
+
+def test_a_files_target_is_not_used_for_another_metric(project):
+    project.write(".ralph-loop.toml", 'minimize = "sh bench.sh"\ntarget = 50\n')
+    agent = Puppet(project.sandbox, costs(40))
+    run(project, agent, "--maximize=cat cost.txt", "--max-iterations=1", status=3)

@@ -1,11 +1,15 @@
 """`diff --iteration`, `undo` and `reopen`."""
 
+import shlex
+import sys
+
 import pytest
 
 from ralph_loop.core.errors import RalphError
 from ralph_loop.store import records
 from ralph_loop.store.start_files import StartFiles
 from tests.support.backlogs import CHECK, COMMIT, WORK, prd
+from tests.support.hooked import Hooked
 from tests.support.puppet import Puppet
 from tests.support.sandbox import wait_for
 
@@ -172,3 +176,24 @@ def test_a_reopened_loops_oracle_is_not_set_up_by_the_first_agent(sandbox, monke
     assert [start.read(name) for name in [*names, "opencode.json"]] == ["mine", "mine", None, "new"]
     with pytest.raises(RalphError, match="has changed since the start"):
         start.require_unchanged(["sh key.sh"])
+
+
+def test_a_failing_test_of_the_first_loop_may_not_be_gutted(project):
+    project.write("test_a.py", "def test_a(): pass")
+    steps = [
+        f"put('test_b.py', 'def test_b(): {body}'); say(DONE)" for body in ("assert 0", "pass")
+    ]
+    options = [f"--check={shlex.quote(sys.executable)} -m pytest -q", "--max-iterations=1"]
+    run(project, *steps, options=options, status=3)
+    assert project.ralph("reopen", "Finish it", "--max-iterations=2").returncode == 4
+
+
+def test_a_hosts_loop_can_be_undone_and_reopened(project):
+    host, agent = Hooked(project), Puppet(project.sandbox, "put('b.txt', ''); say(DONE)")
+    host.start()
+    project.write("hosts.txt", "")
+    host.goes_on("<promise>DONE</promise>")
+    first = project.loops()[0]["id"]
+    assert project.ralph("reopen", "More", *agent.options).returncode == 0
+    project.ralph("undo", first)
+    assert changed(project) == ["?? b.txt"]

@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> int:
         )
     if undo.was_killed(record):
         lines.append(
-            "The loop was killed. What changed after its last whole turn is left as it is."
+            "The loop stopped in mid-turn. What has changed since the turn before is left as it is."
         )
     if task := record.load().backlog.id:
         lines.append(f"No branch was moved: task {task} stays committed and ticked.")

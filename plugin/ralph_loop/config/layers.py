@@ -136,6 +136,7 @@ def layered(
         f"{name} is never read from a project's file. Type {flag(name)} if you want it."
         for name in withheld
     ]
+    in_force = _drop_other_metrics_target(in_force, stored, typed)
     return Layered(_drop_other_agents_options(in_force, stored, typed) | typed, warnings, origins)
 
 
@@ -143,6 +144,7 @@ def for_resume(settings: Settings, typed: dict[str, object], kind: LoopKind) -> 
     """Applies typed options to a loop's own. No file is read: the agent may have edited it."""
     values = _check_typed(typed, kind)
     earlier = settings._replace(json=False, detach=False)._asdict()
+    earlier = _drop_other_metrics_target(earlier, earlier, values)
     settings = Settings(**_drop_other_agents_options(earlier, earlier, values) | values)
     return _with_metric_checked(settings, values)
 
@@ -153,6 +155,15 @@ def _with_metric_checked(settings: Settings, typed: dict[str, Any]) -> Settings:
             "--target is a score, and nothing measures one. Add --minimize or --maximize."
         )
     return settings if settings.metric else settings._replace(target=None)
+
+
+def _drop_other_metrics_target(
+    values: dict[str, Any], stored: dict[str, Any], typed: dict[str, Any]
+) -> dict[str, Any]:
+    """A target means nothing for a metric that is typed in place of its own."""
+    old, new = ([each.get(name) for name in ("minimize", "maximize")] for each in (stored, typed))
+    replaced = any(old) and any(new) and old != new
+    return {name: values[name] for name in values if not (replaced and name == "target")}
 
 
 def _drop_other_agents_options(

@@ -5,7 +5,16 @@ from ralph_loop.core.effects import Announce, NoticeKind, Settle, Verify
 from ralph_loop.core.events import Judged, Report, Settled
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.scores import Try
-from ralph_loop.core.state import GUARD, METRIC, ORACLE, Ending, Now, Phase, Verdict, verifier_title
+from ralph_loop.core.state import (
+    METRIC,
+    ORACLE,
+    PROTECT,
+    Ending,
+    Now,
+    Phase,
+    Verdict,
+    verifier_title,
+)
 from ralph_loop.core.text import headline
 from ralph_loop.core.transitions import Step, advance, end, next_turn, with_files, with_stall_reset
 
@@ -27,7 +36,7 @@ def judge(loop: Loop, now: Now) -> Step:
     measured = next((each for each in findings if each.verifier == METRIC), None)
     last = measured if passed and measured else findings[-1]
     outcome = headline(last.detail.partition("\n\n")[0], IDEA_CHARS)
-    if last is not measured:
+    if last.verifier not in (METRIC, PROTECT):  # These two say it themselves.
         outcome = f"Refused by the {verifier_title(last.verifier)}: {outcome}"
     score = measured.measured.new if measured and measured.measured else None
     attempt = Try(loop.iteration, _idea(loop), outcome, passed, score=score)
@@ -59,8 +68,6 @@ def _on_finding(loop: Loop, event: Judged, now: Now) -> Step:
     if finding.measured:
         loop = loop._replace(scores=loop.scores.with_best(finding.measured.best))
     match finding.verdict:
-        case Verdict.UNPROVEN if finding.verifier == GUARD:  # The score is what shows the work.
-            finding = finding._replace(verdict=Verdict.PASSED, detail="It has no doubt.")
         case Verdict.HOPELESS:
             return end(loop, Ending.FAILED, finding.detail)
         case Verdict.TIMED_OUT:

@@ -90,7 +90,7 @@ def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> No
     title = f"Loop {loop.id} {HEADLINES[loop.status]}"
     said = [f"You said: {headline(note.text, 200)}" for note in loop.dialogue.notes if note.said]
     if last := [each for each in loop.scores.tried[-1:] if each.iteration == loop.iteration]:
-        said.insert(0, f"Iteration {loop.iteration}: {scoreboard.describe(loop, last[0])}")
+        said.insert(0, scoreboard.describe(loop, last[0]))
     if loop.denied:
         said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
     lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
@@ -168,7 +168,9 @@ def settings_lines(loop: Loop) -> list[str]:
         agent += ", skipping its permission checks"
     oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
     oracle += f", model {settings.oracle_model}" if settings.oracle_model else ""
-    if settings.ultrawork:
+    if settings.metric:
+        oracle += "; asked about each gain"
+    elif settings.ultrawork:
         oracle += f", up to {settings.max_rejections} rejections"
     else:
         oracle += "; asked only if the checks leave it open"
@@ -229,6 +231,7 @@ def reason(loop: Loop) -> str:
     if settings.metric:
         stalled = f"Stalled: {settings.stall_limit} turns in a row brought no improvement."
         why = stalled + _repeated_reply(loop) if loop.ending is Ending.STALLED else why
+        why += "." if why[-1:].isalnum() else ""
         why = f"{why} {scoreboard.standing(loop)}".strip()
     no_oracle = (
         loop.oracle_problem and f"The oracle was not asked: {headline(loop.oracle_problem, 200)}"

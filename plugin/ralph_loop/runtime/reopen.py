@@ -6,7 +6,8 @@ import shutil
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.events import Cancelled
 from ralph_loop.core.loop import Dialogue, Loop, Reopening
-from ralph_loop.core.state import KEPT_NAMES, Ending, Note
+from ralph_loop.core.settings import Strategy
+from ralph_loop.core.state import HEADLESS, KEPT_NAMES, Ending, Note
 from ralph_loop.runtime import endings, headless, launch, liveness
 from ralph_loop.store import records
 from ralph_loop.store.check_runs import CheckRuns
@@ -31,6 +32,8 @@ def prepare(record: Record, options: dict[str, object]) -> launch.ResolvedConfig
         raise Refusal(f"Loop {old.id} is still running. Add to its task with: ralph-loop say TEXT")
     if old.interval or (old.backlog.id and old.ending is not Ending.DONE):
         raise Refusal(f"Loop {old.id} has no finished task. Use `ralph-loop say`, then `resume`.")
+    if old.owner.host != HEADLESS and "agent_command" in options:  # It has no conversation.
+        options = {"strategy": Strategy.RESET, **options}
     return launch.revise(old, options, headless.context(old, options))
 
 

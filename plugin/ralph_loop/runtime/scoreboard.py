@@ -49,11 +49,12 @@ def done(loop: Loop) -> str:
 
 
 def describe(loop: Loop, attempt: Try) -> str:
+    turn = f"Turn {attempt.iteration}"
     if attempt.kept:
-        return f"Kept: {attempt.outcome}"
+        return f"{turn} is kept. {attempt.outcome}"
     if not attempt.changed:
-        return attempt.outcome
-    return f"Undone. {attempt.outcome} {way_back(loop, attempt.iteration)}"
+        return f"{turn} changed no file."
+    return f"{turn} is undone. {attempt.outcome} {way_back(loop, attempt.iteration)}"
 
 
 def way_back(loop: Loop, iteration: int) -> str:

@@ -81,13 +81,13 @@ def _require_undoable(loop: Loop) -> None:
 
 
 def _no_checkpoint(record: Record) -> str:
-    if was_killed(record):
+    if was_killed(record) and not record.load().final:
         return (
             f"Loop {record.id} was killed in its first turn, so its changes cannot be told from "
             f"later ones. To take back both: ralph-loop cancel {record.id}, and then undo it."
         )
     return (
-        f"Loop {record.id} is from a version that kept no checkpoints. To take it back, run this "
+        f"Loop {record.id} has no checkpoint after its start. To take back its diff, run this "
         f"in the project's root: ralph-loop diff {record.id} | git apply -R"
     )
 

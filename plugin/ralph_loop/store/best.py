@@ -4,6 +4,7 @@ import os
 
 from ralph_loop.core.errors import Aborted, RalphError
 from ralph_loop.core.loop import Loop
+from ralph_loop.core.state import Phase
 from ralph_loop.core.text import listing
 from ralph_loop.git import restore
 from ralph_loop.git.carry import carry
@@ -52,6 +53,8 @@ class Best:
             if history.work_in(now := history.checkpoints.take()) == best:
                 break
             edits = {change.path: change.after for change in objects.changes(self.tree, now)}
+            if is_saved and self.loop.phase is Phase.VERIFYING:  # A switch removes, then writes.
+                edits = {path: entry for path, entry in edits.items() if entry}
             history.save(self.loop.iteration, turn := objects.edit(turn, edits))
             self.switch(self.tree)
             if not any(os.path.basename(path) == ".gitignore" for path in edits):

@@ -145,11 +145,10 @@ def _entries(logged: LoggedEvent, loop: Loop) -> Iterator[LogEntry]:
     event, data = logged.event, logged.data
     if event == "Settled":
         attempt = decode(Try, data["attempt"], "attempt")
-        title, _, text = (
-            scoreboard.describe(loop, attempt).replace("Kept:", "Kept.").partition(". ")
-        )
+        title = "Kept" if attempt.kept else "Undone" if attempt.changed else "It changed no file"
+        text = scoreboard.describe(loop, attempt).partition(". ")[2]
         tone = "success" if attempt.kept else "warning"
-        yield LogEntry(title.rstrip("."), text, tone, SCORE, attempt)
+        yield LogEntry(title, text, tone, SCORE, attempt)
     elif finding := data.get("finding"):
         yield _of_finding(finding["verifier"], finding["verdict"], finding["detail"])
     elif result := data.get("result"):

@@ -30,7 +30,8 @@ class Protect:
             return Finding(self.name, Verdict.PASSED, "No protected file has changed.")
         secrets = secrets_among(touched, claim.folder)
         patch = "".join(watched.patches[path] for path in touched if path not in secrets)
-        detail = f"Undo the changes to these protected files: {watched.describe(touched)}.\n\n"
+        lead = "It changed" if claim.loop.settings.metric else "Undo the changes to"
+        detail = f"{lead} these protected files: {watched.describe(touched)}.\n\n"
         return Finding(self.name, Verdict.FAILED, detail + tokens.excerpt(patch, PATCH_TOKENS))
 
 

@@ -64,7 +64,11 @@ def _deliver(conversation: Conversation) -> None:
 def _detect_interruption(conversation: Conversation) -> None:
     """Pauses the loop if its last turn was cut short. No hook fires at Esc, and few at an error."""
     record, hook_state, call = conversation.record, conversation.hook_state, conversation.call
-    if record is None or not conversation.owns(loop := record.load()) or not loop.running:
+    if record is None or not conversation.owns(loop := record.load()):
+        return
+    if not loop.running:
+        if hook_state.ending_untold and not os.path.exists(record.change_file):
+            engine.Engine(record, conversation).announce_ending(loop)  # Before other work begins.
         return
     update = conversation.peek()
     same_turn = bool(call.turn) and call.turn == hook_state.turn

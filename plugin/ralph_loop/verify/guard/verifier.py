@@ -32,8 +32,10 @@ class Guard:
             inquiry = Inquiry(loop, replays, {run.command: run for run in runs})
             doubting = not loop.settings.allow_test_changes
             shows = bool(changed) and not loop.settings.metric
-            fixed, doubts = _examine(inquiry, shows, doubting and not loop.reopened)
-        if doubting and loop.reopened:
+            # A test that the earlier loop added may be changed, but not to get past its failure.
+            own = not loop.reopened or any(run.problem for run in inquiry.baseline.values())
+            fixed, doubts = _examine(inquiry, shows, doubting and own)
+        if doubting and loop.reopened and not doubts:
             with Replays(loop, Watch(history, watched.tree, first=True)) as replays:
                 doubts = _examine(Inquiry(loop, replays, inquiry.now), False, True)[1]
         # The guard writes nothing itself, so someone else has edited these.
@@ -45,6 +47,8 @@ class Guard:
             files = sorted({path for doubt in doubts for path in doubt.files})[:KEPT_NAMES]
             detail = "\n\n".join(doubt.detail for doubt in doubts)
             return Finding(GUARD, Verdict.DOUBTFUL, detail, tuple(files), evidence)
+        if loop.settings.metric:  # The score is what shows the work.
+            return Finding(GUARD, Verdict.PASSED, "It has no doubt.", evidence=evidence)
         if loop.settings.metric:  # The score is what shows the work.
             return Finding(GUARD, Verdict.PASSED, "It has no doubt.", evidence=evidence)
         if fixed:
