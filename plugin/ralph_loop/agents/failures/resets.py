@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
 from ralph_loop.agents.failures.causes import table
 
@@ -101,7 +100,7 @@ def _moments(words: str, now: float, zone: tzinfo | None) -> Iterator[float]:
 
 def _unnamed(text: str) -> tzinfo | None:
     zones = table()["unnamed_zones"]
-    return next((ZoneInfo(zones[sign]) for sign in zones if re.search(sign, text)), None)
+    return next((_known(zones[sign]) for sign in zones if re.search(sign, text)), None)
 
 
 def _zone(named: re.Match[str]) -> tzinfo | None:
@@ -111,5 +110,11 @@ def _zone(named: re.Match[str]) -> tzinfo | None:
         return timezone(-offset if named["sign"] == "-" else offset)
     if named["short"] in time.tzname:
         return None
-    zone = named["name"] or table()["zones"][named["short"]]
+    return _known(named["name"] or table()["zones"][named["short"]])
+
+
+def _known(zone: str | float) -> tzinfo:
+    """`zone` is a name, or the hours from UTC."""
+    from zoneinfo import ZoneInfo
+
     return ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(hours=zone))
