@@ -140,13 +140,12 @@ class TaskFile:
         earlier = {task.key: task for task in self.read(earlier_text).tasks}
         tasks, marks = self.read(text).tasks, {}
         gone = earlier.keys() - {task.key for task in tasks}
-        open_one_gone = any(earlier[key].status is TaskStatus.OPEN for key in gone)
         for position, task in enumerate(tasks):
             if task.key in earlier and task.marks != earlier[task.key].marks:
                 marks[position] = earlier[task.key].marks
             elif task.key not in earlier:
                 done = task.status is TaskStatus.DONE
-                if open_one_gone and (done or _CALLED_DONE.search(task.title)):
+                if gone and (done or _CALLED_DONE.search(task.title)):
                     raise Refusal(f"{self.path}: task {task.id} was reworded and marked done.")
                 marks |= {position: {}} if done else {}
         restored = self._marked(text, marks) if marks else text
