@@ -57,7 +57,9 @@ def test_a_backlog_is_followed_from_task_to_task(sandbox, project):
     follower = project.spawn("log", "--follow")
     assert "Iteration 1" in follower.stdout.readline()
     write(agent.home / "go", "")
-    assert "Did 2." in follower.communicate(timeout=60)[0]
+    followed = follower.communicate(timeout=60)[0]
+    assert "Did 2." in followed
+    assert all("run: 2 of 2 tasks done" in x for x in (followed, project.ralph("status").stdout))
     again = project.ralph(*command)
     assert (again.returncode, again.stdout, "2 of 2 tasks done" in again.stderr) == (0, "", True)
 

@@ -53,6 +53,7 @@ def _follow_run(journal: "Journal", full: bool) -> int:
                 log.close()
                 logs[loop.id] = None
         time.sleep(2 * POLL_SECONDS * live)
+    print(printable(shared.run_ending(journal.project, journal.entries.run)))
     return 0
 
 

@@ -66,6 +66,19 @@ def require_loop(id: str | None) -> Record:
     raise Refusal("No loop has run in this project. Start one with: ralph-loop run TASK")
 
 
+def run_ending(project: str, run: str) -> str:
+    """Says how a backlog run has ended, which no terminal saw if it was detached."""
+    from ralph_loop.backlog import results
+    from ralph_loop.store.journal import Journal
+
+    try:
+        journal = Journal(project)
+    except RalphError:  # Its loops can still be shown.
+        return ""
+    result = None if journal.live else results.load(journal, run, [])
+    return f"The backlog run: {result.title}. {result.why}".strip() if result else ""
+
+
 def choose_run(id: str | None, stopped_too: bool = False) -> "Journal | None":
     """Finds the backlog run that a command with no ID means, however many tasks are running."""
     from ralph_loop.store.journal import Journal

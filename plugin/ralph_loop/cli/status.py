@@ -61,4 +61,5 @@ def _table(loops: list[Loop], with_project: bool) -> str:
     older = len(loops) - len(rows) + 1
     more = f"\nand {older} older. `ralph-loop clean` removes old ones." if older else ""
     newest = notices.summary(loops[0], notices.terminal_hints(loops[0]))
-    return f"{columns(rows)}{more}\n\n{newest.title}. {newest.text}"
+    run = loops[0].backlog.run and shared.run_ending(loops[0].project, loops[0].backlog.run)
+    return f"{columns(rows)}{more}\n\n{newest.title}. {newest.text}\n\n{run}".rstrip()
