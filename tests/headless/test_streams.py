@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from ralph_loop.agents import MAX_LINE_BYTES
+from ralph_loop.agents import MAX_LINE_BYTES, acp_agent, failures
 from tests.fuzz.events import STREAMS, begun, update
 from tests.support.model import DONE
 from tests.support.puppet import Puppet
@@ -60,6 +60,24 @@ def test_claudes_result_is_not_final_while_a_subagent_runs():
     assert not read("claude", ready, started, early, "").finished
     reader = read("claude", ready, started, early, ended, late, "")
     assert (reader.finished, reader.reply) == (True, "It found a bug.")
+
+
+def test_claudes_cost_is_the_turns_own_even_if_its_running_total_was_lost():
+    latest = {"big": {"costUSD": 0.5}, "small": {"costUSD": 0.25}}
+    result = {"type": "result", "total_cost_usd": 0.1, "model_usage_since_last_result": latest}
+    assert read("claude", STREAMS["claude"][0], result, "").usage.cost == 0.75
+
+
+def test_a_prompt_that_a_hook_blocks_is_not_claudes_reply():
+    said, ending = f"Blocked. Original prompt: Say\n{DONE}", {"kind": "blocked_by_hook"}
+    result = {"type": "result", "subtype": "success", "result": said, "prompt_ending": ending}
+    assert read("claude", STREAMS["claude"][0], result, "").error == "Blocked. "
+
+
+def test_a_command_that_speaks_no_acp_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(acp_agent, "GREETING_SECONDS", -1)
+    with pytest.raises(failures.AgentFailed, match="Does it need --acp"):
+        read("acp").more_input()
 
 
 def test_copilots_subagent_is_not_the_reply():

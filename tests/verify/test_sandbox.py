@@ -312,3 +312,11 @@ def test_found_tests_have_no_network_and_are_dropped_if_they_cannot_run(confines
 def test_found_tests_that_take_too_long_are_dropped(confines, sandbox):
     project = sandbox.project({"package.json": json.dumps({"scripts": {"test": "sleep 60"}})})
     assert "`npm test` was dropped: it timed out" in run(project, EDIT, "--check-timeout=1s")[1]
+
+
+def test_under_full_an_acp_adapter_gets_its_own_agents_login(confines, sandbox, project):
+    for name in ("codex", "claude"):
+        sandbox.write(f".{name}/auth.json", f"The login of {name}.")
+    write(sandbox.bin / "codex-acp", "#!/bin/sh\ncat ~/.*/auth.json > seen\n").chmod(0o755)
+    project.ralph("run", "Go", "--agent=acp:codex-acp", "--sandbox=full", "--retries=1")
+    assert (project / "seen").read_text() == "The login of codex."

@@ -5,6 +5,7 @@ Each turn has a process of its own. Nothing tells us what an unknown agent keeps
 
 import os
 import re
+import time
 from typing import ClassVar, NoReturn
 
 from ralph_loop.agents import Invocation, Job, Json, acp, custom, settings
@@ -22,6 +23,7 @@ _ON_FILES = ("read", "search", "edit", "delete", "move")
 _SET_OPTION, _SET_MODEL = "session/set_config_option", "session/set_model"
 _PLAIN_ID = re.compile(r"[\w./:-]+")
 _COPILOT = "github.com/copilot"
+GREETING_SECONDS = 120  # npx may have to download it first.
 
 
 class AcpAgent:
@@ -49,6 +51,7 @@ class Reader(acp.Reader):
     def __init__(self, job: Job, words: list[str]) -> None:
         super().__init__(job)
         self.reusable, self._failure = False, ""
+        self._greeting_due = time.monotonic() + GREETING_SECONDS
         # An agent keeps its settings in a folder of its name, such as `.cursor` for `cursor-agent`.
         names = (name for word in words for name in re.findall(r"\w+", os.path.basename(word)))
         ours = os.path.basename(paths.project_config(""))
@@ -61,6 +64,12 @@ class Reader(acp.Reader):
         if facts is not None and self.job.continues and not facts.get("loadSession"):
             _stop("This agent cannot resume a conversation. Use --strategy reset.")
         super().open()
+
+    def more_input(self) -> bytes | None:
+        unanswered = self.connection.facts is None and not self.finished
+        if unanswered and time.monotonic() > self._greeting_due:
+            _stop("This command does not answer in the Agent Client Protocol. Does it need --acp?")
+        return super().more_input()
 
     def take_result(self, method: str, result: Json) -> None:
         if method in (_SET_OPTION, _SET_MODEL):

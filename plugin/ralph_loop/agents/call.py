@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from ralph_loop.agents import Agent, Invocation, Job, PlainReader, failures
-from ralph_loop.agents.client import Client, Connection
+from ralph_loop.agents.client import Client, Connection, RpcClient
 from ralph_loop.agents.keeper import Keeper, Terms
 from ralph_loop.core.errors import Aborted, CannotStart
 from ralph_loop.core.state import ITERATION, Failure, FailureKind
@@ -164,7 +164,9 @@ class AgentCall:
         prose = isinstance(self.reader, PlainReader)  # Its output may be about anything.
         failure = failures.classify(stderr if prose else report, time.time())
         if failure.kind is FailureKind.UNKNOWN:
-            failure = failures.classify(f"{stderr}\n{report[-2000:]}", time.time())
+            wider = failures.classify(f"{stderr}\n{report[-2000:]}", time.time())
+            answered = isinstance(self.reader, RpcClient) and self.reader.finished
+            failure = failure if answered and wider.kind is FailureKind.UNKNOWN else wider
         unknown, name = failure.kind is FailureKind.UNKNOWN, self.agent.name
         if self.stopped_for and (unknown or not report):
             return Failure(FailureKind.TRANSIENT, self.stopped_for)

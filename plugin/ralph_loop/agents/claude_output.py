@@ -2,7 +2,7 @@
 
 import json
 
-from ralph_loop.agents import Job, Json, JsonReader
+from ralph_loop.agents import Job, Json, JsonReader, settings
 from ralph_loop.agents.failures import facts
 from ralph_loop.core import reported
 from ralph_loop.core.state import Usage
@@ -60,16 +60,24 @@ class Reader(JsonReader):
             if self.more_to_come:
                 self.use(block["name"], block.get("input"))
 
+    def _cost(self, result: Json) -> float:
+        """Prefers the turn's own figure, since a process that is killed loses its running total."""
+        if latest := settings.get(result, dict, "model_usage_since_last_result"):
+            costs = (reported.amount(settings.get(latest, dict, x).get("costUSD")) for x in latest)
+            return sum(costs, self.usage.cost if self.usage else 0)
+        total = Usage(cost=reported.amount(result.get("total_cost_usd")))
+        return total.beyond(self.job.counted).cost
+
     def _take_result(self, result: Json) -> None:
         self._has_result, self.more_to_come = True, False
         self.finished = not self._subagents  # A subagent that ends starts another round.
         self.conversation = reported.text(result.get("session_id")) or self.conversation
         counts = [reported.claude_usage(result.get("usage")), self.usage or Usage()]
-        total = Usage(cost=reported.amount(result.get("total_cost_usd")))
-        self.usage = max(counts, key=lambda each: each.tokens)._replace(
-            cost=total.beyond(self.job.counted).cost, model=self.model
-        )
+        most = max(counts, key=lambda each: each.tokens)
+        self.usage = most._replace(cost=self._cost(result), model=self.model)
         self.reply, self.error = reported.text(result.get("result")), None
+        if settings.get(result, str, "prompt_ending", "kind") == "blocked_by_hook":
+            self.error = self.reply.partition("Original prompt:")[0]  # No model has seen it.
         if result.get("is_error") or result.get("subtype", "success") != "success":
             self._error_hints["status"] = facts(result.get("api_error_status"))
             self.error = reported.text(result.get("subtype"))

@@ -13,6 +13,9 @@ from ralph_loop.core.settings import Sandbox, Settings
 from ralph_loop.git import confinement
 from ralph_loop.system.sandbox import Confinement, mounts, places
 
+# A package or an adapter, such as qwen-code or codex-acp, logs in as its agent does.
+_PACKAGING = re.compile(r"(?:-(?:acp|agent|ai|cli|code))+(?![\w-])")
+
 
 class Reach(Enum):
     """What a worker may run."""
@@ -55,7 +58,7 @@ def apply(job: Job, loop: Loop, agent: Agent) -> Job:
     job = job._replace(yolo=settings.yolo, checks=settings.check)
     if settings.sandbox_mode is Sandbox.OFF:
         return job._replace(exact_checks=True)
-    words = re.findall(r"[\w-]+", settings.agent_command or settings.agent or "")
+    words = re.findall(r"[\w-]+", settings.agent_command or _PACKAGING.sub("", agent.name))
     name = next((word for word in words if word in places.AGENTS), os.path.basename(agent.program))
     github = name == "copilot" and "COPILOT_GITHUB_TOKEN" not in os.environ
     if name == "opencode":  # Its providers github-copilot and github-models take the token.

@@ -30,7 +30,10 @@ _IN_FOLDER = re.compile(
     r"|(?:agent|command|extension|hook|instruction|mode|output-style|plugin|rule|skill|tool)s?"
     r"|copilot|policies"
 )
-_IMPORT = re.compile(r"(?:(?<!\S)@|\{file:)([\w~./-]*\w)")
+_IMPORT = re.compile(r"(?<!\S)@([\w~./-]*\w)")
+# Settings name prompts, plugins and servers. Any of their strings may be such a file.
+_NAMED = re.compile(r"""(?:["'](?:file://)?|\{file:)([^"'{}\n\0*]{0,500}[./][\w-]+)(?=["'}])""")
+_SETTINGS = (".json", ".jsonc", ".toml")
 _DEPTH = 3
 
 
@@ -47,14 +50,20 @@ def stamp(folder: str, others: Iterable[str]) -> Stamp:
         _add(found, path, 1 if os.path.basename(path).startswith("plugin") else _DEPTH)
     for path in others:
         _add(found, os.path.join(folder, path), None)
-    importing = [path for path in main if path in found and path.endswith((".md", ".json"))]
+    importing = [path for path in main if path in found and path.endswith((".md", *_SETTINGS))]
     while importing:
-        for name in _IMPORT.findall(files.read_or_empty(source := importing.pop())):
-            path = os.path.normpath(os.path.join(os.path.dirname(source), os.path.expanduser(name)))
+        for path in _named_in(importing.pop(), folder):
             if path not in found and os.path.isfile(path):
                 _add(found, path, 0)
                 importing += [path] * path.endswith(".md")
     return found
+
+
+def _named_in(source: str, folder: str) -> Iterator[str]:
+    is_settings, beside = source.endswith(_SETTINGS), os.path.dirname(source)
+    for name in (_NAMED if is_settings else _IMPORT).findall(files.read_or_empty(source)):
+        for base in {beside, folder} if is_settings else [beside]:
+            yield os.path.normpath(os.path.join(base, os.path.expanduser(name)))
 
 
 @lru_cache(maxsize=16)

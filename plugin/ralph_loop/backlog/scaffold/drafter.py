@@ -124,7 +124,7 @@ class Drafter:
         left = settings.max_cost - self._spent.total.cost if settings.max_cost else None
         limits = Timeouts(
             settings.oracle_timeout, settings.idle_timeout, total_option="--oracle-timeout"
-        )
+        )._replace(has_fallback=len(self._agents) > 1)
         name = " ".join(filter(None, [agent.name, model]))
         with (
             tempfile.TemporaryDirectory(dir=files.private_folder("drafts")) as scratch,
