@@ -118,3 +118,13 @@ def test_a_reader_that_stops_reading_does_not_hold_off_a_signal(sandbox, command
     driver.terminate()
     assert driver.wait(20) == 143
     assert project.loops()[0]["status"] == "paused"
+
+
+def test_the_end_of_one_program_spares_the_others_of_its_loop(sandbox):
+    folder, loop = str(sandbox.folder), str(sandbox.folder)
+    with processes.start(["sleep", "300"], folder, {}, loop) as other:
+        pids = [each.pid for each in wait_for(other.family)]
+        processes.run("sleep 300 >/dev/null 2>&1 &", folder, 30, marker=loop)
+        assert alive(pids) == pids
+        supervisor.sweep(loop)
+        assert not alive(pids)

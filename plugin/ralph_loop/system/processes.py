@@ -90,7 +90,8 @@ def start(
     if not gentle:
         cancel.current().check()
     env = environment() | {"PWD": folder, **variables}
-    return Process(command, folder, env, marker or os.urandom(8).hex(), gentle, confinement)
+    # A waiting agent runs beside the checks, and the end of one must not sweep up the other.
+    return Process(command, folder, env, f"{marker}#{os.urandom(8).hex()}", gentle, confinement)
 
 
 def attend(

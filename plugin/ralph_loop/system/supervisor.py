@@ -29,6 +29,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def sweep(marker: str, group: int = 0, spare: int = 0) -> None:
     """Ends each process that has `marker` in its environment, and all of its descendants.
 
+    A loop's marker also finds those of its programs, which add `#` and a part of their own.
     A supervisor also names its program's process `group`. That adds the group's members and the
     supervisor's own children. The process `spare` is left running.
     """
@@ -66,7 +67,8 @@ def _survivors(
 
     alive = [p for p in psutil.process_iter(["environ", "ppid", "status"]) if p.pid != os.getpid()]
     alive = [p for p in alive if p.info["status"] != psutil.STATUS_ZOMBIE]
-    found = {p for p in alive if p in known or (p.info["environ"] or {}).get(MARKER) == marker}
+    marks = {p: (p.info["environ"] or {}).get(MARKER, "") for p in alive}
+    found = {p for p in alive if p in known or f"{marks[p]}#".startswith(f"{marker}#")}
     found |= {p for p in alive if group and _session_of(p.pid) == group}
     parents = {p.pid for p in found} | {supervisor} - {None}
     while children := {p for p in alive if p.info["ppid"] in parents} - found:
