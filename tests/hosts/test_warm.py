@@ -177,6 +177,13 @@ def test_claudes_hook_for_startup_reaches_each_turn(run, project, model):
 
 
 @only("claude")
+def test_claudes_reply_that_crosses_the_budget_is_still_read(run, model):
+    model.play("First.", DONE)
+    run.start("--max-cost=0.005")
+    assert run.finish()["iteration"] == 2
+
+
+@only("claude")
 def test_claude_is_not_kept_with_a_timer_set(run, model):
     wakeup = {"delaySeconds": 60, "reason": "Later", "prompt": "Go on", "noop": False}
     model.play(run.noting(Reply(tool="ScheduleWakeup", arguments=wakeup)), "Set.", run.noting(DONE))

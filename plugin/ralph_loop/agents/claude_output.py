@@ -13,7 +13,8 @@ class Reader(JsonReader):
         super().__init__(job)
         self._messages: dict[str | None, str] = {}  # These ids keep a message from counting twice.
         self._subagents: set[str] = set()
-        self._has_result = False
+        self._has_result = self._over_budget = False
+        self._last_words = ""
         self._error_hints: dict[str, str] = {}
 
     def take(self, event: Json) -> None:
@@ -39,7 +40,7 @@ class Reader(JsonReader):
 
     def close(self, status: int | None) -> None:
         self.finished = self.finished or (self._has_result and status == 0)
-        super().close(status)
+        super().close(0 if self._over_budget else status)
         if self.error is not None:
             self.error = "\n".join(filter(None, [*self._error_hints.values(), self.error]))
 
@@ -57,6 +58,7 @@ class Reader(JsonReader):
         self._error_hints["class"] = facts(code=event.get("error"))
         for block in message["content"]:
             self.more_to_come = block["type"] == "tool_use"
+            self._last_words = reported.text(block.get("text"))
             if self.more_to_come:
                 self.use(block["name"], block.get("input"))
 
@@ -76,9 +78,13 @@ class Reader(JsonReader):
         most = max(counts, key=lambda each: each.tokens)
         self.usage = most._replace(cost=self._cost(result), model=self.model)
         self.reply, self.error = reported.text(result.get("result")), None
-        if settings.get(result, str, "prompt_ending", "kind") == "blocked_by_hook":
+        ending = result.get("subtype"), result.get("stop_reason")
+        self._over_budget = ending == ("error_max_budget_usd", "end_turn") and self.finished
+        if self._over_budget:  # It withholds the reply that crossed the limit, which is paid for.
+            self.reply = self._last_words
+        elif settings.get(result, str, "prompt_ending", "kind") == "blocked_by_hook":
             self.error = self.reply.partition("Original prompt:")[0]  # No model has seen it.
-        if result.get("is_error") or result.get("subtype", "success") != "success":
+        elif result.get("is_error") or result.get("subtype", "success") != "success":
             self._error_hints["status"] = facts(result.get("api_error_status"))
             self.error = reported.text(result.get("subtype"))
             details = [self.reply, *(result.get("errors") or []), result.get("error")]
