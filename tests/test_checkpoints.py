@@ -143,7 +143,7 @@ def test_the_start_and_each_turn_of_a_real_loop_can_be_restored(sandbox, project
     agent = Puppet(sandbox, "put('n', '1')", "put('n', '2'); os.remove('README.md'); say(DONE)")
     assert project.ralph("run", "Go", *agent.options).returncode == 0
     history = FileHistory(Record(str(project.record(project.loops()[0]))).load())
-    turns = dict(history.saved())
+    turns = {each.iteration: each.tree for each in history.saved()}
 
     restore(history.checkpoints, turns[1])
     assert (project / "n").read_text() == "1"

@@ -131,7 +131,7 @@ def test_tasks_that_come_and_go(sandbox):
     project = sandbox.project({"docs/TASKS.md": "- [ ] One\n- [ ] Two\n"})
     agent = Puppet(
         sandbox,
-        "put('docs/TASKS.md', '- [x] Three\\n- [ ] One\\n')\n" + WORK,
+        "put('docs/TASKS.md', '- [ ] Three\\n- [ ] One\\n')\n" + WORK,
         "put('b', ''); say(DONE)",
     )
     result = run(project, agent, "--in-place", "--json")

@@ -55,6 +55,7 @@ def run(
     *,
     variables: Mapping[str, str] = {},
     stdin: bytes = b"",
+    more_input: Callable[[], bytes | None] = lambda: None,
     marker: str = "",
     on_stdout: Callable[[bytes], None] | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
@@ -73,7 +74,15 @@ def run(
     """
     with start(command, folder, variables, marker, gentle, confinement) as process:
         process.write(stdin)
-        return attend(process, seconds, on_stdout, on_stderr, should_stop, gentle=gentle)
+        return attend(
+            process,
+            seconds,
+            on_stdout,
+            on_stderr,
+            should_stop,
+            more_input=more_input,
+            gentle=gentle,
+        )
 
 
 def start(

@@ -49,7 +49,9 @@ def is_header(name: str) -> bool:
 
 def find(text: str, now: float, retry_after: bool = True) -> float | None:
     """`retry_after` says whether that header counts. Some send it with errors that never pass."""
-    return next((until for until in _times(text, now, retry_after) if until > now - LATE), None)
+    ahead = (until for until in _times(text, now, retry_after) if until > now - LATE)
+    # An exact time that has passed says that the limit is over, however long ago that was.
+    return next(ahead, now if _EPOCH.search(text) else None)
 
 
 def _times(text: str, now: float, retry_after: bool) -> Iterator[float]:
