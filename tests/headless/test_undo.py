@@ -173,7 +173,7 @@ def test_a_reopened_loops_oracle_is_not_set_up_by_the_first_agent(sandbox, monke
     project.ralph("reopen", "And again", "--check=false", "--max-iterations=1")
     monkeypatch.setenv("XDG_STATE_HOME", str(sandbox.records.parent))
     start = StartFiles(records.of_id(str(project.path), project.loops()[0]["id"]).load())
-    assert [start.read(name) for name in [*names, "opencode.json"]] == ["mine", "mine", None, "new"]
+    assert [start.read(name) for name in [*names, "opencode.json"]] == [None, "mine", None, "new"]
     with pytest.raises(RalphError, match="has changed since the start"):
         start.require_unchanged(["sh key.sh"])
 

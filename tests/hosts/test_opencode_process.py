@@ -73,14 +73,12 @@ def test_the_terminal_interface(service, model, project):
         second.release.set()
         terminal.see("Verified by: oracle")
         terminal.see("Third reply.")  # the screen followed to the new conversation
-        terminal.enter("ulw Build it --max-iteration 3")
-        terminal.see("Did you mean")
+        mistyped = "ulw Build it --max-iteration 3"
+        terminal.insist(lambda: (terminal.press("C-u"), terminal.enter(mistyped)), "Did you mean")
         terminal.press("C-u")  # version 2 puts a refused message back
         terminal.enter("/ralph-loop Spin forever")
         spinning.wait()
-        terminal.press("Escape")
-        terminal.see("again to interrupt")
-        terminal.press("Escape")
+        terminal.interrupt()
         terminal.see("/ralph-loop continue")
         terminal.enter("/cancel-ralph ")
         terminal.see("Cancelled by the user")
@@ -100,9 +98,7 @@ def test_a_loop_in_the_shared_service_belongs_to_its_terminal(service, sandbox, 
         terminal.enter("/ralph-loop Build it --strategy reset --check slow")
         terminal.see("ralph-loop · Iteration 2 of 100 · The agent claims to be done.")
         wait_for(lambda: check.calls)
-        terminal.press("Escape")
-        terminal.see("again to interrupt")
-        terminal.press("Escape")
+        terminal.interrupt()
         assert project.ended()["status"] == "paused"
         terminal.see("Iteration 2 of 100 · Paused.")
         terminal.enter("/ralph-loop Spin forever")

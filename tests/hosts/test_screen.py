@@ -116,6 +116,8 @@ def test_a_denied_tool_is_in_the_log(agent, model, project, sandbox):
 @only("claude")
 def test_the_oracles_cost_is_not_shown_as_the_whole(agent, model, project):
     model.play(DONE)
-    assert "for the oracle alone" in Session(agent, project).type("/ulw-loop Build it")
-    assert project.loops()[0]["cost"] is None
-    assert "$" not in project.ralph("status").stdout.splitlines()[1]
+    assert "2,040 tokens, $0.0088 (estimated)" in Session(agent, project).type("/ulw-loop Build it")
+    assert [share["role"] for share in project.loops()[0]["usage"] if share["cost"]] == [
+        "worker",
+        "oracle",
+    ]

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,19 @@ class Terminal:
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)
+
+    def insist(self, action, words):
+        """Repeats an action that a busy interface can drop, or whose toast another can displace."""
+        for _ in range(6):
+            action()
+            with suppress(AssertionError):
+                return wait_for(lambda: words in self.screen(), seconds=8)
+        return self.see(words)
+
+    def interrupt(self):
+        """Presses Esc twice, as OpenCode asks."""
+        self.insist(lambda: self.press("Escape"), "again to interrupt")
+        self.press("Escape")
 
     def enter(self, text):
         end = text.strip()[-20:]

@@ -53,11 +53,10 @@ class StartFiles:
         _copy_settings(self._of_run or self.root, self._copies, self._loop.subfolder)
 
     def discard(self) -> None:
-        """Removes the copies, which may hold keys. `reopen` needs those whose file has changed."""
+        """Removes the copies, which may hold keys. `reopen` needs to know which files changed."""
         if os.path.isdir(self._copies):
-            files.replace_text(self._rewritten_file, "\n".join(rewritten := self._rewritten()))
-            unchanged = set(_settings(self._loop.subfolder)).difference(rewritten)
-            files.remove_below(self._copies, list(unchanged))
+            files.replace_text(self._rewritten_file, "\n".join(self._rewritten()))
+            shutil.rmtree(self._copies, ignore_errors=True)
 
     def take_over(self, old: "StartFiles") -> None:
         """Goes back to the start of the loop that this one reopens, for what that one changed."""
