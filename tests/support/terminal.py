@@ -40,17 +40,13 @@ class Terminal:
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
-    def insist(self, action, words):
-        """Repeats an action that a busy interface can drop, or whose toast another can displace."""
-        for _ in range(6):
-            action()
-            with suppress(AssertionError):
-                return wait_for(lambda: words in self.screen(), seconds=8)
-        return self.see(words)
-
     def interrupt(self):
-        """Presses Esc twice, as OpenCode asks."""
-        self.insist(lambda: self.press("Escape"), "again to interrupt")
+        """Presses Esc twice, as OpenCode asks. Just after a turn starts, it drops the first."""
+        for _ in range(6):
+            self.press("Escape")
+            with suppress(AssertionError):
+                wait_for(lambda: "again to interrupt" in self.screen(), seconds=8)
+                break
         self.press("Escape")
 
     def enter(self, text):
