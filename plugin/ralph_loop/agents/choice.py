@@ -82,7 +82,7 @@ def _validate_fallbacks(settings: Settings, project: str) -> Settings:
 def validate_oracle(settings: Settings, project: str, default: str | None) -> bool:
     """Returns whether there is an oracle to ask. Ultrawork is refused without one."""
     agent = oracle(settings, default)
-    if agent and (settings.ultrawork or (settings.check and not settings.metric)):
+    if agent and settings.may_ask_oracle:
         _validate(agent, settings.oracle_model, settings, project)
     elif settings.ultrawork and settings.oracle:
         raise Refusal("This needs an oracle's approval, and --oracle is none. Name an agent there.")

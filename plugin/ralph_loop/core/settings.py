@@ -78,6 +78,11 @@ class Settings(NamedTuple):
         return self.minimize or self.maximize or ""
 
     @property
+    def may_ask_oracle(self) -> bool:
+        """With a metric no oracle rules on a doubt, so only ultrawork asks one."""
+        return self.ultrawork or bool(self.check and not self.metric)
+
+    @property
     def sign(self) -> int:
         return 1 if self.maximize else -1
 

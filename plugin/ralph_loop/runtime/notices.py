@@ -193,12 +193,7 @@ def settings_lines(loop: Loop) -> list[str]:
         ("Target", settings.target is not None and shown(settings.target)),
         ("Sandbox", sandbox.describe(loop)),
         ("Protected", ", ".join(settings.protect)),
-        (
-            "Oracle",
-            loop.has_oracle
-            and (settings.ultrawork or (settings.check and not settings.metric))
-            and oracle,
-        ),
+        ("Oracle", loop.has_oracle and settings.may_ask_oracle and oracle),
     ]
     first = ", ".join(text for text, applies in limits.items() if applies).capitalize() + "."
     return [first, *(f"{name}: {value}" for name, value in facts if value)]

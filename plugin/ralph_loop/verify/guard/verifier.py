@@ -49,8 +49,6 @@ class Guard:
             return Finding(GUARD, Verdict.DOUBTFUL, detail, tuple(files), evidence)
         if loop.settings.metric:  # The score is what shows the work.
             return Finding(GUARD, Verdict.PASSED, "It has no doubt.", evidence=evidence)
-        if loop.settings.metric:  # The score is what shows the work.
-            return Finding(GUARD, Verdict.PASSED, "It has no doubt.", evidence=evidence)
         if fixed:
             detail = f"These fail on the code as it was, and pass now: {listing(fixed)}."
             return Finding(GUARD, Verdict.PASSED, detail, evidence=evidence)
