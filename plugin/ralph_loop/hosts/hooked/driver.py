@@ -175,7 +175,7 @@ class Conversation:
         if settings.max_cost and self.call.model:  # Some hosts name it only in their transcript.
             prices.require(self.call.model)
         problem = None
-        if not settings.oracle_command and (settings.ultrawork or settings.check):
+        if settings.may_ask_oracle and not settings.oracle_command:
             problem = _oracle_problem((settings.oracle or self.host).lower(), project)
         if problem and settings.ultrawork:
             raise Refusal(
