@@ -46,8 +46,8 @@ def has_token(text: str) -> bool:
     return any("EXAMPLE" not in match[0] for match in _TOKEN.finditer(text))
 
 
-# The rest is for hiding, where a wrong match costs little. Only a run of characters with no space
-# is ever hidden, so that no code can be kept from the oracle by dressing it as a secret.
+# The rest is for hiding, where a wrong match costs little. Only plain words, or a run of characters
+# with no space, are hidden, so that no code can be kept from the oracle by dressing it as a secret.
 REDACTED = "[redacted]"
 
 _PASSWORD = r"(?i:pass(?:word|wd|phrase)|(?<![a-z])pass|[_;]pwd)"
@@ -62,6 +62,31 @@ _ASSIGNED = re.compile(
     r"""|(?P<bare>[\w+/=~!?|@#$%^&*.:-]{6,500}+)(?![(\[])(?=(?P<end>[,)]|;$)?))""",
     re.ASCII | re.MULTILINE,
 )
+_WORDS = r"\w[\w'’,.!?@#%^&*+~-]{0,40}+(?: {1,2}(?:[&+-] )?[\w@][\w'’,.!?@#%^&*+~-]{0,40}+){1,30}+"
+_PHRASE = re.compile(
+    r"(?P<label>_PASS|(?i:pass(?:word|wd|[_ -]?phrase)|_pwd|secret|mnemonic|psk"
+    r"|(?:seed|recovery|secret)[_ -]?phrase|(?:secret|encryption|signing|master)[_-]?key))"
+    r"""(?:\\?["']\]?)?(?:: ?(?i:&?str|string))?"""
+    r"""(?P<sign>[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}|>|(?: is|["']?,)? (?=["']))"""
+    rf"""(?:b?\\?(?P<quote>["`])(?P<quoted>{_WORDS})\\?(?P=quote)"""
+    rf"""|b?'(?P<single>{_WORDS.replace("'", "")})'"""
+    rf"|(?P<bare>{_WORDS})(?=</|[ \t]{{0,40}}(?:#[^\n]{{0,200}})?\r?$))",
+    re.MULTILINE,
+)
+# These words make a name or a value a message about a password.
+_MESSAGE = re.compile(
+    r"(?<![a-z])(?:your|please|must|should|cannot|confirm|forgot|invalid|incorrect|missing|required"
+    r"|optional|expired|failed|characters|err(?:or)?|msg|too (?:short|long|weak)|not (?:set|match)"
+    r")(?![a-z])"
+)
+# A passphrase may well hold these, so they count only at the start of a name or a caption.
+_CAPTION = re.compile(r"(?i)you|enter|choose|re(?:set|peat)|show|hide|wrong|weak|empty|change")
+# Without quotes, these make it an expression or a command, or else a parameter's description.
+_CODE = re.compile(
+    r"(?<!\S)(?:if|or|not|new|await|yield|lambda|str|string|bytes|none|null|np[mx]|yarn|node"
+    r"|python3?|pytest|make|go|cargo|docker|psql|mysql|(?:ba)?sh|run)(?![^\s,.])|\w[._]\w"
+)
+_DESCRIPTION = re.compile(r"\b(?:the|to|for|of|in|is|as|with)\b")
 _IN_CONTEXT = re.compile(
     r"://[^\s/:@]{0,100}:([^\s/@$<{]{3,200})@|://(\w{20,200})@"
     r"|(?i:bearer|authorization: (?:basic|token)) (?=[\w+/.~-]{0,60}\d)([\w+/.~=-]{16,})"
@@ -121,6 +146,8 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
     yield from (match.span(match.lastindex or 0) for match in _IN_CONTEXT.finditer(text))
     for match in filter(_assigns_credential, _ASSIGNED.finditer(text)):
         yield match.span("quoted" if match["quote"] else "bare")
+    for match in filter(_assigns_passphrase, _PHRASE.finditer(text)):
+        yield match.span(match.lastindex or 0)
     for match in _LONG_WORD.finditer(text):
         word, start = match[0], match.start()
         if not _is_random(word):
@@ -147,6 +174,30 @@ def _assigns_credential(assignment: re.Match[str]) -> bool:
     if is_password and (mixed or (assignment["quote"] and not re.search("(?i)pass", value))):
         return True
     return len(value) >= 8 and bool(mixed or _is_random(value))
+
+
+def _assigns_passphrase(assignment: re.Match[str]) -> bool:
+    """Tells a passphrase from a message, a description or code."""
+    value, sign, at = assignment[assignment.lastindex or 0], assignment["sign"], assignment.start()
+    before = assignment.string[max(0, at - 100) : at].rpartition("\n")[2]
+    name = re.split(r"\W", before)[-1]
+    if _MESSAGE.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", f"{name} {value}").lower()):
+        return False
+    is_caption = _CAPTION.match(value) or re.fullmatch(r"\D*(?:(?i:pass)\D*|[.?])", value)
+    if _CAPTION.match(name) or (value[0].isupper() and is_caption):
+        return False
+    if sign == " ":
+        return bool(re.search(r"--[\w-]*$", before))
+    if sign.endswith(", "):  # It is an argument of a call, and no item of a list.
+        return bool(re.search(r"""\(["'][\w.-]*$""", before))
+    if not assignment["bare"]:
+        return True
+    begins_line = re.fullmatch(r"[-+#\s]*(?:export |ENV )?[\w.-]*", before)
+    is_setting = begins_line or (sign == ">" and before.endswith(f"<{name}"))
+    is_prose = value.count(" ") < 2 or _DESCRIPTION.search(value.lower())
+    if is_prose and not assignment["label"].isupper():
+        return False
+    return bool(is_setting) and not _CODE.search(value.lower())
 
 
 def _is_random(word: str) -> bool:
