@@ -71,7 +71,7 @@ def test_a_dialog_then_a_check_then_escape(agent, model, project, sandbox):
         terminal.see(checking)
 
         if agent.name == "copilot":  # No hook hears of its Esc, so it names another way.
-            terminal.see("To stop it at once")
+            terminal.see("Esc does not stop this step. In a terminal, ralph-loop pause")
             project.ralph("cancel")
         else:
             terminal.press("Escape")
@@ -100,6 +100,22 @@ def test_plan_mode_is_refused_at_the_start(agent, model, project):
         terminal.see("is in plan mode")
     assert project.loops() == []
     assert model.worker == []
+
+
+@only("gemini")
+def test_gemini_plan_mode_is_refused_or_costs_one_turn(agent, model, project):
+    model.play(agent.write(project.path / "new.txt", "text"), "I could not.")
+    with Terminal(project, "gemini", "--approval-mode=plan") as terminal:
+        terminal.see("Type your message")
+        start(terminal, agent, "Build it")
+        terminal.see("Loop not started: Gemini CLI is in plan mode")
+        for next_mode in ("accept edits", "plan", "manual"):  # It records only the way out.
+            terminal.press("BTab")
+            terminal.see(f"Shift+Tab to {next_mode}")
+        start(terminal, agent, "Build it")
+        terminal.see("paused: Gemini CLI is in plan mode")
+    assert (project.ended()["status"], len(model.worker)) == ("paused", 2)
+    assert "If you are in Plan Mode" in model.worker[0].prompt
 
 
 @only("claude", "gemini", "copilot")

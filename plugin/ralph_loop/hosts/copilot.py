@@ -68,7 +68,11 @@ class Copilot(dialect.Dialect):
         asks = payload.get("notification_type") == "permission_prompt"
         return str(payload.get("message") or "a tool") if asks else ""
 
-    def progress(self, text: str) -> list[Json]:
+    def progress(self, step: str, loop_id: str) -> list[Json]:
+        text = (
+            f"{step}\nEsc does not stop this step. In a terminal, ralph-loop pause {loop_id} "
+            f"pauses the loop after it, and ralph-loop cancel {loop_id} ends it at once."
+        )
         return [{"type": "progress", "message": text, "temporary": True}]
 
     def reply(self, event: str, answer: Answer) -> list[Json]:

@@ -40,6 +40,12 @@ def host_pid() -> int:
     return next(each.pid for each in parents if not _WRAPPER.fullmatch(each.name()))
 
 
+def launch_of(pid: int) -> tuple[list[str], float]:
+    """Returns the words that a program was started with, and when."""
+    process = psutil.Process(pid)
+    return process.cmdline(), process.create_time()
+
+
 def environment_at_launch(pid: int) -> dict[str, str]:
     """Returns the variables that a program was started with, before it started itself again."""
     process = psutil.Process(pid)

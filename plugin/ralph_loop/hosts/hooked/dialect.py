@@ -74,6 +74,7 @@ class Dialect(ABC):
     transcript_lags = False  # Such a transcript says when it has caught up.
     needs_trusted_folder = False
     settings_have_comments = False
+    hides_plan_mode = False  # Then `in_plan_mode` can be wrong, and the model is asked too.
     limits_note = ""
     settings_base: ClassVar[Json] = {}
 
@@ -94,8 +95,8 @@ class Dialect(ABC):
     def asked_for(self, payload: Json, update: TranscriptUpdate) -> str:
         """Describes the tool call that a dialog asks about. Empty for any other notification."""
 
-    def progress(self, text: str) -> list[Json]:
-        """Returns what shows `text` at once, while the hook goes on. Few hosts have a way."""
+    def progress(self, step: str, loop_id: str) -> list[Json]:
+        """Returns what shows a step at once, while the hook goes on. Few hosts have a way."""
         return []
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
@@ -108,6 +109,10 @@ class Dialect(ABC):
 
     def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
         return payload.get("permission_mode") == "plan"
+
+    @property
+    def plan_mode_note(self) -> str:
+        return f"{self.title} is in plan mode, where the agent can change nothing."
 
     def oracle_problem(self, host_pid: int) -> str | None:
         """Says why this host's program could not be the oracle when started from a hook."""

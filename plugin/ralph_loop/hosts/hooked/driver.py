@@ -89,8 +89,7 @@ class Conversation:
             self.answer = Answer(notice.text.partition("\n")[2])
             return
         if kind is NoticeKind.VERIFYING:
-            stop = f"To stop it at once, run in a terminal: {notices.terminal_hints(loop).cancel}"
-            self._write(self.dialect.progress(f"{notice.text} {stop}"))
+            self._write(self.dialect.progress(notice.text, loop.id))
         if kind is NoticeKind.STARTED:
             from ralph_loop.hosts.hooked import environment
 
@@ -111,6 +110,8 @@ class Conversation:
             advice = f"`ralph-loop resume {loop.id}` in a terminal has no such limit."
             return Interrupted(loop.ticket, f"{dialect.limits_note} {advice}")
         hook_state.continuations += 1
+        if dialect.hides_plan_mode and not hook_state.continuations:
+            text += f"\n\n{prompts.render('plan_mode')}"
         hook_state.queued = dialect.queues_continuations and hook_state.continuations > 0
         if len(text.encode(errors="replace")) > dialect.prompt_bytes:
             folder = dialect.readable_folder(self.call) or records.of_loop(loop).folder
@@ -163,10 +164,10 @@ class Conversation:
 
         dialect, elsewhere = self.dialect, "or start the loop in a terminal with `ralph-loop run`."
         if dialect.in_plan_mode(self.payload, self.call):
-            raise Refusal(
-                f"{dialect.title} is in plan mode, where the agent can change nothing. "
-                "Leave it with Shift+Tab, and try again."
-            )
+            advice = "Leave it with Shift+Tab, and try again."
+            if dialect.hides_plan_mode:
+                advice += " If you have left it, go into it and out again."
+            raise Refusal(f"{dialect.plan_mode_note} {advice}")
         if settings.strategy not in dialect.strategies:
             raise Refusal(
                 f"{dialect.title} gives a hook no way to clear the context, so it has no "

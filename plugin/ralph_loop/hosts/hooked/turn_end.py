@@ -3,7 +3,7 @@
 import os
 
 from ralph_loop.core import promise
-from ralph_loop.core.events import Cancelled, Denied, Event, Interrupted, Spent
+from ralph_loop.core.events import Cancelled, Denied, Event, Interrupted, PauseAsked, Spent
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Phase, ToolCalls, Usage
 from ralph_loop.core.text import headline, listing
@@ -50,6 +50,8 @@ def _event_for_turn(conversation: Conversation, driving: engine.Engine, loop: Lo
             text = f"It goes on when this ends, or when you send a message: {tasks}"
             conversation.show(notices.Notice(f"Loop {loop.id} is waiting", text))
             return None
+    if update.planning:  # A claim is still verified, but no other turn begins.
+        driving.feed(PauseAsked(f"{conversation.dialect.plan_mode_note} Leave it with Shift+Tab."))
     context = next(reversed(update.usage.values()), Usage()).tokens
     return driving.end_turn(loop, str(loop.ticket), reply, context)
 
