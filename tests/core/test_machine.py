@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from ralph_loop.core.effects import Announce, Halt, NoticeKind, Prompt, Verify, Wait
+from ralph_loop.core.effects import Announce, Halt, NoticeKind, Prompt, Settle, Verify, Wait
 from ralph_loop.core.events import (
+    BaselineTaken,
     Cancelled,
     Denied,
     Failed,
@@ -11,11 +12,23 @@ from ralph_loop.core.events import (
     Judged,
     PauseAsked,
     PermissionAsked,
+    Settled,
     StepLost,
     TimePassed,
     TurnEnded,
 )
-from ralph_loop.core.state import ORACLE, Ending, Failure, FailureKind, Finding, Now, Phase, Verdict
+from ralph_loop.core.state import (
+    CHECKS,
+    ORACLE,
+    Ending,
+    Evidence,
+    Failure,
+    FailureKind,
+    Finding,
+    Now,
+    Phase,
+    Verdict,
+)
 from ralph_loop.store.codec import encode
 from tests.support.loops import Play
 from tests.support.model import BLOCKED, DONE
@@ -48,6 +61,22 @@ def test_a_claim_is_judged_before_a_stall_or_the_cap():
     play = Play(stall_limit=1, max_iterations=1, ultrawork=True)
     play.turn(DONE, tree="start")
     assert play.judge(PASSED).ending is Ending.DONE
+
+
+@pytest.mark.parametrize("metric", [None, "bench"])
+@pytest.mark.parametrize(("at_the_start_too", "turns"), [(True, 1), (False, 2)])
+def test_a_check_that_the_sandbox_keeps_stopping_ends_the_loop(metric, at_the_start_too, turns):
+    play = Play([CHECKS], minimize=metric)
+    play.report(BaselineTaken, "")
+    evidence = Evidence(stopped_by_sandbox="No Docker.", stopped_before=at_the_start_too)
+    for _ in range(turns):
+        play.turn(DONE)
+        finding = Finding(CHECKS, FAILED, "It failed. No Docker.", evidence=evidence)
+        play.report(Judged, finding, play.loop.progress.current)
+        if isinstance(settle := play.effects[-1], Settle):
+            play.report(Settled, settle.attempt, "", "start")
+    loop = play.loop
+    assert (loop.ending, loop.ending_detail, loop.iteration) == (Ending.FAILED, "No Docker.", turns)
 
 
 def test_verifiers_go_in_order_and_start_over_for_each_claim():

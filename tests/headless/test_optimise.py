@@ -90,6 +90,19 @@ def test_a_failure_is_no_improvement(project):
     assert cost(project) == "80"
 
 
+@pytest.mark.parametrize(
+    "options", [[*METRIC, "--check=sh app.sh"], ["--minimize=sh -c '. ./app.sh'; cat cost.txt"]]
+)
+def test_a_turn_is_undone_if_running_its_code_changes_a_protected_file(project, options):
+    project.write("app.sh", "")
+    project.write("terms.txt", "old")
+    project.commit()
+    agent = Puppet(project.sandbox, costs(40, "put('app.sh', 'echo new > terms.txt')"))
+    allowed = ["--protect=terms.txt", "--allow-test-changes", "--max-iterations=1"]
+    assert "protected files: terms.txt" in run(project, agent, *options, *allowed, status=3)
+    assert project.git("status", "--porcelain") == ""
+
+
 def test_what_a_check_builds_is_built_for_the_old_files_too(project):
     project.write(".gitignore", "built\n")
     agent, check = Puppet(project.sandbox, costs(40)), "--check=cat cost.txt > built"

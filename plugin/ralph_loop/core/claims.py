@@ -1,5 +1,6 @@
 """The transitions from a claim to done, or back to work."""
 
+from ralph_loop.core import verdicts
 from ralph_loop.core.effects import Announce, NoticeKind, RunStage, Verify
 from ralph_loop.core.events import Judged, OracleUnavailable, Report
 from ralph_loop.core.loop import OPEN_VERDICTS, Loop, Ruling, Verification
@@ -60,30 +61,20 @@ def _on_finding(loop: Loop, event: Judged, now: Now) -> Step:
     elif files_changed and name not in (PROTECT, CHECKS, *state.asked_again):
         state = state.restarted()._replace(asked_again=(*state.asked_again, name))
         return verify(with_files(loop, event.fingerprint), now, state)
-    elif name == CHECKS or (files_changed and name != PROTECT):
-        # What the checks wrote may include a protected file.
-        state = state._replace(findings=tuple(f for f in state.findings if f.verifier != PROTECT))
+    state = verdicts.protecting_again(state, name, files_changed)
     approves = name == ORACLE and finding.verdict is Verdict.PASSED and not loop.dialogue.unheard
     if approves and loop.backlog.stages:  # A later stage may restart the claim on the same files.
         state = state._replace(approved=Ruling(event.fingerprint, finding.detail), rejections=0)
     retries = loop.retries._replace(limit_waits=0)
     loop = with_files(loop, event.fingerprint)._replace(verification=state, retries=retries)
-    match finding.verdict:
-        case Verdict.PASSED:
-            return verify(loop, now, state.with_finding(finding))
-        case Verdict.DOUBTFUL | Verdict.UNPROVEN if name != ORACLE:
-            settled = None if loop.has_oracle else _settle_alone(loop, finding, now)
-            return settled or verify(loop, now, state.with_finding(finding))
-        case Verdict.FAILED | Verdict.UNPROVEN:
-            return _send_back(loop, finding, now)
-        case Verdict.TIMED_OUT:
-            return end(loop, Ending.CHECK_TIMEOUT, finding.detail)
-        case Verdict.HOPELESS:
-            return end(loop, Ending.FAILED, finding.detail)
-        case _ if name in state.asked_again:
-            return end(loop, Ending.NO_VERDICT, f"{name}: {finding.detail}")
-        case _:
-            return verify(loop, now, state._replace(asked_again=(*state.asked_again, name)))
+    if step := verdicts.stop_or_ask_again(loop, finding, now, verify):
+        return step
+    if finding.verdict is Verdict.PASSED:
+        return verify(loop, now, state.with_finding(finding))
+    if finding.verdict in OPEN_VERDICTS and name != ORACLE:
+        settled = None if loop.has_oracle else _settle_alone(loop, finding, now)
+        return settled or verify(loop, now, state.with_finding(finding))
+    return _send_back(loop, finding, now)
 
 
 def _without_oracle(loop: Loop, why: str, now: Now) -> Step:

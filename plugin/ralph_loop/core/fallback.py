@@ -92,7 +92,7 @@ def chosen(loop: Loop) -> Loop:
         return None if choice == choices[0] else choice
 
     loop = _with_worker(loop, stand_in(oracle=False))
-    asks = loop.has_oracle and (loop.settings.ultrawork or loop.settings.check)
+    asks = loop.has_oracle and loop.settings.may_ask_oracle
     oracle = stand_in(oracle=True) if asks or loop.backlog.stages else None
     return loop._replace(fallback=loop.fallback._replace(oracle=oracle))
 

@@ -1,6 +1,6 @@
 """The transitions of a loop that optimises: each turn is verified, and then kept or undone."""
 
-from ralph_loop.core import scores
+from ralph_loop.core import scores, verdicts
 from ralph_loop.core.effects import Announce, NoticeKind, Settle, Verify
 from ralph_loop.core.events import Judged, Report, Settled
 from ralph_loop.core.loop import Loop
@@ -67,17 +67,9 @@ def _on_finding(loop: Loop, event: Judged, now: Now) -> Step:
     finding, state = event.finding, loop.verification
     if finding.measured:
         loop = loop._replace(scores=loop.scores.with_best(finding.measured.best))
-    match finding.verdict:
-        case Verdict.HOPELESS:
-            return end(loop, Ending.FAILED, finding.detail)
-        case Verdict.TIMED_OUT:
-            return end(loop, Ending.CHECK_TIMEOUT, finding.detail)
-        case Verdict.UNCLEAR if finding.verifier in state.asked_again:
-            return end(loop, Ending.NO_VERDICT, f"{finding.verifier}: {finding.detail}")
-        case Verdict.UNCLEAR:
-            state = state._replace(asked_again=(*state.asked_again, finding.verifier))
-            return judge(loop._replace(verification=state), now)
-    state = state.with_finding(finding)
+    if step := verdicts.stop_or_ask_again(loop, finding, now, judge):
+        return step
+    state = verdicts.protecting_again(state, finding.verifier).with_finding(finding)
     if finding.verdict is not Verdict.PASSED:
         state = state._replace(last_failure=finding)
     return judge(loop._replace(verification=state), now)

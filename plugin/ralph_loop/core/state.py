@@ -109,6 +109,8 @@ class Evidence(NamedTuple):
     files_changed: int = 0
     passed_before: bool | None = None  # It is None if there is no baseline.
     doubts: tuple[DoubtKind, ...] = ()
+    stopped_by_sandbox: str = ""  # If a check's failure shows that, this explains it.
+    stopped_before: bool = False  # Its failure in the baseline showed that too.
 
 
 class Finding(NamedTuple):

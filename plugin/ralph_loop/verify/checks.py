@@ -98,14 +98,13 @@ def _failure(
         else:
             return None
     if note := running.sandbox_note(loop, run):
-        previous = loop.verification.last_failure
-        if running.sandbox_note(loop, baseline) or (previous and note in previous.detail):
-            return Finding(CHECKS, Verdict.HOPELESS, note)
         parts.append(note)
     evidence = Evidence(
         already_failing=tuple(old[:KEPT_NAMES]),
         flaky=run.flaky[:KEPT_NAMES],
         passed_before=not baseline.problem if baseline else None,
+        stopped_by_sandbox=note,
+        stopped_before=bool(running.sandbox_note(loop, baseline)),
     )
     return Finding(CHECKS, Verdict.FAILED, "\n\n".join(parts), evidence=evidence)
 
