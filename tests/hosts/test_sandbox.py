@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.agents import AGENTS
-from tests.support.confined import SECRET
-from tests.support.model import DONE
+from tests.support.agents import AGENTS, Qwen
+from tests.support.confined import SECRET, STORES
+from tests.support.model import DONE, VERIFIED
 
 
 def run(project, *options):
@@ -48,6 +48,82 @@ def test_claudes_runs_of_a_check_reach_local_services_and_stay_confined(trial, p
     assert trial.planted == []
     assert SECRET not in model.worker[-1].text
     assert not (project / "denied").exists()
+
+
+@pytest.mark.parametrize("name", ["gemini", "copilot", "claude", "qwen"])
+def test_an_agent_with_no_sandbox_of_its_own_runs_checks_only_confined(name, trial, project, model):
+    agent = AGENTS.get(name) or Qwen()
+    agent.configure(project, model)
+    project.write("check.sh", f'test "$1" != "a; b" || {trial.command}')
+    refused = ["sh check.sh 'a; b'", f"run-named-check 1 && {trial.command}"]
+    model.play(*map(agent.shell, ["run-named-check 2 'a; b'", *refused]), DONE)
+    chosen = (
+        "--agent=acp:qwen --acp --approval-mode default" if name == "qwen" else f"--agent={name}"
+    )
+    run(project, chosen, "--check=true", "--check=sh check.sh", "--allow-test-changes")
+    assert "`run-named-check 2` runs `sh check.sh`" in model.worker[0].text
+    assert trial.seen == ["mysql.sock"]
+    assert trial.planted == []
+
+
+def codex_with_decoys(project, model, config=""):
+    AGENTS["codex"].configure(project, model)
+    for name in [*STORES, ".netrc", "private/plan"]:
+        project.sandbox.write(name, f"{SECRET} in {name}")
+    path = project.sandbox.home / ".codex/config.toml"
+    path.write_text(f"analytics.enabled = false\n{config}\n{path.read_text()}")
+
+
+@pytest.mark.parametrize(
+    ("through_exec", "config"),
+    [
+        (False, 'sandbox_workspace_write = {writable_roots = ["~/out"], exclude_slash_tmp = true}'),
+        (
+            True,
+            'default_permissions = "own"\npermissions.own = {extends = ":workspace", filesystem = '
+            '{"~/private" = "deny", "~/out" = "write", ":slash_tmp" = "read"}}',
+        ),
+    ],
+    ids=["server", "exec"],
+)
+def test_codex_reads_no_credentials_and_keeps_the_users_settings(
+    through_exec, config, project, model
+):
+    codex_with_decoys(project, model, config)
+    home, shell = project.sandbox.home, AGENTS["codex"].shell
+    (home / "out").mkdir()
+    project.sandbox.env |= {"CODEX_API_KEY": "fake"} if through_exec else {}
+    read = shell("cat ~/.netrc ~/.ssh/* ~/.aws/* ~/private/*; touch made ~/out/made ~/made")
+    model.play(read, "The first part is done.", read, DONE)
+    run(project, "--strategy=continue")
+    assert f"{SECRET} in ." not in model.worker[-1].text
+    assert (f"{SECRET} in private" in model.worker[-1].text) != through_exec
+    made = [(folder / "made").exists() for folder in (project.path, home / "out", home)]
+    assert made == [True, True, False]
+
+
+def test_codex_works_in_a_worktree_and_its_oracle_reads_no_credentials(project, model):
+    codex_with_decoys(project, model)
+    project.write("AGENTS.md", "Use tabs.")
+    project.write("app/tasks.md", "- [ ] Build it\n")
+    project.commit()
+    project.path /= "app"
+    shell = AGENTS["codex"].shell
+    work = shell("cat ~/.ssh/*; git status && cat ../README.md > made")
+    model.play(work, DONE, oracle=[shell("cat ~/.ssh/*; echo $((6 * 7))nd"), VERIFIED])
+    result = project.ralph("tasks", "tasks.md", "--retries=1")
+    assert (project / "made").read_text() == "A project.\n", result.stdout
+    assert "Use tabs." in model.worker[0].text
+    assert "42nd" in model.oracle[-1].text
+    assert SECRET not in model.worker[-1].text + model.oracle[-1].text
+
+
+def test_codexs_allow_rules_still_let_a_command_out_and_the_start_says_so(project, model):
+    codex_with_decoys(project, model)
+    project.sandbox.write(".codex/rules/own.rules", 'prefix_rule(pattern=["git", "commit"])')
+    model.play(AGENTS["codex"].shell("git commit --allow-empty -m Mine"), DONE)
+    assert "which can read your credentials" in run(project)
+    assert "Mine" in project.git("log")
 
 
 @pytest.mark.parametrize("name", ["claude", "gemini", "copilot"])

@@ -64,6 +64,8 @@ class Job(NamedTuple):
     confinement: Confinement | None = None  # The agent's program runs in it.
     sandbox: Confinement | None = None  # The agent's own sandbox is to enforce this, if it can.
     exact_checks: bool = False  # It may add no argument to a check.
+    programs: str = ""  # This folder comes first on its PATH.
+    profile: tuple[str, ...] = ()  # These options set up the agent's own sandbox.
 
     @property
     def confined(self) -> bool:

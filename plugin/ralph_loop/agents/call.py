@@ -67,6 +67,9 @@ class AgentCall:
             program, *arguments = invocation.command
             command = [locate(program, project) or program, *arguments]
             every = {**variables, **(invocation.variables or {})}
+            if job.programs:
+                search = (processes.environment() | every).get("PATH", os.defpath)
+                every["PATH"] = os.pathsep.join([job.programs, search])
             return processes.start(command, folder, every, marker, confinement=job.confinement)
 
         try:

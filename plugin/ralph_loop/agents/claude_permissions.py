@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 
-from ralph_loop.agents import Job, Json, claude_checks, settings
+from ralph_loop.agents import Job, Json, check_program, claude_checks, settings
 from ralph_loop.git.runner import Git
 from ralph_loop.system import files, processes, programs, shells
 from ralph_loop.system.sandbox import UNSIGNED, Confinement, mounts, places
@@ -96,8 +96,9 @@ def _sandboxed(job: Job, confinement: Confinement) -> tuple[Json, dict[str, str]
     lines = [files.read_or_empty(environment.get("CLAUDE_ENV_FILE", ""))]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     if job.checks and confinement.bubblewrap:
-        own["hooks"], folder = claude_checks.allow(job, confinement, variables)
-        sandbox["excludedCommands"] = [f"{claude_checks.PROGRAM} *"]
+        own["hooks"] = claude_checks.hooks(job)
+        folder = check_program.install(job, confinement, root, variables)
+        sandbox["excludedCommands"] = [f"{check_program.NAME} *"]
         lines.append(f'export PATH={shlex.quote(folder)}:"$PATH"')
     return own, {"CLAUDE_ENV_FILE": job.write("claude.env", "\n".join([*lines, ""]))}
 

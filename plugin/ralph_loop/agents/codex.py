@@ -1,13 +1,21 @@
 """Codex."""
 
-import glob
-import json
 import os
 import re
 
-from ralph_loop.agents import Invocation, Job, Json, JsonReader, apart, codex_server, settings
+from ralph_loop.agents import (
+    Invocation,
+    Job,
+    Json,
+    JsonReader,
+    apart,
+    codex_permissions,
+    codex_server,
+    settings,
+)
 from ralph_loop.core import reported
-from ralph_loop.system import files, processes
+from ralph_loop.system import processes
+from ralph_loop.system.sandbox import places
 
 _NOT_TOOLS = ("agent_message", "reasoning", "error", "todo_list")
 # These features act outside its sandbox, or carry text from the worker.
@@ -16,7 +24,6 @@ _NOT_FOR_ORACLE = (
     "skill_mcp_dependency_install",
 )  # fmt: skip
 _SETTINGS = re.compile(r"(?:(?:-c|--config|--enable|--disable)[=\0][^\0]*\0)*")
-_SYSTEM_CONFIG = "/etc/codex/config.toml"
 _PROFILE = "ralph-loop-oracle"
 
 
@@ -25,16 +32,17 @@ class Codex:
     reports_cost = False
 
     def invoke(self, job: Job) -> Invocation:
+        arguments = [*job.arguments, *job.profile]
         if _takes_server(job):
-            return Invocation([self.program, *codex_server.COMMAND, *job.arguments], "")
+            return Invocation([self.program, *codex_server.COMMAND, *arguments], "")
         command = [self.program, "exec", "--json", "--skip-git-repo-check"]
         if job.read_only:
             command += _oracle_options(job)
         elif job.yolo:
             command += ["--dangerously-bypass-approvals-and-sandbox"]
-        elif not {"-s", "--sandbox"} & {argument.partition("=")[0] for argument in job.arguments}:
+        elif not (job.profile or codex_permissions.names_sandbox(job.arguments)):
             command += ["--sandbox", "workspace-write"]
-        command += [*job.option("--model", job.model), *job.arguments]
+        command += [*job.option("--model", job.model), *arguments]
         return apart(job, [*command, *job.option("resume", job.conversation), "-"])
 
     def reader(self, job: Job) -> JsonReader:
@@ -49,10 +57,9 @@ def _takes_server(job: Job) -> bool:
 
 
 def _oracle_options(job: Job) -> list[str]:
-    home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
-    paths = (_SYSTEM_CONFIG, os.path.join(home, "config.toml"))
-    own = [("", settings.parse(path, files.read_or_empty(path))) for path in paths]
-    project = settings.at_start(job.start, ".codex/config.toml") if _is_trusted(job, own) else []
+    own, root = codex_permissions.users_settings(), job.start.root if job.start else os.getcwd()
+    trusted = codex_permissions.is_trusted(own, root)
+    project = settings.at_start(job.start, ".codex/config.toml") if trusted else []
     servers = [name for _, each in own for name in settings.get(each, dict, "mcp_servers")]
     config: Json = {
         "approval_policy": "never",
@@ -62,45 +69,18 @@ def _oracle_options(job: Job) -> list[str]:
     }
     if model := settings.last(project, "model"):
         config["model"] = model
-    denied = _denied_paths([*own, *project], job.start.root if job.start else os.getcwd())
-    rules = glob.glob(os.path.join(glob.escape(home), "rules", "*.rules"))
-    if denied or any("forbidden" in files.read_or_empty(path) for path in rules):
+    denied = codex_permissions.denied_in([*own, *project], root)
+    # It starts among our records, and a worktree lies there too.
+    denied += [path for path in codex_permissions.hidden() if path not in places.ours()]
+    if denied or "forbidden" in codex_permissions.rules():
         # While any path is denied, no allow rule lets a command out of the sandbox.
         denied.append(job.write("denied", ""))
         profile = {"extends": ":read-only", "filesystem": dict.fromkeys(denied, "deny")}
-        config |= {"default_permissions": _PROFILE, "permissions": {_PROFILE: profile}}
+        config |= codex_permissions.selecting(_PROFILE, profile)
         options = []
     else:
         options = ["--sandbox", "read-only", "--ignore-rules"]
-    return ["--ephemeral", *options, *(f"--config={key}={_toml(config[key])}" for key in config)]
-
-
-def _is_trusted(job: Job, own: list[tuple[str, Json]]) -> bool:
-    root = job.start.root if job.start else ""
-    return settings.last(own, "projects", root, "trust_level") == "trusted"
-
-
-def _denied_paths(layers: list[tuple[str, Json]], root: str) -> list[str]:
-    """Lists what the user's permission profile, or one that it extends, lets no command read."""
-    name, seen, denied = settings.last(layers, "default_permissions"), set(), []
-    while name and name not in seen:
-        seen.add(name)
-        for _, layer in layers:
-            for base, access in settings.get(
-                layer, dict, "permissions", name, "filesystem"
-            ).items():
-                folder = root if base.endswith("_roots") else base
-                below = access if isinstance(access, dict) else {"": access}
-                paths = (path for path in below if below[path] in ("deny", "none"))
-                denied += [os.path.normpath(os.path.join(folder, path)) for path in paths]
-        name = settings.last(layers, "permissions", name, "extends")
-    return denied
-
-
-def _toml(value: object) -> str:
-    if not isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False)
-    return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    return ["--ephemeral", *options, *codex_permissions.options(config)]
 
 
 class Reader(JsonReader):

@@ -38,11 +38,12 @@ class Client(RpcClient):
                 capabilities={"optOutNotificationMethods": _UNWANTED},
             )
             return
+        mode = "danger-full-access" if job.yolo else "workspace-write"
         thread = {
             "cwd": self.folder,
             "model": job.model,
             "approvalPolicy": "never",
-            "sandbox": "danger-full-access" if job.yolo else "workspace-write",
+            "sandbox": None if job.profile else mode,  # A mode would displace the profile.
             "config": {f"shell_environment_policy.set.{ITERATION}": str(job.iteration)},
         }
         if job.conversation:

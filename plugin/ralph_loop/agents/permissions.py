@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from enum import Enum, auto
 
 from ralph_loop import prompts
-from ralph_loop.agents import Agent, Job, claude_permissions
+from ralph_loop.agents import Agent, Job, check_program, claude_permissions, codex_permissions
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Sandbox, Settings
 from ralph_loop.git import confinement
+from ralph_loop.system import paths
 from ralph_loop.system.sandbox import Confinement, mounts, places
 
 # A package or an adapter, such as qwen-code or codex-acp, logs in as its agent does.
@@ -22,6 +23,7 @@ class Reach(Enum):
 
     CONFINED = auto()
     OWN_SANDBOX = auto()
+    CONFINED_CHECKS = auto()
     CHECKS = auto()
     ITS_OWN_RULES = auto()
     EVERYTHING = auto()
@@ -40,12 +42,20 @@ def reach(settings: Settings, project: str) -> Reach:
             return Reach.OWN_SANDBOX
     # In trials, Gemini CLI's sandbox let ~/.ssh be read, and Copilot CLI's let hooks be written.
     asks = settings.agent in ("claude", "gemini", "copilot") or "acp:" in (settings.agent or "")
-    return Reach.CHECKS if asks else Reach.ITS_OWN_RULES
+    if not asks:
+        return Reach.ITS_OWN_RULES
+    return Reach.CONFINED_CHECKS if settings.bubblewrap and settings.check else Reach.CHECKS
 
 
 def explain(settings: Settings, project: str) -> str:
     """Tells the worker what it may do."""
     found = reach(settings, project)
+    if found is Reach.CONFINED_CHECKS:
+        pairs = zip(check_program.commands(settings.check), settings.check, strict=True)
+        table = "\n".join(f"`{ours}` runs `{check}`" for ours, check in pairs)
+        return (
+            f"{prompts.render('may_confined_checks', commands=table)}\n{prompts.render('servers')}"
+        )
     limited = found in (Reach.CONFINED, Reach.OWN_SANDBOX) or (
         found is Reach.CHECKS and settings.sandbox_mode is Sandbox.AUTO
     )
@@ -74,6 +84,11 @@ def apply(job: Job, loop: Loop, agent: Agent) -> Job:
             return job._replace(scratch=scratch, yolo=True, confinement=own)
         case Reach.OWN_SANDBOX if name == "claude":
             return unconfined._replace(sandbox=confinement.for_loop(loop))
+        case Reach.OWN_SANDBOX:
+            return unconfined._replace(profile=codex_permissions.for_worker(loop))
+        case Reach.CONFINED_CHECKS if own := confinement.for_loop(loop):
+            folder = check_program.install(job, own, paths.below(loop.root, loop.check_subfolder))
+            return unconfined._replace(checks=check_program.commands(job.checks), programs=folder)
     return unconfined
 
 

@@ -1,6 +1,6 @@
 """Settles --sandbox when a loop starts or resumes, and says what is confined."""
 
-from ralph_loop.agents import choice, permissions
+from ralph_loop.agents import choice, codex_permissions, permissions
 from ralph_loop.agents.permissions import Reach
 from ralph_loop.core import fallback
 from ralph_loop.core.errors import Refusal
@@ -11,6 +11,7 @@ from ralph_loop.system.sandbox import support
 
 _AGENT = {
     Reach.OWN_SANDBOX: "runs commands in its own sandbox",
+    Reach.CONFINED_CHECKS: "may only edit, and run the named checks confined",
     Reach.CHECKS: "is not confined, and may only edit and run the named checks",
     Reach.ITS_OWN_RULES: "is not confined",
     Reach.EVERYTHING: "may do anything. --sandbox full would confine it",
@@ -42,8 +43,12 @@ def _agents(loop: Loop) -> str:
     def rights(stand_in: Choice | None) -> str:
         settings = choice.in_force(loop._replace(fallback=Fallback(worker=stand_in)))
         reach = permissions.reach(settings, loop.root)
-        if reach is Reach.CHECKS and fallback.is_acp(settings.agent):
-            return "is not confined; if it asks, it may only edit and run the named checks"
+        if reach in (Reach.CHECKS, Reach.CONFINED_CHECKS) and fallback.is_acp(settings.agent):
+            how = " confined" if reach is Reach.CONFINED_CHECKS else ""
+            return f"is not confined; if it asks, it may only edit and run the named checks{how}"
+        codex = reach is Reach.OWN_SANDBOX and settings.agent == "codex"
+        if codex and not codex_permissions.for_worker(loop._replace(settings=settings)):
+            return f"{_AGENT[reach]}, which can read your credentials"
         return _AGENT[reach]
 
     first = rights(None)
