@@ -54,7 +54,7 @@ def _table(loops: list[Loop], with_project: bool) -> str:
             f"{loop.status} (gone)" if loop.ending is Ending.DRIVER_DIED else loop.status,
             f"{loop.iteration}/{loop.cap or '-'}",
             time.strftime("%b %d %H:%M", time.localtime(loop.started)),
-            notices.cost(spent.total, short=True) if spent.whole_cost else duration(spent.seconds),
+            costs.cost(spent.total, short=True) if spent.whole_cost else duration(spent.seconds),
             loop.owner.host,
             notices.subject(loop, 36) + (f"  ({loop.project})" if with_project else ""),
         ])  # fmt: skip

@@ -16,7 +16,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.core.state import Status
 from ralph_loop.core.text import columns, duration, headline, printable
 from ralph_loop.git import project as projects
-from ralph_loop.runtime import endings, notices
+from ralph_loop.runtime import costs, endings, notices
 from ralph_loop.runtime.launch import ResolvedConfig
 from ralph_loop.store.journal import Journal
 from ralph_loop.system import awake, streams
@@ -105,7 +105,7 @@ def _show_result(result: Result, config: ResolvedConfig, screen: Screen) -> None
         _table(result.rows),
         *(f"{row.id}: {row.remark}" for row in result.rows if row.remark),
         result.why,
-        f"This run spent {duration(spending.seconds)}, {notices.usage(spending.usage)}{share}.",
+        f"This run spent {duration(spending.seconds)}, {costs.usage(spending.usage)}{share}.",
         *endings.tell(event, config.settings),
         "" if done else "To go on, run the same command again.",
     ]
@@ -149,7 +149,7 @@ def _table(rows: tuple[Row, ...]) -> str:
             row.status,
             (f"{row.commit} #{row.pull}".strip() if row.pull else row.commit) or "-",
             str(row.spending.turns or "-"),
-            notices.cost(row.spending.usage, short=True) if row.spending.whole_cost else "-",
+            costs.cost(row.spending.usage, short=True) if row.spending.whole_cost else "-",
         ]
         for row in rows
     ]

@@ -9,8 +9,8 @@ from ralph_loop.core import state
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.scores import shown
-from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status, Usage
-from ralph_loop.core.text import counted, duration, headline, listing, printable
+from ralph_loop.core.state import Ending, FailureKind, Phase, Stage, Status
+from ralph_loop.core.text import duration, headline, listing, printable
 from ralph_loop.runtime import costs, evidence, scoreboard, switching
 from ralph_loop.system import clock
 
@@ -53,8 +53,10 @@ def terminal_hints(loop: Loop) -> CommandHints:
 def announce(kind: NoticeKind, loop: Loop, hints: CommandHints, warnings: list[str]) -> Notice:
     match kind:
         case NoticeKind.STARTED | NoticeKind.RESUMED:
+            from ralph_loop.runtime import start_lines  # A plain turn needs none of its imports.
+
             stop = f"Stop it with {hints.cancel}"
-            lines = [subject(loop), *settings_lines(loop), *warnings, stop]
+            lines = [subject(loop), *start_lines.describe(loop), *warnings, stop]
             return Notice(f"Loop {loop.id} {kind}", printable("\n".join(lines)))
         case NoticeKind.BASELINE:
             score = f"The score is {shown(loop.scores.best)}." if loop.scores.best else ""
@@ -93,7 +95,7 @@ def summary(loop: Loop, hints: CommandHints, warnings: Sequence[str] = ()) -> No
         said.insert(0, scoreboard.describe(loop, last[0]))
     if loop.denied:
         said.append(f"Denied: {listing([headline(tool) for tool in loop.denied], 3)}")
-    lines = [reason(loop), *said, f"{progress(loop)}, {spending(loop)}.", *warnings]
+    lines = [reason(loop), *said, f"{progress(loop)}, {costs.spending(loop)}.", *warnings]
     lines += [
         lost(loop),
         switching.describe(loop, not loop.final),
@@ -118,15 +120,6 @@ def progress(loop: Loop) -> str:
     return f"{'Run' if loop.interval else 'Iteration'} {count}"
 
 
-def spending(loop: Loop) -> str:
-    spent = costs.priced(loop).spent
-    payers = {each.oracle for each in spent.priced if each.usage.cost}
-    unpriced = {each.oracle for each in spent.priced if not each.has_cost}
-    who = "some calls" if payers & unpriced else "the oracle" if True in payers else "the agent"
-    share = f" for {who} alone" if spent.cost_is_partial else ""
-    return f"{duration(spent.seconds)}, {usage(spent.total)}{share}"
-
-
 def lost(loop: Loop) -> str:
     """Names the user's uncommitted edits that the loop wiped, and says how to get them back."""
     from ralph_loop.runtime import lost_edits
@@ -137,66 +130,6 @@ def lost(loop: Loop) -> str:
         f"Your uncommitted edits to {listing(paths, 5)} are gone. To get them back, "
         f"copy the files as they were at the start from {lost_edits.folder(loop)}"
     )
-
-
-def usage(spent: Usage) -> str:
-    tokens = f"{spent.tokens:,} tokens" + (" (estimated)" if spent.estimated else "")
-    return f"{tokens}, {cost(spent)}" if spent.cost else tokens
-
-
-def cost(spent: Usage, short: bool = False) -> str:
-    if not spent.cost_estimated:
-        return dollars(spent.cost)
-    return f"~{dollars(spent.cost)}" if short else f"{dollars(spent.cost)} (estimated)"
-
-
-def settings_lines(loop: Loop) -> list[str]:
-    """Describes the limits, and the commands that will run."""
-    settings = loop.settings
-    limits = {
-        f"every {duration(loop.interval)}": loop.interval,
-        f"up to {counted(settings.max_iterations, 'iteration')}": settings.max_iterations,
-        duration(settings.max_time): settings.max_time,
-        f"{settings.max_tokens:,} tokens": settings.max_tokens,
-        dollars(settings.max_cost): settings.max_cost,
-        f"stall limit {settings.stall_limit}": settings.stall_limit,
-        f"strategy {settings.strategy}": True,
-    }
-    words = [settings.agent_command or settings.agent, settings.model, *settings.agent_arg]
-    agent = " ".join(filter(None, words))
-    if settings.yolo and not settings.agent_command:
-        agent += ", skipping its permission checks"
-    oracle = settings.oracle_command or settings.oracle or "the same agent, read-only"
-    oracle += f", model {settings.oracle_model}" if settings.oracle_model else ""
-    if settings.metric:
-        oracle += "; asked about each gain"
-    elif settings.ultrawork:
-        oracle += f", up to {settings.max_rejections} rejections"
-    else:
-        oracle += "; asked only if the checks leave it open"
-    from ralph_loop.runtime import sandbox  # A plain turn in a hook needs none of its imports.
-
-    elsewhere = f" (in {loop.check_subfolder or 'the project root'})"
-    elsewhere = "" if loop.check_subfolder == loop.subfolder else elsewhere
-    facts = [
-        ("Agent", loop.owner.host == state.HEADLESS and agent),
-        ("Fallback", loop.owner.host == state.HEADLESS and ", ".join(settings.fallback)),
-        ("Folder", loop.subfolder),
-        ("Stages", ", ".join(loop.backlog.stages)),
-        ("Notify", settings.notify),
-        *(("Check", check + elsewhere) for check in settings.check),
-        *(
-            ("Tests", f"{each}, offline in a copy; none may start to fail")
-            for each in settings.found_tests
-        ),
-        ("Maximize" if settings.maximize else "Minimize", settings.metric),
-        ("Target", settings.target is not None and shown(settings.target)),
-        ("Sandbox", sandbox.describe(loop)),
-        ("Protected", ", ".join(settings.protect)),
-        ("Oracle", loop.has_oracle and settings.may_ask_oracle and oracle),
-    ]
-    first = ", ".join(text for text, applies in limits.items() if applies).capitalize() + "."
-    return [first, *(f"{name}: {value}" for name, value in facts if value)]
 
 
 def reason(loop: Loop) -> str:
@@ -334,7 +267,3 @@ def _why_again(loop: Loop) -> str:
     if loop.about_to_stall:
         return "No progress: the agent is told to change its approach."
     return "Running the prompt." if loop.interval else "Not done yet: the task goes back in."
-
-
-def dollars(cost: float) -> str:
-    return f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"

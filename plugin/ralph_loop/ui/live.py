@@ -14,7 +14,7 @@ from ralph_loop.core import machine
 from ralph_loop.core.effects import NoticeKind
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.text import duration, headline, printable
-from ralph_loop.runtime import notices, scoreboard, switching
+from ralph_loop.runtime import costs, notices, scoreboard, switching
 from ralph_loop.system import clock
 from ralph_loop.ui.screen import Screen, reply_end
 
@@ -97,7 +97,7 @@ def panel(loop: Loop, activity: str = "", name: str = "") -> Group:
         scoreboard.brief(loop),
         printable(stand_in or ""),
     ]
-    spending = notices.spending(machine.timed(loop, clock.now()))
+    spending = costs.spending(machine.timed(loop, clock.now()))
     title = line("", "").append("  ".join(filter(None, parts)), "bold").append(f"  {spending}")
     spinner = Spinner("dots", title, style="cyan")
     spinner.start_time = 0  # This keeps it turning, though it is made anew each time.

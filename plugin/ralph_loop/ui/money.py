@@ -3,7 +3,7 @@
 from ralph_loop.core.spending import Share
 from ralph_loop.core.state import ToolCalls, Usage
 from ralph_loop.core.text import headline
-from ralph_loop.runtime import notices
+from ralph_loop.runtime import costs
 
 HEADINGS = ["Role", "Agent", "Input", "Cached", "Output", "Tokens", "Cost"]
 
@@ -16,7 +16,7 @@ def rows(shares: list[Share]) -> list[list[str]]:
             payer(each) or "-",
             *(_kinds(each.usage) or ["-"] * 3),
             f"{'~' * each.usage.estimated}{each.usage.tokens:,}",
-            notices.cost(each.usage, short=True) if each.has_cost else "unknown",
+            costs.cost(each.usage, short=True) if each.has_cost else "unknown",
         ]
         for each in shares
     ]
@@ -34,7 +34,7 @@ def line(share: Share) -> str:
     usage, who = share.usage, payer(share)
     kinds = _kinds(usage)
     split = ": {} input, {} cached, {} output".format(*kinds) if kinds else ""
-    return f"The {role(share)}{who and f' ({who})'} spent {notices.usage(usage)}{split}"
+    return f"The {role(share)}{who and f' ({who})'} spent {costs.usage(usage)}{split}"
 
 
 def tool_lines(tools: ToolCalls) -> str:

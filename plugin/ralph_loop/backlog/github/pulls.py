@@ -11,7 +11,7 @@ from ralph_loop.backlog.github.rules import Rules
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import CHECKS, ORACLE, Stage, verifier_title
 from ralph_loop.core.text import clip, duration
-from ralph_loop.runtime import evidence, notices
+from ralph_loop.runtime import costs, evidence
 from ralph_loop.system import cancel
 
 QUOTED_CHARS = 5000
@@ -65,7 +65,7 @@ def body(loop: Loop, closing: str) -> str:
             parts += [f"The {verifier_title(found.verifier)}: {found.verdict}.", _fenced(said)]
     for result in (each for each in loop.verification.stages_passed if each.stage is Stage.AUDIT):
         parts += ["The audit stage: passed.", _fenced(result.detail)]
-    parts.append(f"Made by ralph-loop in {loop.iteration} iteration(s): {notices.spending(loop)}.")
+    parts.append(f"Made by ralph-loop in {loop.iteration} iteration(s): {costs.spending(loop)}.")
     return "\n\n".join(filter(None, parts))
 
 

@@ -15,7 +15,7 @@ from ralph_loop.core.settings import Settings
 from ralph_loop.core.spending import Share, Spending
 from ralph_loop.core.state import FailureKind, Usage
 from ralph_loop.core.text import duration
-from ralph_loop.runtime import notices
+from ralph_loop.runtime import costs
 from ralph_loop.system import cancel, files, paths
 from ralph_loop.system.clock import Stopwatch
 
@@ -69,7 +69,7 @@ class Drafter:
     def spending(self) -> str:
         """Says what all calls have spent, or is empty if there was none."""
         spent = self._spent.total._replace(cost=self._spent.whole_cost)
-        used = notices.usage(spent) if spent.tokens or spent.cost else "with no usage reported"
+        used = costs.usage(spent) if spent.tokens or spent.cost else "with no usage reported"
         return f"{duration(self._seconds)}, {used}" if self._seconds else ""
 
     def ask(self, prompt: str, doing: str) -> str:
@@ -135,7 +135,7 @@ class Drafter:
 
             def on_poll() -> None:
                 spent = self._with(call)
-                used = f", {notices.usage(spent.total)}" if spent.total.tokens else ""
+                used = f", {costs.usage(spent.total)}" if spent.total.tokens else ""
                 update(duration(self._seconds + watch.read()) + used, call.reader.activity)
                 if call.reader.more_to_come:  # A reply that is paid for is not thrown away.
                     self._require_budget(spent)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ralph_loop.backlog.scaffold import spec
 from ralph_loop.backlog.scaffold.draft import Json, Proposal
+from ralph_loop.backlog.sources import NoBoxes
 from ralph_loop.core.backlog import Task, TaskStatus
 from ralph_loop.core.errors import Refusal
 from ralph_loop.core.settings import NO_CHECK
@@ -58,7 +59,7 @@ def read(reply: str, existing: list[Json]) -> Proposal:
             # A plan's tasks hold much more than their boxes.
             size = max(part.size, sum(len(task.description) for task in proposal.tasks))
             found.append((part._replace(size=size), proposal))
-        except spec.NoBoxes:
+        except NoBoxes:
             continue
         except Refusal as refusal:
             if _ABOUT_TASKS.search(part.text) or _BOX_ITEM.search(part.text):

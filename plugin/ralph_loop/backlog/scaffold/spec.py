@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from ralph_loop.backlog.sources import Backlog
+from ralph_loop.backlog.sources import Backlog, NoBoxes
 from ralph_loop.backlog.sources.checklist import Checklist
 from ralph_loop.backlog.task_file import TaskFile
 from ralph_loop.core import backlog
@@ -18,10 +18,6 @@ _PREAMBLE_CHARS = 1000
 _AS_PROSE = 'To have an agent draft from the whole file, add an idea, such as "Build this".'
 
 
-class NoBoxes(Refusal):
-    """The text is Markdown with no task in it."""
-
-
 class Addition(TaskFile):
     """Tasks that may depend on stories of a backlog that exists."""
 
@@ -33,10 +29,6 @@ class Addition(TaskFile):
             found = self._source(text).read(text)
         except RecursionError:
             raise Refusal("it is nested too deeply. Flatten it.") from None
-        except Refusal as refusal:
-            if re.search("no checkboxes|no box to tick", str(refusal)):
-                raise NoBoxes(str(refusal)) from None
-            raise
         check(found.tasks, existing)
         return found
 

@@ -4,6 +4,11 @@ from collections import Counter
 from typing import NamedTuple, Protocol
 
 from ralph_loop.core.backlog import Task
+from ralph_loop.core.errors import Refusal
+
+
+class NoBoxes(Refusal):
+    """The text is Markdown with no task in it."""
 
 
 class Backlog(NamedTuple):

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from ralph_loop.backlog.sources import titles
+from ralph_loop.backlog.sources import NoBoxes, titles
 from ralph_loop.backlog.sources.outline import BOLD_LEVEL, Box, Section
 from ralph_loop.backlog.sources.titles import bare
-from ralph_loop.core.errors import Refusal
 from ralph_loop.core.text import headline
 
 _OWN_ID = re.compile(rf"(?!AC){titles.ID}\b")
@@ -78,14 +77,14 @@ class Plan:
     def _headings_over_criteria(self, root: Section) -> list[Unit]:
         """Finds the tasks of a file whose only boxes are criteria."""
         if self.unmarked:
-            raise Refusal(
+            raise NoBoxes(
                 f"its tasks, such as {headline(self.unmarked[0])}, have no box to tick. "
                 "Add `- [ ] Done` under each heading."
             )
         over = dict.fromkeys(section for section, _ in self.criteria if section is not root)
         if not over:
             why = " Criteria are no tasks." if self.criteria else ""
-            raise Refusal(
+            raise NoBoxes(
                 f"no checkboxes that are tasks were found in it.{why} Write each as: - [ ] Do this"
             )
         return [_of_heading(each) for each in over if sum(s in over for s in each.walk()) == 1]

@@ -12,7 +12,7 @@ from ralph_loop.core.loop import Loop
 from ralph_loop.core.spending import by_payer
 from ralph_loop.core.state import Usage
 from ralph_loop.core.text import duration, headline, printable
-from ralph_loop.runtime import liveness, notices
+from ralph_loop.runtime import costs, liveness, notices, start_lines
 from ralph_loop.store import records
 from ralph_loop.store.journal import Journal
 from ralph_loop.store.record import Record
@@ -65,7 +65,7 @@ def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        duration=duration, headline=headline, moment=_clock, usage=notices.usage
+        duration=duration, headline=headline, moment=_clock, usage=costs.usage
     )
     shares = [share for each in timelines for share in each.loop.spent.priced]
     texts = 1 + sum(len(each.entries) for timeline in timelines for each in timeline.iterations)
@@ -78,6 +78,8 @@ def _render(template: str, timelines: list[Timeline], **values: Any) -> bytes:
         shares=by_payer(shares),
         money=money,
         notices=notices,
+        costs=costs,
+        start_lines=start_lines,
         project=os.path.basename(timelines[0].loop.project),
     )
     for divisor in (1, 3, 10, 30):
