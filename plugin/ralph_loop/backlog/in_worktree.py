@@ -161,7 +161,7 @@ class WorktreeCheckout(Checkout):
         elif state.loop and not (state.is_proven or state.outcome is Outcome.DONE):
             self.keep_unless_merged(self.repository.head(self.branch) or state.base, state.base)
         if self.exists():
-            self.where.detach(state.base)
+            self.where.detach(state.commit or state.base)  # The next task may well start there.
         if attempt.state.saved_on != self.branch:
             with self.run.slots.lock:
                 # `git branch -d` replaces .git/config, which lifts its seal for the other tasks.

@@ -33,6 +33,7 @@ _CALLED_DONE = re.compile(r"[✅✔✓☑]|(?i:[(\[–—-] ?(?:done|completed?)
 
 class TaskFile:
     _original: "TaskFile | None" = None
+    _checked: Backlog | None = None  # A source gives the same backlog while the text is the same.
 
     def __init__(self, path: str) -> None:
         self.path = os.path.realpath(path)
@@ -96,7 +97,9 @@ class TaskFile:
         text = (self.text() if text is None else text).removeprefix(_BOM)
         try:
             found = self._source(text).read(text)
-            backlog.check(found.tasks)
+            if found is not (file := self._original or self)._checked:
+                backlog.check(found.tasks)
+                file._checked = found
         except RecursionError:
             raise Refusal(f"{self.path}: it is nested too deeply. Flatten it.") from None
         except Refusal as refusal:

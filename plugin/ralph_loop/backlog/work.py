@@ -31,14 +31,14 @@ class Work:
         self.history = history
         self.checkpoint = checkpoint = checkpoint or history.checkpoints.take()
         self.kept_in = attempt.record().path("left-out")
-        uncommitted, users = (
-            where.uncommitted(),
-            PathSet([*attempt.state.users_files, *backup.stamps]),
-        )
+        options = ("--cached", "-z", "--raw", "--ignore-submodules=none")
+        staged = where.git.entries_early("diff-index", *options, parent, "--")
+        uncommitted = where.uncommitted()
+        users = PathSet([*attempt.state.users_files, *backup.stamps])
         self._ignored = PathSet(uncommitted.ignored)
         changes = history.checkpoints.objects.changes(history.start, checkpoint)
         self._changes = changed = {change.path: change for change in changes}
-        index = self._index_changes()
+        index = _index_changes(staged())
         self.unmerged = [path for path, facts in index.items() if facts[-1] == "U"]
         # Where git overlooks the execute bit on disk, people set it in the index.
         self._staged_modes = {
@@ -161,12 +161,6 @@ class Work:
         copied = {*self.backup.stamps, *self.patched}
         self.backup.restore([path for path in paths if path in copied], root)
 
-    def _index_changes(self) -> dict[str, list[str]]:
-        """Maps each staged path to its two modes, its two ids and the kind of change."""
-        options = ("--cached", "-z", "--raw", "--ignore-submodules=none")
-        fields = self.where.git.entries("diff-index", *options, self.parent, "--")
-        return {p: facts[1:].split() for facts, p in zip(fields[::2], fields[1::2], strict=True)}
-
     def _new_mode(self, path: str) -> str:
         """Some disks call every file executable, so of the new ones only a script is believed."""
         whole = os.path.join(self.where.root, path)
@@ -222,6 +216,11 @@ class Work:
         if path not in self.where.submodules() or not inner.head() or inner.git.status():
             return False
         return inner.is_published("HEAD")
+
+
+def _index_changes(fields: list[str]) -> dict[str, list[str]]:
+    """Maps each staged path to its two modes, its two ids and the kind of change."""
+    return {p: facts[1:].split() for facts, p in zip(fields[::2], fields[1::2], strict=True)}
 
 
 def _leaves(top: str) -> Iterator[str]:

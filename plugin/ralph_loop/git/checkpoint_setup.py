@@ -8,6 +8,7 @@ import glob
 import json
 import os
 import shutil
+from collections.abc import Callable
 
 from ralph_loop.core.errors import Refusal
 from ralph_loop.git import checkpoints, nested_excludes, runner
@@ -47,10 +48,12 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     # A directory that is being upgraded keeps the exclude rules from its loop's start.
     is_new = not os.path.exists(os.path.join(git_dir, "HEAD"))
     queries = ("--show-object-format", "--git-dir", "--git-common-dir")
+    listing = project.ask_early("config", "-z", "--get-regexp", _COPIED_SETTINGS)
     facts = is_repository(root) and project.ask("rev-parse", *queries)
     algorithm, *folders = facts.split("\n") if facts else ["sha1"]
-    listing = project.ask("config", "-z", "--get-regexp", _COPIED_SETTINGS) or ""
-    settings = dict(entry.partition("\n")[::2] for entry in runner.split(listing))
+    settings = dict(entry.partition("\n")[::2] for entry in runner.split(listing() or ""))
+    converts_all = settings.get("core.autocrlf", "false").lower() not in _FALSE
+    converted = _find_converted(project, converts_all) if folders else list
     _create(git_dir, algorithm, settings)
     made = Checkpoints(git_dir, root, ObjectStore(os.path.join(store, algorithm), algorithm))
     made.objects.write("tree", b"")  # git takes this one for granted, and never writes it.
@@ -62,8 +65,7 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
         _borrow(git_dir, own, common)
         if is_new and os.path.isfile(exclude := os.path.join(common, "info", "exclude")):
             shutil.copyfile(exclude, os.path.join(git_dir, "info", "exclude"))
-        converts_all = settings.get("core.autocrlf", "false").lower() not in _FALSE
-        unreliable = [*_unreliable_entries(made.git), *_converted_files(project, converts_all)]
+        unreliable = [*_unreliable_entries(made.git), *converted()]
     if unreliable:
         made.git.update_index(unreliable, "--force-remove", "--stdin")
     # With nothing to borrow from, git writes every tree to our store, where we can read it.
@@ -113,11 +115,11 @@ def _unreliable_entries(private: runner.Git) -> list[str]:
     return [each.partition("\t")[2] for each in entries if each[0] != "H" or each[2:8] == SUBMODULE]
 
 
-def _converted_files(project: runner.Git, converts_all: bool) -> list[str]:
-    """Lists the files whose content in git may differ from that on disk."""
+def _find_converted(project: runner.Git, converts_all: bool) -> Callable[[], list[str]]:
+    """Starts to list the files whose content in git may differ from that on disk."""
     with_filter = ":(exclude,attr:!filter !ident !working-tree-encoding)"
     filtered = project.start("ls-files", "-z", with_filter)
     text = "." if converts_all else ":(exclude,attr:!text !eol !crlf)"
     options = ("-lzaF", "--no-color", "--no-recurse-submodules")
-    with_crlf = project.call("grep", *options, "-e", "\r", "--", text)
-    return runner.split(filtered(b"").stdout + with_crlf.stdout)
+    with_crlf = project.start("grep", *options, "-e", "\r", "--", text)
+    return lambda: runner.split(filtered(b"").stdout + with_crlf(b"").stdout)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.settings import Sandbox, Settings
 from ralph_loop.core.state import HEADLESS
+from ralph_loop.git.refs import common_folder, git_folder
 from ralph_loop.git.runner import Git
 from ralph_loop.system import files, paths, processes
 from ralph_loop.system.sandbox import Confinement, places
@@ -47,7 +48,7 @@ def for_folder(
         writable.append(common)
         controls = list(_controls(root, common))
         if root != project:  # Other tasks' worktrees come and go while it runs.
-            writable.append(own := os.path.realpath(_git_folder(root)))
+            writable.append(own := os.path.realpath(git_folder(root)))
             sealed.append(f"{common}/worktrees")
             theirs = [p for p in controls if p.startswith(sealed[-1]) and os.path.dirname(p) != own]
             controls = [p for p in controls if p not in theirs or os.path.exists(p)]
@@ -74,20 +75,6 @@ def _run_unconfined(settings: Settings, root: str, folder: str) -> list[str]:
     words = re.findall(r"""[^\s"';&|()]+""", f"{settings.notify} {settings.oracle_command}")
     named = (os.path.join(start, word) for word in words for start in (root, folder))
     return found + [path for path in named if os.path.isfile(path) and places.is_program(path)]
-
-
-def common_folder(root: str) -> str:
-    """Returns the git folder that all of a project's worktrees share, if it has one."""
-    folder = _git_folder(root)
-    if os.path.isfile(os.path.join(root, ".git")):
-        folder = os.path.join(folder, files.read_or_empty(f"{folder}/commondir").strip())
-    return os.path.realpath(folder) if os.path.isfile(f"{folder}/HEAD") else ""
-
-
-def _git_folder(root: str) -> str:
-    if os.path.isfile(link := os.path.join(root, ".git")):
-        return os.path.join(root, files.read_or_empty(link).removeprefix("gitdir:").strip())
-    return link
 
 
 def _controls(root: str, folder: str) -> Iterator[str]:

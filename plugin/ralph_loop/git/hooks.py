@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from ralph_loop.core.settings import Settings
-from ralph_loop.git.confinement import common_folder, for_folder
+from ralph_loop.git.confinement import for_folder
+from ralph_loop.git.refs import common_folder
 from ralph_loop.git.runner import NO_HOOKS, Git, Guarding, hook_guards
 from ralph_loop.system import files, processes
 from ralph_loop.system.sandbox import Confinement, bubblewrap, mounts

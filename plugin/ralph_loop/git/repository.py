@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ralph_loop.core.errors import Refusal
-from ralph_loop.git import runner
+from ralph_loop.git import refs, runner
 from ralph_loop.git.objects import SUBMODULE
 from ralph_loop.git.project import is_repository
 from ralph_loop.git.runner import Git, GitError
@@ -66,17 +66,19 @@ class Repository:
     def head(self, branch: str = "") -> str:
         """Returns the newest commit of `branch`, or of HEAD. Empty if there is none."""
         name = f"refs/heads/{branch}" if branch else "HEAD"
+        if found := refs.loose(self.root, name):
+            return found[0]
         return self.git.ask("rev-parse", "--verify", "--quiet", name) or ""
 
     def branch(self) -> str:
+        if found := refs.loose(self.root):
+            return "" if found[1] == "HEAD" else found[1].removeprefix(refs.BRANCHES)
         name = self.git.start("symbolic-ref", "--quiet", "HEAD")(b"").stdout
         return os.fsdecode(name).removesuffix("\n").removeprefix("refs/heads/")
 
     def position(self) -> tuple[str, str]:
         """Returns the commit of HEAD, and its branch."""
-        shown = self.git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD") or ""
-        commit, _, name = shown.partition("\n")
-        return commit, name.removeprefix("refs/heads/")
+        return self.head(), self.branch()
 
     def has_branch(self, name: str) -> bool:
         return bool(self.head(name))
@@ -137,8 +139,9 @@ class Repository:
         return self.is_as_in("HEAD", name)
 
     def is_as_in(self, commit: str, name: str) -> bool:
-        blob = self.git.ask("rev-parse", "--verify", "--quiet", f"{commit}:{name}")
-        return blob is not None and blob == self.git.ask("hash-object", "--", name)
+        stored = self.git.ask_early("rev-parse", "--verify", "--quiet", f"{commit}:{name}")
+        on_disk, blob = self.git.ask("hash-object", "--", name), stored()
+        return blob is not None and blob == on_disk
 
     def is_published(self, commit: str) -> bool:
         return not self.git.text("rev-list", "-1", commit, "--not", "--remotes")

@@ -110,6 +110,8 @@ def in_the_way(root: str, path: str) -> list[str]:
 
 def _require_content(checkpoints: Checkpoints, tree: str, paths: list[str]) -> None:
     ids = {entry.id: path for path in paths if (entry := checkpoints.objects.find(tree, path))}
+    if not ids:
+        return
     answers = checkpoints.git.text("cat-file", "--batch-check", stdin="\n".join(ids).encode())
     if lost := [ids[line.split()[0]] for line in answers.splitlines() if line.endswith("missing")]:
         raise RalphError(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ralph_loop.core.errors import CannotStart, RalphError
@@ -71,24 +72,28 @@ class Git:
             raise GitError(_NOT_INSTALLED) from None
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        result = self.call(*arguments, stdin=stdin)
-        if result.problem:
-            raise _failed(result)
-        return result.stdout
+        return _output(self.call(*arguments, stdin=stdin))
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
 
     def ask(self, *arguments: str, stdin: bytes = b"") -> str | None:
         """Returns the output as `text` does, or None if git exits with an error."""
-        result = self.call(*arguments, stdin=stdin)
-        if result.stopped_for:
-            raise _failed(result)
-        return None if result.status else os.fsdecode(result.stdout).removesuffix("\n")
+        return _answer(self.call(*arguments, stdin=stdin))
+
+    def ask_early(self, *arguments: str) -> Callable[[], str | None]:
+        """Starts a read-only command, which runs beside other work until its answer is wanted."""
+        finish = self.start(*arguments)
+        return lambda: _answer(finish(b""))
 
     def entries(self, *arguments: str) -> list[str]:
         """Runs a command that has the `-z` option, and returns the entries that it prints."""
         return split(self.run(*arguments))
+
+    def entries_early(self, *arguments: str) -> Callable[[], list[str]]:
+        """Starts what `entries` does, as `ask_early` would."""
+        finish = self.start(*arguments)
+        return lambda: split(_output(finish(b"")))
 
     def status(self, *more: str) -> list[str]:
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
@@ -98,13 +103,31 @@ class Git:
         self.run("update-index", "-z", *options, stdin=join(entries))
 
     def _command(self, arguments: tuple[str, ...]) -> list[str]:
-        return [programs.find("git") or "git", "-C", self.folder, *_NO_DAEMONS, *arguments]
+        return [_program(os.getenv("PATH")), "-C", self.folder, *_NO_DAEMONS, *arguments]
 
 
 class PrivateGit(Git):
     """Works in a git directory of our own, where hooks and filters are turned off."""
 
     supervised = False
+
+
+@lru_cache(maxsize=1)
+def _program(path: str | None) -> str:
+    """Searches for git once for each value of PATH."""
+    return programs.find("git") or "git"
+
+
+def _output(result: processes.Result) -> bytes:
+    if result.problem:
+        raise _failed(result)
+    return result.stdout
+
+
+def _answer(result: processes.Result) -> str | None:
+    if result.stopped_for:
+        raise _failed(result)
+    return None if result.status else os.fsdecode(result.stdout).removesuffix("\n")
 
 
 def _failed(result: processes.Result) -> GitError:

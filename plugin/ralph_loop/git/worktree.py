@@ -47,8 +47,9 @@ class Worktree(Repository):
         self.detach(commit)
         _reset(self, self.main)
 
-    def detach(self, commit: str = "HEAD") -> None:
-        self.git.run("update-ref", "--no-deref", "HEAD", commit)
+    def detach(self, commit: str) -> None:
+        if self.position() != (commit, ""):
+            self.git.run("update-ref", "--no-deref", "HEAD", commit)
 
     def attach(self, branch: str) -> None:
         self.git.run("symbolic-ref", "HEAD", f"refs/heads/{branch}")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import HEADLESS
+from ralph_loop.git import refs
 from ralph_loop.git.checkpoints import Checkpoints
 from ralph_loop.git.objects import Change, Entry, ObjectStore
 from ralph_loop.git.project import is_repository
@@ -176,6 +177,8 @@ class FileHistory:
         """Starts to look up the tree of HEAD, so that this overlaps with other work."""
         if not is_repository(self.root):
             return bytes
+        if tree := refs.loose_tree(self.root):
+            return lambda: b"%s\n" % tree
         finish = Git(self.root).start("rev-parse", "--verify", "--quiet", "HEAD^{tree}")
         return lambda: finish(b"").stdout
 

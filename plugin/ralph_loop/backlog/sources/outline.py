@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ BOLD_LEVEL = 7  # A line such as "**Task 1: Door**" is a heading below all other
 
 _BOX = r"\[([^\S\r\n]{0,3}(?:[xX]|[^\w\s\]\[]\ufe0f?)?[^\S\r\n]{0,3})\](?![(\[])"
 _TASK = re.compile(_BOX + r"(\\?\*(?=\s))?(.*)", re.DOTALL)
+_TICKED = re.compile(r"(?m)^([ \t>]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\](?![(\[])")
 _STRAY_BOX = re.compile(r"[\s>]*(?:(?:[-*+•–]|\d+[.)]?)\s*)?\[[ xX]\](?![(\[:])")
 _LABEL = re.compile(r"[*_]{2}[^*_\n]{1,60}[*_]{2}(?: \([^\n]{1,40}\))?:?|[^\n]{1,60}:")
 _BOLD = re.compile(r"\*\*([^\W_][^*\n]*)\*\*[^\w\n]*$", re.MULTILINE)
@@ -52,10 +54,7 @@ def parse(text: str) -> tuple[Section, list[str]]:
     """Returns the whole file as a section, and its lines."""
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|\Z)", text)
     starts = [0, *accumulate(map(len, lines))]
-    # As a link's definition, "- [x]: text" would vanish once it was ticked.
-    markdown = MarkdownIt("commonmark", {"maxNesting": 100}).disable(["inline", "reference"])
-    markdown.block.ruler.push("end_of_quote", _ends_quote, {"alt": ["blockquote"]})
-    tokens = markdown.parse(text)
+    tokens = _tokens(_TICKED.sub(r"\1[ ]", text))
     path, label, inside_until = [Section("", 0, range(len(lines)))], "", 0
     for at, token in enumerate(tokens):
         if not token.map:
@@ -66,7 +65,8 @@ def parse(text: str) -> tuple[Section, list[str]]:
             line = next(number for number in range(*first.map) if "[" in lines[number])
             start = starts[line] + lines[line].index("[") + 1
             span, below = (start, start + len(box[1])), range(first.map[1], token.map[1])
-            found = Box(span, box[1], bool(box[2]), box[3], line + 1, below, label, [])
+            mark = text[slice(*span)]
+            found = Box(span, mark, bool(box[2]), box[3], line + 1, below, label, [])
             (path[-1].boxes[-1].inner if nested else path[-1].boxes).append(found)
             if not nested:
                 inside_until = token.map[1]
@@ -88,6 +88,14 @@ def parse(text: str) -> tuple[Section, list[str]]:
             ):
                 label = last if _LABEL.fullmatch(last) else ""
     return path[0], lines
+
+
+@lru_cache(maxsize=1)  # It gets the text with no ticks, which is the same from task to task.
+def _tokens(text: str) -> list[Token]:
+    # As a link's definition, "- [x]: text" would vanish once it was ticked.
+    markdown = MarkdownIt("commonmark", {"maxNesting": 100}).disable(["inline", "reference"])
+    markdown.block.ruler.push("end_of_quote", _ends_quote, {"alt": ["blockquote"]})
+    return markdown.parse(text)
 
 
 def _section(token: Token, content: list[Token], end: int) -> Section | None:

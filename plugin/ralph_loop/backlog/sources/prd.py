@@ -74,10 +74,13 @@ def marks_of(text: str, span: Span) -> dict[str, str]:
 @lru_cache(maxsize=2)  # A run reads the same text several times for each task.
 def _read(text: str, tag: str) -> Backlog:
     document = load(text)
-    tasks = [
-        fields.task(json.loads(text[slice(*span)]), marks_of(text, span), number)
-        for number, span in enumerate(stories(text, tag), 1)
-    ]
+    tasks = []
+    for number, span in enumerate(stories(text, tag), 1):
+        try:
+            tasks.append(_task(text[slice(*span)], number))
+        except Refusal:
+            marks_of(text, span)  # If the fault is here, this names its line in the whole file.
+            raise
     found = fields.backlog(tasks, document)
     if len(tags := _tags(text)) > 1:
         others = listing([each for each in tags if each != tag], 5)
@@ -86,6 +89,11 @@ def _read(text: str, tag: str) -> Backlog:
         tasks = [task._replace(key=f"{tag}/{task.key}") for task in found.tasks]
         return found._replace(tasks=found.tasks if tag == MAIN_TAG else tasks, notes=(note,))
     return found
+
+
+@lru_cache(maxsize=1 << 15)  # A tick changes one story, and the others need not be read again.
+def _task(story: str, number: int) -> Task:
+    return fields.task(json.loads(story), marks_of(story, Span(0, len(story))), number)
 
 
 def _edits(text: str, story: Span, marks: dict[str, str]) -> Iterator[tuple[int, int, str]]:
