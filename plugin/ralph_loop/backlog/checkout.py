@@ -6,8 +6,8 @@ Each step reads the journal and can be repeated, so a run that is killed anywher
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from concurrent.futures import Future
+from functools import cached_property, partial
 
 from ralph_loop.backlog import conflicts, local_files, patched, proof, saved_branches
 from ralph_loop.backlog.active_attempt import ActiveAttempt
@@ -25,6 +25,7 @@ from ralph_loop.git import draft
 from ralph_loop.git.copy import NoReplay
 from ralph_loop.git.repository import Commit, PathSet, Repository
 from ralph_loop.store.file_history import FileHistory
+from ralph_loop.system import threads
 from ralph_loop.verify import running
 from ralph_loop.verify.output import Output, failure_excerpt
 
@@ -140,10 +141,9 @@ class Checkout(ABC):
     def search_packages(self, loop: Loop) -> Future[list[str]]:
         """Starts to look for edited packages. That is slow, so it overlaps with the checks."""
         if (turn := loop.dialogue.prompts) not in self._searches:
-            began, pool = os.stat(FileHistory(loop).start_file).st_mtime_ns, ThreadPoolExecutor(1)
-            folders = self.attempt.state.users_files
-            self._searches = {turn: pool.submit(patched.since, began, self.where.root, folders)}
-            pool.shutdown(wait=False)
+            began = os.stat(FileHistory(loop).start_file).st_mtime_ns
+            search = partial(patched.since, began, self.where.root, self.attempt.state.users_files)
+            self._searches = {turn: threads.start(search)}
         return self._searches[turn]
 
     def before_commit(self) -> bool:
@@ -273,10 +273,11 @@ class Checkout(ABC):
             if why := running.stopped_by_sandbox(loop.settings, "A git hook", complaint):
                 raise RalphError(why)
             raise NeedsTurn(f"A git hook refuses it: {complaint}")
+        reading = threads.start(where.last_commit)
         changed = {change.path for change in work.history.changes_since(work.checkpoint)}
         if changed.difference(self.workspace.bookkeeping):
             raise FilesAltered("A git hook changes the files at each commit.")
-        made = where.last_commit()
+        made = reading.result()
         if (made.tree, made.parents) != (tree, work.parent):  # A hook has staged what we left out.
             id = where.commit_tree(tree, [work.parent], made.message)
             where.reset(id)

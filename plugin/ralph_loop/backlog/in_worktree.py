@@ -17,9 +17,10 @@ from ralph_loop.git import confinement
 from ralph_loop.git.checkpoints import FILE_BYTES
 from ralph_loop.git.draft import Draft
 from ralph_loop.git.redirection import Redirection
+from ralph_loop.git.repository import Uncommitted
 from ralph_loop.git.runner import GitError
 from ralph_loop.git.worktree import Worktree
-from ralph_loop.system import files, paths, processes, supervisor
+from ralph_loop.system import files, paths, processes, supervisor, threads
 from ralph_loop.verify import checks, running, shell
 from ralph_loop.verify.guard import kinds
 from ralph_loop.verify.output import Output, failure_excerpt
@@ -49,14 +50,13 @@ class WorktreeCheckout(Checkout):
         if self.attempt.state.outcome:
             return
         worktree, progress = self.where, self.workspace.progress
+        local = threads.start(self._uncommitted_in_checkout)
         try:
             worktree.start_from(self.attempt.state.base)
         except GitError as error:  # Some filters, such as git-crypt's, work only in the checkout.
             why = f"The files cannot be checked out in a worktree. {error}\nWork with --in-place."
             raise StopRun(Status.FAILED, why) from None
-        with self.run.checkout_lock:
-            local = self.repository.uncommitted()
-        names = self.run.slots.fill(worktree, local)
+        names = self.run.slots.fill(worktree, local.result())
         os.makedirs(paths.below(worktree.root, self.run.config.subfolder), exist_ok=True)
         if self.run.options.setup:
             self.attempt.show("Setting up", self.run.options.setup)
@@ -81,7 +81,7 @@ class WorktreeCheckout(Checkout):
         inherited = self.attempt.state.worktree.inherited
         commit = inherited or self.attempt.state.base
         with self.run.slots.lock:  # git refuses if the user has it checked out.
-            self.repository.git.run("branch", "--force", "--no-track", self.branch, commit)
+            self.repository.edit_ref("branch", "--force", "--no-track", self.branch, commit)
         if not inherited:
             self.where.attach(self.branch)
         super().enter()
@@ -126,12 +126,13 @@ class WorktreeCheckout(Checkout):
     def build_landing(self, onto: str, loop: Loop) -> None:
         assert self.committed
         attempt, (work, made) = self.attempt, self.committed
+        names = threads.start(self._committed_bookkeeping)
         with Draft(self.where, made.tree if onto == work.parent else onto) as draft:
             if onto != work.parent and (clash := draft.merge(work.parent, made.id, ("", ""))):
                 attempt.save(attempt.state.conflicting())
                 why = f"It conflicts with {attempt.state.target} in {listing(clash)}."
                 raise CannotLand(why, Ending.CONFLICT)
-            self._add_bookkeeping(draft)
+            self._add_bookkeeping(draft, names.result())
             tree = draft.write()
         commit = self.repository.commit_tree(tree, [onto], attempt.landing_message(made))
         if onto != work.parent:
@@ -175,6 +176,10 @@ class WorktreeCheckout(Checkout):
 
     def release(self) -> None:
         self.run.slots.release(self.where)
+
+    def _uncommitted_in_checkout(self) -> Uncommitted:
+        with self.run.checkout_lock:
+            return self.repository.uncommitted()
 
     def _keep_work(self) -> None:
         attempt, state = self.attempt, self.attempt.state
@@ -242,12 +247,16 @@ class WorktreeCheckout(Checkout):
         note = running.stopped_by_sandbox(settings, "It", text := failure_excerpt(output.text()))
         return f"--setup `{command}` {result.problem}.\n{text}\n{note}".strip()
 
-    def _add_bookkeeping(self, draft: Draft) -> None:
-        """Adds the tick and the learnings. A file that is untracked or edited gets them later."""
-        file, progress = self.workspace.file, self.workspace.progress
-        wanted = filter(None, [file, progress if self.attempt.state.worktree.learnt else ""])
+    def _committed_bookkeeping(self) -> list[str]:
+        """Lists the files of ours that the commit updates. An untracked or edited one waits."""
+        progress = self.workspace.progress if self.attempt.state.worktree.learnt else ""
         with self.run.checkout_lock:
-            names = [name for name in wanted if self.repository.is_committed(name)]
+            wanted = filter(None, [self.workspace.file, progress])
+            return [name for name in wanted if self.repository.is_committed(name)]
+
+    def _add_bookkeeping(self, draft: Draft, names: list[str]) -> None:
+        """Adds the tick and the learnings, as far as their files are among `names`."""
+        file, progress = self.workspace.file, self.workspace.progress
         draft.check_out(names, draft.folder)
         if file in names:
             self.workspace.task_file.copied_to(os.path.join(draft.folder, file)).tick(

@@ -14,7 +14,7 @@ from ralph_loop.git.objects import EXECUTABLE, FILE
 from ralph_loop.git.project import is_repository
 from ralph_loop.git.repository import PathSet, Repository
 from ralph_loop.store.file_history import FileHistory
-from ralph_loop.system import files
+from ralph_loop.system import files, threads
 from ralph_loop.verify import watch
 from ralph_loop.verify.guard import kinds
 
@@ -32,13 +32,15 @@ class Work:
         self.checkpoint = checkpoint = checkpoint or history.checkpoints.take()
         self.kept_in = attempt.record().path("left-out")
         options = ("--cached", "-z", "--raw", "--ignore-submodules=none")
-        staged = where.git.entries_early("diff-index", *options, parent, "--")
+        staged = threads.start(lambda: where.git.entries("diff-index", *options, parent, "--"))
+        untracked = ("-z", "--others", "--directory", "--exclude-standard")
+        self._untracked_tops = threads.start(lambda: where.git.entries("ls-files", *untracked))
         uncommitted = where.uncommitted()
         users = PathSet([*attempt.state.users_files, *backup.stamps])
         self._ignored = PathSet(uncommitted.ignored)
         changes = history.checkpoints.objects.changes(history.start, checkpoint)
         self._changes = changed = {change.path: change for change in changes}
-        index = _index_changes(staged())
+        index = _index_changes(staged.result())
         self.unmerged = [path for path, facts in index.items() if facts[-1] == "U"]
         # Where git overlooks the execute bit on disk, people set it in the index.
         self._staged_modes = {
@@ -116,9 +118,8 @@ class Work:
 
     def empty_folders(self) -> list[str]:
         """Lists the folders with no file that the agent has made. No commit can hold them."""
-        options = ("-z", "--others", "--directory", "--exclude-standard")
         root = self.where.root
-        listed = (name for name in self.where.git.entries("ls-files", *options) if name[-1] == "/")
+        listed = (name for name in self._untracked_tops.result() if name[-1] == "/")
         return [
             f"{os.path.relpath(folder, root)}/".replace(os.sep, "/")
             for name in listed

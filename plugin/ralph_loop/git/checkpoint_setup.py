@@ -41,6 +41,8 @@ showUntrackedFiles = all
 _NO_CONVERSION = "* -text -crlf -filter -ident -working-tree-encoding\n"
 _FALSE = ("false", "no", "off", "0")
 
+_repaired: set[str] = set()  # No process outlives a power failure, so each repairs a store once.
+
 
 def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     """Returns the checkpoints, with their `start`. `store` is the project's folder of objects."""
@@ -48,16 +50,18 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     # A directory that is being upgraded keeps the exclude rules from its loop's start.
     is_new = not os.path.exists(os.path.join(git_dir, "HEAD"))
     queries = ("--show-object-format", "--git-dir", "--git-common-dir")
-    listing = project.ask_early("config", "-z", "--get-regexp", _COPIED_SETTINGS)
+    listing = project.start("config", "-z", "--get-regexp", _COPIED_SETTINGS)
     facts = is_repository(root) and project.ask("rev-parse", *queries)
     algorithm, *folders = facts.split("\n") if facts else ["sha1"]
-    settings = dict(entry.partition("\n")[::2] for entry in runner.split(listing() or ""))
+    settings = dict(entry.partition("\n")[::2] for entry in runner.split(listing(b"").stdout))
     converts_all = settings.get("core.autocrlf", "false").lower() not in _FALSE
     converted = _find_converted(project, converts_all) if folders else list
     _create(git_dir, algorithm, settings)
     made = Checkpoints(git_dir, root, ObjectStore(os.path.join(store, algorithm), algorithm))
     made.objects.write("tree", b"")  # git takes this one for granted, and never writes it.
-    made.objects.remove_empty_files()
+    if made.objects.folder not in _repaired:
+        made.objects.remove_empty_files()
+        _repaired.add(made.objects.folder)
 
     unreliable = []
     if folders:

@@ -10,7 +10,7 @@ from ralph_loop.core.errors import Refusal
 from ralph_loop.git import refs, runner
 from ralph_loop.git.objects import SUBMODULE
 from ralph_loop.git.project import is_repository
-from ralph_loop.git.runner import Git, GitError
+from ralph_loop.git.runner import NO_HOOKS, Git, GitError, PrivateGit
 from ralph_loop.system import processes
 
 SAVED = "ralph-saved/"
@@ -139,9 +139,8 @@ class Repository:
         return self.is_as_in("HEAD", name)
 
     def is_as_in(self, commit: str, name: str) -> bool:
-        stored = self.git.ask_early("rev-parse", "--verify", "--quiet", f"{commit}:{name}")
-        on_disk, blob = self.git.ask("hash-object", "--", name), stored()
-        return blob is not None and blob == on_disk
+        blob = self.git.ask("rev-parse", "--verify", "--quiet", f"{commit}:{name}")
+        return blob is not None and blob == self.git.ask("hash-object", "--", name)
 
     def is_published(self, commit: str) -> bool:
         return not self.git.text("rev-list", "-1", commit, "--not", "--remotes")
@@ -179,6 +178,10 @@ class Repository:
         if not self.head():  # A task needs a commit to start from.
             empty = self.git.text("hash-object", "-w", "-t", "tree", "--stdin")
             self.git.run("update-ref", "HEAD", self.commit_tree(empty, [], "Start"))
+
+    def edit_ref(self, *arguments: str) -> None:
+        """Runs a command that only moves a ref of ours, which is no business of any hook."""
+        PrivateGit(self.root, **self.git.variables).run(*NO_HOOKS, *arguments)
 
     def reset(self, commit: str) -> None:
         """Moves HEAD and the index to `commit`, and ends any merge. The files stay as they are."""

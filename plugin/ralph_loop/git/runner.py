@@ -72,28 +72,24 @@ class Git:
             raise GitError(_NOT_INSTALLED) from None
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return _output(self.call(*arguments, stdin=stdin))
+        result = self.call(*arguments, stdin=stdin)
+        if result.problem:
+            raise _failed(result)
+        return result.stdout
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
 
     def ask(self, *arguments: str, stdin: bytes = b"") -> str | None:
         """Returns the output as `text` does, or None if git exits with an error."""
-        return _answer(self.call(*arguments, stdin=stdin))
-
-    def ask_early(self, *arguments: str) -> Callable[[], str | None]:
-        """Starts a read-only command, which runs beside other work until its answer is wanted."""
-        finish = self.start(*arguments)
-        return lambda: _answer(finish(b""))
+        result = self.call(*arguments, stdin=stdin)
+        if result.stopped_for:
+            raise _failed(result)
+        return None if result.status else os.fsdecode(result.stdout).removesuffix("\n")
 
     def entries(self, *arguments: str) -> list[str]:
         """Runs a command that has the `-z` option, and returns the entries that it prints."""
         return split(self.run(*arguments))
-
-    def entries_early(self, *arguments: str) -> Callable[[], list[str]]:
-        """Starts what `entries` does, as `ask_early` would."""
-        finish = self.start(*arguments)
-        return lambda: split(_output(finish(b"")))
 
     def status(self, *more: str) -> list[str]:
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
@@ -107,7 +103,7 @@ class Git:
 
 
 class PrivateGit(Git):
-    """Works in a git directory of our own, where hooks and filters are turned off."""
+    """Runs commands for which hooks and filters are turned off, as in our own git directory."""
 
     supervised = False
 
@@ -116,18 +112,6 @@ class PrivateGit(Git):
 def _program(path: str | None) -> str:
     """Searches for git once for each value of PATH."""
     return programs.find("git") or "git"
-
-
-def _output(result: processes.Result) -> bytes:
-    if result.problem:
-        raise _failed(result)
-    return result.stdout
-
-
-def _answer(result: processes.Result) -> str | None:
-    if result.stopped_for:
-        raise _failed(result)
-    return None if result.status else os.fsdecode(result.stdout).removesuffix("\n")
 
 
 def _failed(result: processes.Result) -> GitError:

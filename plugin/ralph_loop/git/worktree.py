@@ -49,10 +49,10 @@ class Worktree(Repository):
 
     def detach(self, commit: str) -> None:
         if self.position() != (commit, ""):
-            self.git.run("update-ref", "--no-deref", "HEAD", commit)
+            self.edit_ref("update-ref", "--no-deref", "HEAD", commit)
 
     def attach(self, branch: str) -> None:
-        self.git.run("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        self.edit_ref("symbolic-ref", "HEAD", f"refs/heads/{branch}")
 
     def remove(self) -> None:
         gone = f"{self.root}.gone"  # The slow part then needs no lock.

@@ -37,6 +37,7 @@ class Format(Generic[Value]):
         """A `nested` value is stored under `name`. Any other has its fields beside the version."""
         self.name, self.kind, self.version = name, kind, version
         self.nested, self.advice = nested, advice or "Repair it, or move it away."
+        self._last: tuple[bytes, Value] | None = None
 
     def dumps(self, value: Value) -> str:
         fields = {self.name: encode(value)} if self.nested else encode(value)
@@ -70,11 +71,14 @@ class Format(Generic[Value]):
         return value
 
     def read(self, path: str) -> Value | None:
-        """Returns None if there is no such file."""
+        """Returns None if there is no such file. The value is shared, so never change it."""
         try:
             with open(path, "rb", buffering=0) as file:
-                return self.loads(file.read(), path)
+                content = file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             raise Damaged(path, error.strerror, self.advice) from error
+        if not (last := self._last) or last[0] != content:  # Most reads find what the last one did.
+            self._last = last = content, self.loads(content, path)
+        return last[1]
