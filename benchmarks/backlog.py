@@ -48,12 +48,15 @@ def main():
             row(f"Each task of 300, the first 50 {where}".strip(), spread(each[:50])[1])
             row(f"Each task of 300, the last 50 {where}".strip(), spread(each[-50:])[1])
         with_dependencies(sandbox)
+        sandbox.allow("bwrap")
+        each = gaps(sandbox, sandbox.project(task_files(50)))[1:]
+        row("Each task of 50, with its two runs of the check confined", spread(each)[1])
 
 
-def gaps(sandbox, project, *options):
+def gaps(sandbox, project, *options, check="true"):
     """The seconds until the first agent starts, and from each one's start to the next."""
     times, began = write(sandbox.folder / "times", ""), time.time()
-    command = ["tasks", "--agent-command=agent", "--check=true", *options]
+    command = ["tasks", "--agent-command=agent", f"--check={check}", *options]
     driver = project.spawn(*command, env={"TIMES": str(times)})  # This sets no time limit.
     output = driver.communicate()
     assert driver.returncode == 0, output
@@ -85,6 +88,11 @@ def with_dependencies(sandbox):
         "With those files, disk used by 50 tasks",
         f"{late:.0f} MB at the last, {after:.0f} MB after",
     )
+    project.write("prd.json", task_files(20)["prd.json"])
+    project.git("rm", "--quiet", "task_*")
+    project.commit()
+    own = [gap - 1 for gap in gaps(sandbox, project, check="sleep 0.5")[1:]]
+    row("With those files, each later task, less two runs of a 0.5 s check", spread(own)[1])
 
 
 def megabytes(folder):

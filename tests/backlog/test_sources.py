@@ -131,3 +131,9 @@ def test_marking_markdown_changes_only_the_mark(tmp_path, titles, data, bullet, 
     task_file = saved(tmp_path, "a.md", text(None))
     task_file.tick(task_file.read().tasks[chosen].key)
     assert task_file.text() == text(chosen)
+
+
+def test_a_repeated_field_is_named_by_its_line_in_the_whole_file(tmp_path):
+    text = '[\n{"title": "A"},\n{"title": "B",\n"title": "C"}\n]'
+    with pytest.raises(Refusal, match='line 4 sets "title" a second time'):
+        saved(tmp_path, "prd.json", text).read()

@@ -15,6 +15,7 @@ from tests.support.backlogs import (
     order,
     prd,
     run,
+    sh,
     statuses,
     subjects,
     tracked,
@@ -199,3 +200,24 @@ def test_a_rule_that_merges_be_signed_holds_no_task_up(sandbox):
     project = sandbox.project(prd("A"))
     project.git("config", "merge.verifySignatures", "true")
     assert run(project, Puppet(sandbox, WORK)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        "git commit --all -m Mine; git update-ref refs/heads/main HEAD",
+        "git switch --ignore-other-worktrees main; git reset --hard HEAD~1",
+    ],
+)
+def test_an_agent_that_moves_the_users_branch_stops_the_run(sandbox, move):
+    project = sandbox.project(prd("A", "B") | {"shared": ""})
+    project.write("user.txt", "the user's commit")
+    project.commit()
+    before = project.git("rev-parse", "main")
+    agent = Puppet(sandbox, "put('shared', 'half')\n" + sh(move), WORK)
+    said = run(project, agent).stdout
+    assert (f"git reset --soft {before[:9]}" in said, len(agent.calls)) == (True, 1)
+    project.git("reset", "--soft", before)
+    assert (run(project, agent).returncode, project.git("status", "--short")) == (0, "")
+    assert subjects(project)[1:] == ["A: Do A", "B: Do B"]
+    assert "user.txt" in tracked(project)

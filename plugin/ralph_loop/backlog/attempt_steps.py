@@ -1,6 +1,6 @@
 """Takes one attempt from its start, or from where a run left it, to its outcome."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from ralph_loop import prompts
 from ralph_loop.backlog import conflicts
@@ -168,6 +168,8 @@ class AttemptSteps:
         attempt = self.attempt
         self.checkout.refs.restore()
         self.checkout.on_stop()
+        with suppress(StopRun):  # The run then stops, but this attempt must still be closed.
+            self.run.look_at_target()
         attempt.left_by_earlier_run = False
         if not attempt.state.outcome:
             outcome, why = outcome_of(loop), notices.reason(loop)

@@ -43,6 +43,33 @@ class RunContext:
                 f"Nothing more is landed or rolled back. Run: git switch {self.target}",
             )
 
+    def look_at_target(self) -> str:
+        """Returns the target's newest commit. Stops the run if no work should be built on it."""
+        with self.checkout_lock:
+            tip = self.workspace.repository.head(self.target)
+            has_moved = self.options.parallel and self.tip not in ("", tip)
+            if has_moved and (why := self._wrong_with_move(tip)):
+                stop = StopRun(Status.NEEDS_PERSON, f"Nothing more is landed. {why}")
+                self.control.end(stop)
+                raise stop
+            self.tip = tip
+        return tip
+
+    def _wrong_with_move(self, tip: str) -> str:
+        repository, old = self.workspace.repository, self.tip[:9]
+        if self.on_target() and repository.stayed_behind(self.tip, tip):
+            return (
+                f"{self.target} went from {old} to {tip[:9]}, but your checkout did not. An agent "
+                "may have moved it from its worktree, with unverified work. To take that back and "
+                f"keep your files as they are, run: git reset --soft {old}"
+            )
+        if not (self.options.pull_requests or repository.contains(tip, self.tip)):
+            return (
+                f"{self.target} no longer has the commit {old}, so its history was rewritten "
+                "during the run."
+            )
+        return ""
+
     def tasks(self) -> list[Task]:
         """Reads the task file afresh, but never that of another branch."""
         with self.checkout_lock:

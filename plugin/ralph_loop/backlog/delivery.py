@@ -5,11 +5,11 @@ from typing import Protocol
 
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.checkout import Checkout
-from ralph_loop.backlog.errors import CannotLand, StopRun
+from ralph_loop.backlog.errors import CannotLand
 from ralph_loop.core.attempts import Attempt
 from ralph_loop.core.backlog import Outcome, TaskStatus
 from ralph_loop.core.loop import Loop
-from ralph_loop.core.state import StageResult, Status
+from ralph_loop.core.state import StageResult
 from ralph_loop.git.runner import GitError
 from ralph_loop.system import cancel, clock
 
@@ -62,18 +62,7 @@ class LocalDelivery:
         self.attempt, self.checkout, self.repository = attempt, checkout, attempt.repository
 
     def tip(self) -> str:
-        """Stops the run if the target has lost commits, which may hold a done task's work."""
-        run = self.attempt.run
-        with run.checkout_lock:
-            tip = self.repository.head(run.target)
-            if run.options.parallel and run.tip and not self.repository.contains(tip, run.tip):
-                raise StopRun(
-                    Status.NEEDS_PERSON,
-                    f"{run.target} no longer has the commit {run.tip[:9]}, so its history was "
-                    "rewritten during the run. Nothing more is landed until you run it again.",
-                )
-            run.tip = tip
-        return tip
+        return self.attempt.run.look_at_target()
 
     def find_earlier_work(self, earlier: Attempt | None) -> None:
         self.attempt.inherit_held_work()

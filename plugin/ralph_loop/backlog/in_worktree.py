@@ -97,6 +97,7 @@ class WorktreeCheckout(Checkout):
 
     def before_commit(self) -> bool:
         attempt = self.attempt
+        self.run.look_at_target()
         attempt.forward_edits(attempt.task, attempt.require_task())
         attempt.save(attempt.state.committing(self._learnt()))
         return False
@@ -140,8 +141,11 @@ class WorktreeCheckout(Checkout):
         attempt.save(attempt.state.ready_to_land(commit, onto))
 
     def on_stop(self) -> None:
-        """Puts the worktree back as the agent left it."""
+        """Puts the worktree back as the agent left it, but never on the user's branch."""
         state = self.attempt.state
+        if self.exists() and self.where.branch() == state.target:
+            self.where.edit_ref("update-ref", f"refs/heads/{self.branch}", "HEAD")
+            self.where.attach(self.branch)
         if state.phase is AttemptPhase.SET_ASIDE:
             self._bring_back(state.worktree.aside)
         elif state.phase is AttemptPhase.REBASING and self.exists():

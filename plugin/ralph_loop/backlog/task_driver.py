@@ -83,6 +83,7 @@ class TaskDriver(headless.Headless):
         """Counts the turn towards the run's limits, or returns the event that stops the loop."""
         self._count(loop)
         try:
+            self.attempt.run.look_at_target()
             if self._allowed_iteration != loop.iteration:
                 self.control.take_turn(self.attempt.task.key)
                 self._allowed_iteration = loop.iteration

@@ -95,6 +95,13 @@ class Repository:
         fields = self.git.entries("diff-tree", "-r", "-z", "--name-status", old, new)
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
+    def stayed_behind(self, old: str, new: str) -> bool:
+        """Says whether the index still has `old`'s version of a file that `new` has changed."""
+        if os.path.exists(os.path.join(self.git_dir, "index.lock")):
+            return False  # `git commit --all` moves the branch a moment before the index.
+        staged = self.git.entries("diff-index", "--cached", "-z", "--name-only", old, "--")
+        return bool(self.changes_between(old, new).keys() - set(staged))
+
     def has(self, tree: str, path: str) -> bool:
         return self.git.ask("cat-file", "-e", f"{tree}:{path}") is not None
 
