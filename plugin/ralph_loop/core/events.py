@@ -138,6 +138,7 @@ class BaselineTaken(Variant):
     ticket: int
     failures: str
     score: Score | None = None
+    stopped_by_sandbox: str = ""  # If a check's failure shows that, this explains it.
 
 
 class Settled(Variant):

@@ -10,6 +10,7 @@ from ralph_loop.core import (
     stages,
     transitions,
     user_commands,
+    verdicts,
 )
 from ralph_loop.core.effects import Announce, NoticeKind, Prompt
 from ralph_loop.core.loop import Loop, Retries
@@ -110,6 +111,8 @@ def _on_turn_report(loop: Loop, event: events.Report, now: Now) -> Step | None:
     match event:
         case events.PermissionAsked():
             return _on_dialog(loop, headline(event.tool, TOOL_CHARS))
+        case events.BaselineTaken() if verdicts.stops_the_start(loop, event):
+            return end(loop, Ending.FAILED, event.stopped_by_sandbox)
         case events.BaselineTaken():
             loop = loop._replace(baseline=event.failures)
             if event.score:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ralph_loop.core.events import BaselineTaken
 from ralph_loop.core.loop import Loop, Verification
 from ralph_loop.core.state import CHECKS, METRIC, ORACLE, PROTECT, Ending, Finding, Now, Verdict
 from ralph_loop.core.transitions import Step, end
@@ -33,6 +34,10 @@ def stop_or_ask_again(
         state = state._replace(asked_again=(*state.asked_again, name))
         return go_on(loop._replace(verification=state), now)
     return None
+
+
+def stops_the_start(loop: Loop, baseline: BaselineTaken) -> bool:
+    return bool(baseline.stopped_by_sandbox) and not loop.settings.allow_old_failures
 
 
 def _always_stopped(finding: Finding, previous: Finding | None) -> str:

@@ -24,6 +24,7 @@ from ralph_loop.core.state import (
     Verdict,
 )
 from ralph_loop.core.transitions import Step
+from ralph_loop.core.verdicts import stops_the_start
 from ralph_loop.prompts import tokens
 from ralph_loop.runtime import notices
 from ralph_loop.store.file_history import Author, FileHistory
@@ -158,10 +159,10 @@ class Engine:
         from ralph_loop.verify import baseline
         from ralph_loop.verify.metric import Meter
 
-        failures = baseline.take(loop, history := self.history_of(loop))
-        if not loop.settings.metric or history.changed_files():
-            return events.BaselineTaken(loop.ticket, failures)
-        return events.BaselineTaken(loop.ticket, failures, Meter(loop, history).measure_best())
+        taken = baseline.take(loop, history := self.history_of(loop))
+        if not loop.settings.metric or history.changed_files() or stops_the_start(loop, taken):
+            return taken
+        return taken.replace(score=Meter(loop, history).measure_best())
 
     def _settle(self, loop: Loop, attempt: Try) -> Event:
         from ralph_loop.store.best import Best
