@@ -25,7 +25,7 @@ from ralph_loop.core.state import HEADLESS, Status
 from ralph_loop.git import hooks
 from ralph_loop.git.repository import Repository
 from ralph_loop.runtime import headless, launch, notices
-from ralph_loop.store import start_files
+from ralph_loop.store import file_history, start_files
 from ralph_loop.store.journal import Journal
 from ralph_loop.system import cancel, debug, identity, signals
 from ralph_loop.system.clock import POLL_SECONDS
@@ -86,6 +86,7 @@ class Run:
         """Checks that the run can start, and checks out the target branch."""
         context, journal = self.context, self.journal
         context.workspace.remove_temporary_files()
+        file_history.repair(context.config.project)
         limit_notes = start.prepare_copies(context)
         for left in journal.entries.attempts:
             context.target = left.target

@@ -41,8 +41,6 @@ showUntrackedFiles = all
 _NO_CONVERSION = "* -text -crlf -filter -ident -working-tree-encoding\n"
 _FALSE = ("false", "no", "off", "0")
 
-_repaired: set[str] = set()  # No process outlives a power failure, so each repairs a store once.
-
 
 def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     """Returns the checkpoints, with their `start`. `store` is the project's folder of objects."""
@@ -59,9 +57,6 @@ def begin(git_dir: str, root: str, store: str) -> Checkpoints:
     _create(git_dir, algorithm, settings)
     made = Checkpoints(git_dir, root, ObjectStore(os.path.join(store, algorithm), algorithm))
     made.objects.write("tree", b"")  # git takes this one for granted, and never writes it.
-    if made.objects.folder not in _repaired:
-        made.objects.remove_empty_files()
-        _repaired.add(made.objects.folder)
 
     unreliable = []
     if folders:

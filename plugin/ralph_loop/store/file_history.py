@@ -77,6 +77,8 @@ class FileHistory:
         from ralph_loop.git import checkpoint_setup
 
         files.private_folder("checkpoints")
+        if not self._loop.backlog.run:  # A backlog does it once for all its tasks.
+            repair(self._loop.project)
         self.checkpoints = checkpoint_setup.begin(self.folder, self.root, self.store)
         START.write(self.start_file, Start(self.start, self.checkpoints.objects.algorithm))
 
@@ -185,6 +187,13 @@ class FileHistory:
 
 def _id(entry: Entry | None) -> str:
     return entry.id if entry else ""
+
+
+def repair(project: str) -> None:
+    """Readies the project's stored content for new loops, in case the power has failed."""
+    for algorithm in ("sha1", "sha256"):
+        if os.path.isdir(folder := os.path.join(records.checkpoint_store(project), algorithm)):
+            ObjectStore(folder, algorithm).remove_empty_files()
 
 
 def prune(project: str, before: float) -> None:
