@@ -8,6 +8,7 @@ from tests.support.backlogs import (
     CHECK,
     FAIL,
     ONCE,
+    UNTIL,
     WORK,
     anywhere,
     branches,
@@ -41,6 +42,22 @@ def test_the_users_stash_is_neither_lost_nor_committed(sandbox, where):
     assert run(project, agent, *where).returncode == 0
     assert "Leave the stash alone" in agent.prompts[1]
     assert project.git("show", "main:code") == "old\n"
+    assert project.git("stash", "list") == "stash@{0}: On main: Mine\n"
+
+
+def test_a_task_that_begins_while_the_stash_is_gone_cannot_drop_it_for_good(sandbox):
+    project = sandbox.project(prd("A", "B") | {"code": "old\n"})
+    project.write("code", "old\nhalf done\n")
+    project.git("stash", "push", "--message=Mine")
+    has_stash = "git rev-parse -q --verify refs/stash"
+    drop = sh(f"until {has_stash}; do sleep 0.02; done; git stash drop")
+    agent = Puppet(
+        sandbox,
+        drop + UNTIL + "until((home / 'second').exists)\n" + WORK,
+        "put(home / 'second', '')\n" + drop + WORK,
+    )
+    setup = f"while test $RALPH_LOOP_TASK_ID = B && {has_stash}; do sleep 0.02; done"
+    assert run(project, agent, "--parallel=2", f"--setup={setup}").returncode == 0
     assert project.git("stash", "list") == "stash@{0}: On main: Mine\n"
 
 

@@ -1,10 +1,14 @@
 """Guards the user's stash and branches, which git shares between the checkout and all worktrees."""
 
+import re
 from typing import NamedTuple
 
 from ralph_loop.backlog import conflicts
 from ralph_loop.backlog.active_attempt import TASK_BRANCHES, ActiveAttempt
+from ralph_loop.git.refs import BRANCHES
 from ralph_loop.git.repository import SAVED, Repository
+from ralph_loop.git.runner import GitError
+from ralph_loop.store import records
 from ralph_loop.store.formats import Format
 
 
@@ -16,6 +20,8 @@ class Refs(NamedTuple):
 
 
 REFS = Format("refs", Refs, 1, advice="Remove that file.")
+_FILE = "refs.json"
+_BY_TASK = re.compile(rf"\S+ \S+ (?:WIP on|On) {TASK_BRANCHES}")
 
 
 class SharedRefs:
@@ -24,14 +30,19 @@ class SharedRefs:
 
     def note(self) -> None:
         """Records them as they are before the agent can change them."""
-        earlier = self._noted()
-        branches, ours = self._list(), (f"/{SAVED}", f"/{TASK_BRANCHES}")
-        stash = self._stash() if branches.pop("refs/stash", "") else ()
-        others = {name: id for name, id in branches.items() if not any(x in name for x in ours)}
-        others.pop(f"refs/heads/{self.attempt.state.target}", "")  # The agent may commit there.
-        if self.attempt.left_by_earlier_run:  # A branch that has appeared since may be the agent's.
-            others = {name: id for name, id in earlier.branches.items() if name in others}
-        REFS.write(self._file, Refs(others, stash, earlier.popped, True), durable=False)
+        with self.attempt.run.checkout_lock:
+            earlier, branches, ours = (
+                self._noted(),
+                self._list(),
+                (f"/{SAVED}", f"/{TASK_BRANCHES}"),
+            )
+            stash = self._stash() if branches.pop("refs/stash", "") else ()
+            stash = tuple(entry for entry in stash if not _BY_TASK.match(entry))
+            others = {name: id for name, id in branches.items() if not any(x in name for x in ours)}
+            others.pop(f"refs/heads/{self.attempt.state.target}", "")  # The agent may commit there.
+            if self.attempt.left_by_earlier_run:  # A branch that is new since may be the agent's.
+                others = {name: id for name, id in earlier.branches.items() if name in others}
+            REFS.write(self._file, Refs(others, stash, earlier.popped, True), durable=False)
 
     def known_part_of(self, commit: str) -> list[str]:
         """Returns the newest commits in that one's history that were on a branch at the start."""
@@ -47,28 +58,41 @@ class SharedRefs:
 
     def restore(self) -> None:
         """Saves what has gone since the start. Nothing records who removed it."""
-        attempt, repository, refs = self.attempt, self.repository, self._noted()
-        if not refs.watching:
-            return
-        popped = self._popped()
-        with attempt.run.checkout_lock:
-            for entry in self._taken_off():
-                id, _, message = entry.split(" ", 2)
-                by_user = attempt.state.worktree.folder and _applied(repository, id)
-                if not (by_user or any(each.startswith(id) for each in self._stash())):
-                    repository.git.run("stash", "store", "--quiet", f"--message={message}", id)
-                    attempt.remark("Put back", f"This had left your stash, and is back: {message}")
-        noted, local = refs.branches, "refs/heads/"
-        others = {name for name in noted if name.startswith(local)}
+        with self.attempt.run.checkout_lock:
+            if (refs := self._noted()).watching:
+                popped = self._popped()
+                self._restore_stash()
+                self._save_deleted(refs.branches)
+                REFS.write(self._file, Refs(refs.branches, (), popped), durable=False)
+
+    def _restore_stash(self) -> None:
+        attempt, repository = self.attempt, self.repository
+        for entry in self._taken_off():
+            id, _, message = entry.split(" ", 2)
+            by_user = attempt.state.worktree.folder and _applied(repository, id)
+            if not (by_user or any(each.startswith(id) for each in self._stash())):
+                self._have_all_watch(entry)
+                repository.git.run("stash", "store", "--quiet", f"--message={message}", id)
+                attempt.remark("Put back", f"This had left your stash, and is back: {message}")
+
+    def _have_all_watch(self, entry: str) -> None:
+        """A task that began while the entry was gone does not know it, and could drop it again."""
+        loops = (each.loop for each in self.attempt.journal.entries.attempts if each.loop)
+        for path in (records.of_id(self.repository.root, id).path(_FILE) for id in loops):
+            if (refs := REFS.read(path)) and refs.watching and entry not in refs.stash:
+                REFS.write(path, refs._replace(stash=(*refs.stash, entry)), durable=False)
+
+    def _save_deleted(self, noted: dict[str, str]) -> None:
+        others = {name for name in noted if name.startswith(BRANCHES)}
         for name in sorted(others.difference(self._list()) if others else ()):
-            if repository.git.ask("rev-list", "-1", noted[name], "--not", "--all"):
-                branch = repository.keep(short := name.removeprefix(local), noted[name])
-                attempt.remark("Work saved", f"The branch {short} was deleted. It is now {branch}")
-        REFS.write(self._file, Refs(noted, (), popped), durable=False)
+            if self.repository.git.ask("rev-list", "-1", noted[name], "--not", "--all"):
+                branch = self.repository.keep(short := name.removeprefix(BRANCHES), noted[name])
+                text = f"The branch {short} was deleted. It is now {branch}"
+                self.attempt.remark("Work saved", text)
 
     @property
     def _file(self) -> str:
-        return self.attempt.record().path("refs.json")
+        return self.attempt.record().path(_FILE)
 
     def _noted(self) -> Refs:
         return REFS.read(self._file) or Refs()
@@ -82,7 +106,11 @@ class SharedRefs:
 
     def _stash(self) -> tuple[str, ...]:
         options = ("-z", "--format=%H %gd %gs", "--date=unix", "--no-show-signature")
-        return tuple(reversed(self.repository.git.entries("stash", "list", *options)))
+        try:
+            entries = self.repository.git.entries("stash", "list", *options)
+        except GitError:  # It fails if another task takes the last entry at that moment.
+            entries = self.repository.git.entries("stash", "list", *options)
+        return tuple(reversed(entries))
 
     def _popped(self) -> tuple[str, ...]:
         return *self._noted().popped, *(entry.split()[0] for entry in self._taken_off())
