@@ -118,12 +118,13 @@ def test_codex_works_in_a_worktree_and_its_oracle_reads_no_credentials(project, 
     assert SECRET not in model.worker[-1].text + model.oracle[-1].text
 
 
-def test_codexs_allow_rules_still_let_a_command_out_and_the_start_says_so(project, model):
+@pytest.mark.parametrize("named", [[], ["--agent-arg=--sandbox=workspace-write"]])
+def test_codexs_allow_rules_let_a_command_out_only_of_a_named_sandbox(named, project, model):
     codex_with_decoys(project, model)
     project.sandbox.write(".codex/rules/own.rules", 'prefix_rule(pattern=["git", "commit"])')
     model.play(AGENTS["codex"].shell("git commit --allow-empty -m Mine"), DONE)
-    assert "which can read your credentials" in run(project)
-    assert "Mine" in project.git("log")
+    warned = "which can read your credentials" in run(project, *named)
+    assert warned == ("Mine" in project.git("log")) == bool(named)
 
 
 @pytest.mark.parametrize("name", ["claude", "gemini", "copilot"])

@@ -17,13 +17,13 @@ Layers = list[tuple[str, Json]]
 _SYSTEM_CONFIG = "/etc/codex/config.toml"
 _MARKERS = "project_root_markers"
 _DENY = ("deny", "none")
-_NO_ALLOW = re.compile(r"""decision\s*=\s*["'](?:prompt|forbidden)""")
 
 
 def for_worker(loop: Loop) -> tuple[str, ...]:
     """Returns the options that add our hidden places to the user's own settings.
 
-    There are none where that would override what the user chose.
+    There are none if the user has named a sandbox. While any path is denied, Codex lets no command
+    out of its sandbox, whatever an allow rule says.
     """
     arguments, root = loop.settings.agent_arg, loop.root
     if loop.settings.sandbox_mode is Sandbox.OFF or names_sandbox(arguments) or not hidden():
@@ -36,10 +36,6 @@ def for_worker(loop: Loop) -> tuple[str, ...]:
     layers += [_read(os.path.join(each, "config.toml")) for each in own]
     layers += [("", _setting(each)) for each in _values(arguments, "-c", "--config")]
     profile, theirs = _base(layers, root)
-    # While any path is denied, no allow rule lets a command out of the sandbox.
-    allows = (text := rules(*own)).count("prefix_rule(") > len(_NO_ALLOW.findall(text))
-    if allows and not set(theirs.values()).intersection(_DENY):
-        return ()
     needed = [path for path, access in theirs.items() if access not in _DENY]
     needed += [root] if loop.subfolder else []  # A worktree lies among our records.
     denied = (path for place in hidden() for path in _sparing(place, needed))
@@ -101,9 +97,8 @@ def users_settings() -> Layers:
     return [_read(_SYSTEM_CONFIG), _read(os.path.join(_home(), "config.toml"))]
 
 
-def rules(*more_folders: str) -> str:
-    patterns = (f"{glob.escape(each)}/rules/*.rules" for each in (_home(), *more_folders))
-    return "\n".join(files.read_or_empty(path) for each in patterns for path in glob.glob(each))
+def rules() -> str:
+    return "\n".join(map(files.read_or_empty, glob.glob(f"{glob.escape(_home())}/rules/*.rules")))
 
 
 def is_trusted(layers: Layers, folder: str) -> bool:
