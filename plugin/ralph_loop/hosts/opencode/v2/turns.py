@@ -89,6 +89,10 @@ class Turns2(turns.Turns):
             list(self._read_ending(session, tail[-1]["outcome"], tail[-1]))
         return True
 
+    def begin(self, session: str, sender: Sender, text: str) -> None:
+        self.expect(session)
+        self.client.prompt(session, sender, text, self.held.get(session))
+
     def abort_children(self, session: str) -> None:
         for child in self.client.children(session):
             self.abort(child)
