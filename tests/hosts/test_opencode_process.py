@@ -73,16 +73,16 @@ def test_the_terminal_interface(service, model, project, version):
         second.release.set()
         terminal.see("Verified by: oracle")
         terminal.see("Third reply.")  # the screen followed to the new conversation
-        if version == 2:  # Version 1 sometimes stops drawing toasts, even its own.
-            terminal.enter("ulw Build it --max-iteration 3")
-            terminal.see("Did you mean")
-            terminal.press("C-u")  # It puts a refused message back.
+        terminal.enter("ulw Build it --max-iteration 3")
+        # A full stop follows the title only in a note. Version 1 may cover its toasts.
+        terminal.see("Loop not started. --max-iteration" if version == 1 else "Did you mean")
+        terminal.press("C-u")  # Version 2 puts a refused message back.
         terminal.enter("/ralph-loop Spin forever")
         spinning.wait()
         terminal.interrupt()
         terminal.see("/ralph-loop continue")
         terminal.enter("/cancel-ralph ")
-        wait_for(lambda: project.loops()[0]["status"] == "cancelled")
+        terminal.see("cancelled. Cancelled by the user")
     assert [loop["status"] for loop in project.loops()] == ["cancelled", "done"]
     assert len(model.worker) == 4
 

@@ -16,6 +16,8 @@ Sender = dict[str, str]
 
 
 class Client(ABC):
+    may_hide_toasts = False
+
     def __init__(self, link: Link) -> None:
         self.link = link
         self._latest: Notice | None = None

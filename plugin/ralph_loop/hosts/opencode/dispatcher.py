@@ -162,7 +162,8 @@ class Dispatcher:
         hook, facts = message["hook"], message["input"]
         if hook == "idle":
             self.turns.held[facts["sessionID"]] = message.pop("id")
-        reply = self._guarded(partial(getattr(self, f"on_{hook}"), facts))
+        typed = facts if hook == "prompt" else None
+        reply = self._guarded(partial(getattr(self, f"on_{hook}"), facts), typed)
         if "id" in message:
             self.link.send({"id": message["id"], **reply})
 
@@ -184,18 +185,31 @@ class Dispatcher:
         unseen, busy = not self.terminals.shows_toasts, bool(self.loops.active)
         return {"stop": text, "stderr": stderr, "unseen": unseen, "busy": busy}
 
-    def _guarded(self, work: Callable[[], Json | None]) -> Json:
+    def _guarded(self, work: Callable[[], Json | None], typed: Json | None = None) -> Json:
         """Catches every error. A refusal stops the message, but our own failure lets it through."""
         try:
             return work() or {}
         except Refusal as refusal:
-            reply = self._answer(Notice("Loop not started", printable(str(refusal)), "error"))
+            notice = Notice("Loop not started", printable(str(refusal)), "error")
+            reply = self._answer(notice)
             self.client.repeat_toast()
+            self._note_instead_of(typed, notice)
             return reply
         except Exception as error:
             failure = printable(debug.explain(error))
-            self.client.toast(Notice("ralph-loop failed", failure, "error"))
+            self.client.toast(notice := Notice("ralph-loop failed", failure, "error"))
+            if typed and typed.get("command"):
+                self._note_instead_of(typed, notice)
             return {"failure": failure}
+
+    def _note_instead_of(self, typed: Json | None, notice: Notice) -> None:
+        """Says in the conversation why a message was stopped, where a toast may go unseen."""
+        if not (typed and self.client.may_hide_toasts) or self.instance.one_shot:
+            return
+        with suppress(Exception):  # The toast has already reported the first failure.
+            # A running loop would take the note for a message that was left unanswered.
+            if not self.loops.running_in(session := typed["sessionID"]):
+                self.turns.leave_note(session, self.client.sender_of(typed), notice)
 
 
 def _has_project_settings(folder: str) -> bool:

@@ -86,11 +86,10 @@ class Conversation:
         if loop.running:
             self.instance.active[loop.id] = records.of_loop(loop)
             return
-        session = loop.owner.conversation
-        if self.instance.active.pop(loop.id, None):
-            # A toast is long gone by morning, so the ending is also left as a note.
-            with suppress(CallFailed):  # The conversation may have been deleted.
-                self.turns.leave_note(session, loop.owner.details, f"{notice.title}. {notice.text}")
+        self.instance.active.pop(loop.id, None)
+        # A toast is long gone by morning, so the ending is also left as a note.
+        if loop.owner.host == HOST:  # It may have been resumed elsewhere since it ran here.
+            self.turns.leave_note(loop.owner.conversation, loop.owner.details, notice)
 
     def step(self, loop: Loop) -> notices.Notice:
         """Says which iteration it is, and what the loop is doing."""

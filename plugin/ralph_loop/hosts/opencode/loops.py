@@ -159,9 +159,11 @@ class Loops:
         """Stops driving a loop that we can no longer follow, and says why."""
         self.active.pop(record.id, None)
         why = debug.explain(error) if self.client.link.open else turns.CLOSED
-        self.client.toast(Notice(f"Loop {record.id} stopped", printable(why), "error"))
+        self.client.toast(notice := Notice(f"Loop {record.id} stopped", printable(why), "error"))
         with suppress(Exception):  # The record itself may be what failed.
             _interrupt(record, why)
+            owner = record.load().owner
+            self.turns.leave_note(owner.conversation, owner.details, notice)
 
 
 def _interrupt(record: Record, why: str) -> None:

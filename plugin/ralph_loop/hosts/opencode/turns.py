@@ -4,6 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from ralph_loop.agents import failures
@@ -11,7 +12,8 @@ from ralph_loop.agents.opencode.output import describe_error
 from ralph_loop.core import events
 from ralph_loop.core.state import Failure
 from ralph_loop.hosts.opencode.client import Client, Sender
-from ralph_loop.hosts.opencode.link import Json
+from ralph_loop.hosts.opencode.link import CallFailed, Json
+from ralph_loop.runtime.notices import Notice
 
 INTERRUPTED = "The turn was interrupted."
 REJECTED = "A permission or a question from the agent was rejected."
@@ -65,11 +67,12 @@ class Turns(ABC):
         self.idle_signal = threading.Condition()
         # The bridge keeps these conversations busy until we answer the message with this id.
         self.held: dict[str, int] = {}
+        self._notes: dict[str, tuple[Sender, str]] = {}
 
     @property
-    @abstractmethod
     def expecting(self) -> bool:
         """Says whether events matter even with no loop running."""
+        return bool(self._notes)
 
     @abstractmethod
     def session_of(self, event: Json) -> str: ...
@@ -101,8 +104,13 @@ class Turns(ABC):
     def abort(self, session: str) -> None: ...
 
     @abstractmethod
-    def leave_note(self, session: str, sender: Sender, text: str) -> None:
-        """Leaves a note where that starts no turn."""
+    def in_progress(self, session: str) -> bool:
+        """Says whether the conversation has a turn under way, or about to start."""
+
+    def leave_note(self, session: str, sender: Sender, notice: Notice) -> None:
+        """In a busy conversation a note would cost a model call, so there it waits."""
+        self._notes[session] = sender, f"{notice.title}. {notice.text}"
+        self._deliver_note(session)
 
     def begin(self, session: str, sender: Sender, text: str) -> None:
         self.expect(session)
@@ -111,6 +119,11 @@ class Turns(ABC):
     def signal_idle(self) -> None:
         with self.idle_signal:
             self.idle_signal.notify_all()
+
+    def _deliver_note(self, session: str) -> None:
+        with suppress(CallFailed):  # The conversation may have been deleted.
+            if session in self._notes and not self.in_progress(session):
+                self.client.leave_note(session, *self._notes.pop(session))
 
 
 def errored(message: str, error: Json) -> Errored:

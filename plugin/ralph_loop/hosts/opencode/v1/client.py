@@ -11,6 +11,7 @@ _RULE_FIELDS = ("permission", "pattern", "action")
 
 
 class Client1(Client):
+    may_hide_toasts = True  # At times it draws the conversation over them.
     _toast_fades = 0.0
 
     def session(self, session: str) -> Json:

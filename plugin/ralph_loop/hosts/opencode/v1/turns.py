@@ -10,7 +10,6 @@ from ralph_loop.agents.opencode.output import is_denial, usage_of
 from ralph_loop.core import events, reported
 from ralph_loop.core.state import ToolCalls
 from ralph_loop.hosts.opencode import turns
-from ralph_loop.hosts.opencode.client import Sender
 from ralph_loop.hosts.opencode.link import Json, Link
 from ralph_loop.hosts.opencode.turns import Compacted, Dialog, News, Outcome, Replied, Stopped
 from ralph_loop.hosts.opencode.v1.client import Client1
@@ -32,7 +31,7 @@ class Turns1(turns.Turns):
 
     @property
     def expecting(self) -> bool:
-        return bool(self._starting)
+        return bool(self._starting) or super().expecting
 
     def session_of(self, event: Json) -> str:
         facts = event["properties"]
@@ -60,12 +59,15 @@ class Turns1(turns.Turns):
             case "session.error" | "session.status":
                 if error := facts.get("error"):
                     self._errors.setdefault(session, error)
+                elif event["type"] == "session.status":
+                    self._deliver_note(session)
                 self.signal_idle()
                 yield turns.MayHaveEnded()
 
     def expect(self, session: str) -> None:
         self.forget(session)
         self._starting[session] = True
+        self._notes.pop(session, None)
 
     def forget(self, session: str) -> None:
         for known in (self._errors, self._quiet_since, self._starting):
@@ -76,9 +78,8 @@ class Turns1(turns.Turns):
             self._starting[session] = False
         self.client.abort(session)
 
-    def leave_note(self, session: str, sender: Sender, text: str) -> None:
-        if session not in self._starting and session not in self.client.busy():
-            self.client.leave_note(session, sender, text)
+    def in_progress(self, session: str) -> bool:
+        return session in self._starting or session in self.client.busy()
 
     def find_turn(self, session: str, after: str) -> bool:
         return self._is_busy(session) or self.client.newest_id(session) not in ("", after)

@@ -30,11 +30,6 @@ class Turns2(turns.Turns):
         self._busy: set[str] = set()
         self._hooked: set[str] = set()  # The idle hook has already reported on these.
         self._rejected: set[str] = set()
-        self._notes: dict[str, tuple[Sender, str]] = {}
-
-    @property
-    def expecting(self) -> bool:
-        return bool(self._notes)
 
     def session_of(self, event: Json) -> str:
         return str(event["data"].get("form", event["data"])["sessionID"])
@@ -101,11 +96,8 @@ class Turns2(turns.Turns):
         self.client.abort(session)
         self.abort_children(session)  # An interruption leaves them running.
 
-    def leave_note(self, session: str, sender: Sender, text: str) -> None:
-        if session in self._busy:  # There it would cost a model call, so it waits.
-            self._notes[session] = sender, text
-        else:
-            self.client.leave_note(session, sender, text)
+    def in_progress(self, session: str) -> bool:
+        return session in self._busy
 
     def _read_idle(self, session: str, background: list[Json]) -> Iterator[News]:
         self._busy.add(session)
@@ -126,8 +118,7 @@ class Turns2(turns.Turns):
         hooked = session in self._hooked
         self._hooked.discard(session)
         self._busy.discard(session)
-        if note := self._notes.pop(session, None):
-            self.client.leave_note(session, *note)
+        self._deliver_note(session)
         if ending == "failed":
             yield self._ended(
                 session, turns.errored(self.client.newest_id(session), facts["error"])
