@@ -19,6 +19,7 @@ from tests.support.backlogs import (
     statuses,
     subjects,
     tracked,
+    with_colleague,
     worktrees,
 )
 from tests.support.puppet import HELD, Puppet
@@ -213,7 +214,7 @@ def test_an_agent_that_moves_the_users_branch_stops_the_run(sandbox, move):
     project = sandbox.project(prd("A", "B") | {"shared": ""})
     project.write("user.txt", "the user's commit")
     project.commit()
-    before = project.git("rev-parse", "main")
+    before = project.git("rev-parse", "main").strip()
     agent = Puppet(sandbox, "put('shared', 'half')\n" + sh(move), WORK)
     said = run(project, agent).stdout
     assert (f"git reset --soft {before[:9]}" in said, len(agent.calls)) == (True, 1)
@@ -221,3 +222,54 @@ def test_an_agent_that_moves_the_users_branch_stops_the_run(sandbox, move):
     assert (run(project, agent).returncode, project.git("status", "--short")) == (0, "")
     assert subjects(project)[1:] == ["A: Do A", "B: Do B"]
     assert "user.txt" in tracked(project)
+
+
+def test_a_commit_that_the_user_makes_during_a_turn_survives_the_agents_move(sandbox):
+    project = sandbox.project(prd("A"))
+    start = project.git("rev-parse", "main").strip()
+    agent = Puppet(sandbox, HELD + sh(f"git update-ref refs/heads/main {start}") + WORK)
+    driver = project.spawn("tasks", *agent.options, *CHECK)
+    wait_for(lambda: agent.calls)
+    project.write("user.txt", "the user's commit")
+    project.commit()
+    advice = f"git reset --soft {project.git('rev-parse', 'main')[:9]}"
+    (agent.home / "go").touch()
+    assert advice in driver.communicate(timeout=60)[0]
+    assert advice in run(project, agent).stdout  # No later run builds on the move either.
+    project.git(*advice.split()[1:])
+    assert (run(project, agent).returncode, tracked(project)) == (
+        0,
+        ["A.txt", "prd.json", "user.txt"],
+    )
+
+
+@pytest.mark.parametrize(
+    "command", ["git pull --rebase", "echo > a; git add a; git commit -m Mine; git mv a b"]
+)
+def test_the_users_own_git_commands_do_not_stop_the_run(sandbox, command):
+    project, agent = sandbox.project(prd("A", "B")), Puppet(sandbox, WORK, HELD + WORK)
+    with_colleague(project)
+    driver = project.spawn("tasks", *agent.options, *CHECK)
+    wait_for(lambda: len(agent.calls) == 2)
+    assert project.run("sh", "-ec", command).returncode == 0
+    (agent.home / "go").touch()
+    assert driver.wait(60) == 0
+    assert {"A.txt", "B.txt", "user.txt"} <= set(tracked(project))
+
+
+@pytest.mark.parametrize(
+    ("begin", "end"),
+    [
+        ("echo > .git/index.lock", "rm .git/index.lock"),
+        ("git -c 'sequence.editor=echo break >' rebase -i HEAD", "git rebase --continue"),
+    ],
+)
+def test_a_landing_waits_for_the_users_git_command(sandbox, begin, end):
+    project, agent = sandbox.project(prd("A")), Puppet(sandbox, HELD + WORK)
+    driver = project.spawn("tasks", *agent.options, *CHECK)
+    wait_for(lambda: agent.calls)
+    project.run("sh", "-ec", begin)
+    (agent.home / "go").touch()
+    assert any("Waiting" in line for line in driver.stdout)
+    project.run("sh", "-ec", end)
+    assert (driver.wait(60), subjects(project), len(agent.calls)) == (0, ["A: Do A"], 1)

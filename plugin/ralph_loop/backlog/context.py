@@ -1,6 +1,7 @@
 """Holds what all tasks of one run share."""
 
 import threading
+import time
 from dataclasses import dataclass, field
 
 from ralph_loop.backlog.control import Control
@@ -10,7 +11,12 @@ from ralph_loop.backlog.trial import Trial
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core.backlog import RunOptions, Task
 from ralph_loop.core.state import Status
-from ralph_loop.runtime import headless, launch
+from ralph_loop.git import moves, refs
+from ralph_loop.runtime import headless, launch, notices
+from ralph_loop.system import clock
+
+BRIEF_SECONDS = 1  # An editor's own git commands are over by then.
+WAIT_SECONDS = 600
 
 
 @dataclass
@@ -47,31 +53,60 @@ class RunContext:
         """Returns the target's newest commit. Stops the run if no work should be built on it."""
         with self.checkout_lock:
             tip = self.workspace.repository.head(self.target)
-            has_moved = self.options.parallel and self.tip not in ("", tip)
-            if has_moved and (why := self._wrong_with_move(tip)):
+            if self.options.parallel and (why := self._moved_from_afar(tip) or self._lost(tip)):
                 stop = StopRun(Status.NEEDS_PERSON, f"Nothing more is landed. {why}")
                 self.control.end(stop)
                 raise stop
             self.tip = tip
         return tip
 
-    def _wrong_with_move(self, tip: str) -> str:
-        repository, old = self.workspace.repository, self.tip[:9]
-        if self.on_target() and repository.stayed_behind(self.tip, tip):
-            return (
-                f"{self.target} went from {old} to {tip[:9]}, but your checkout did not. An agent "
-                "may have moved it from its worktree, with unverified work. To take that back and "
-                f"keep your files as they are, run: git reset --soft {old}"
-            )
-        if not (self.options.pull_requests or repository.contains(tip, self.tip)):
-            return (
-                f"{self.target} no longer has the commit {old}, so its history was rewritten "
-                "during the run."
-            )
-        return ""
+    def _moved_from_afar(self, tip: str) -> str:
+        repository = self.workspace.repository
+        old = refs.last_visited(repository.root) or self.tip
+        if old in ("", tip) or not (tip and repository.stayed_behind(old, tip)):
+            return ""
+        if repository.position() != (tip, self.target):  # The user has switched, or just moved it.
+            return ""
+        return (
+            f"{self.target} went from {old[:9]} to {tip[:9]}, but your checkout did not. An agent "
+            "may have moved it from its worktree, with unverified work. To take that back and "
+            f"keep your files as they are, run: git reset --soft {old[:9]}"
+        )
+
+    def _lost(self, tip: str) -> str:
+        if self.options.pull_requests or not (old := self.tip):
+            return ""
+        if tip and not moves.lacks_work(self.workspace.repository, tip, old):
+            return ""
+        return (
+            f"{self.target} no longer has the commit {old[:9]}, so its history was rewritten "
+            "during the run."
+        )
+
+    def wait_for_user(self) -> None:
+        """Waits while the user is in the middle of a commit, a merge or the like."""
+        repository, watch, told = self.workspace.repository, clock.Stopwatch(), False
+        while self.options.parallel and (repository.unfinished() or repository.is_locked()):
+            if (waited := watch.read()) > BRIEF_SECONDS:
+                if self.control.stop or waited > WAIT_SECONDS:
+                    raise StopRun(Status.NEEDS_PERSON, self._unfinished_command())
+                if not told:
+                    self.display.show(notices.Notice("Waiting", self._unfinished_command()))
+                told = True
+            time.sleep(clock.POLL_SECONDS)
+
+    def _unfinished_command(self) -> str:
+        repository = self.workspace.repository
+        if command := repository.unfinished():
+            return f"A {command} is in progress in your checkout. Finish it, or abort it."
+        return (
+            "A git command is at work in your checkout. Let it finish. If none is running, "
+            f"remove {repository.git_dir}/index.lock"
+        )
 
     def tasks(self) -> list[Task]:
         """Reads the task file afresh, but never that of another branch."""
+        self.wait_for_user()
         with self.checkout_lock:
             self.require_target()
             return self.workspace.task_file.read().tasks

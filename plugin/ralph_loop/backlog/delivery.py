@@ -88,6 +88,7 @@ class LocalDelivery:
 
     def _fast_forward(self) -> bool:
         state, run = self.attempt.state, self.attempt.run
+        run.wait_for_user()
         cancel.current().check()
         try:
             with run.checkout_lock:

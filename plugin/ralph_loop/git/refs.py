@@ -1,12 +1,14 @@
 """Finds a repository's git folders, and reads HEAD or a branch without the cost of a process."""
 
 import os
+import re
 import zlib
 from contextlib import suppress
 
 from ralph_loop.system import files
 
 BRANCHES = "refs/heads/"
+_LOG_TAIL = 1 << 14
 
 
 def git_folder(root: str) -> str:
@@ -42,6 +44,18 @@ def loose_tree(root: str) -> bytes | None:
         with suppress(OSError, zlib.error), open(path, "rb") as file:  # git is asked instead.
             return zlib.decompress(file.read()).partition(b"\0tree ")[2].partition(b"\n")[0]
     return None
+
+
+def last_visited(root: str) -> str:
+    """Returns the commit that a command in this very checkout last went to, if git has a log of it.
+
+    A move of its branch from another worktree is not in that log.
+    """
+    with suppress(OSError), open(f"{git_folder(root)}/logs/HEAD", "rb") as file:  # It has none.
+        file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_TAIL))
+        if found := re.search(rb"(?m)^\w{40,64} (?!0+ )(\w{40,64}) .*\n\Z", file.read()):
+            return found[1].decode()
+    return ""
 
 
 def _shared_folder(root: str) -> str:

@@ -97,10 +97,13 @@ class Repository:
 
     def stayed_behind(self, old: str, new: str) -> bool:
         """Says whether the index still has `old`'s version of a file that `new` has changed."""
-        if os.path.exists(os.path.join(self.git_dir, "index.lock")):
+        if self.is_locked():
             return False  # `git commit --all` moves the branch a moment before the index.
         staged = self.git.entries("diff-index", "--cached", "-z", "--name-only", old, "--")
         return bool(self.changes_between(old, new).keys() - set(staged))
+
+    def is_locked(self) -> bool:
+        return os.path.exists(os.path.join(self.git_dir, "index.lock"))
 
     def has(self, tree: str, path: str) -> bool:
         return self.git.ask("cat-file", "-e", f"{tree}:{path}") is not None
@@ -155,7 +158,8 @@ class Repository:
     def unfinished(self, since: float = 0) -> str:
         """Names a merge or the like that was begun after that time, and is not finished."""
         paths = {os.path.join(self.git_dir, name): each for name, each in _UNFINISHED.items()}
-        begun = (path for path in paths if os.path.exists(path) and os.path.getmtime(path) > since)
+        present = filter(os.path.exists, paths)
+        begun = (path for path in present if not since or os.path.getmtime(path) > since)
         return next(map(paths.__getitem__, begun), "")
 
     def require_settled(self, since: float = 0) -> None:
