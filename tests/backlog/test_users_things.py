@@ -74,10 +74,11 @@ def test_a_stash_that_the_user_pops_meanwhile_stays_popped(sandbox):
 
 
 @anywhere
-def test_a_deleted_branch_is_saved(sandbox, where):
+@pytest.mark.parametrize(("option", "how"), [("-D", "deleted"), ("--force", "overwritten")])
+def test_a_lost_branch_is_saved(sandbox, where, option, how):
     project = with_feature(sandbox.project(prd("A")))
-    result = run(project, Puppet(sandbox, sh("git branch -D feature") + WORK), *where)
-    assert "The branch feature was deleted" in result.stdout
+    result = run(project, Puppet(sandbox, sh(f"git branch {option} feature") + WORK), *where)
+    assert f"The branch feature was {how}" in result.stdout
     assert "+not ready" in saved(project)
 
 

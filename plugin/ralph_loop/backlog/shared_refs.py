@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ralph_loop.backlog import conflicts
 from ralph_loop.backlog.active_attempt import TASK_BRANCHES, ActiveAttempt
+from ralph_loop.git import moves
 from ralph_loop.git.refs import BRANCHES
 from ralph_loop.git.repository import SAVED, Repository
 from ralph_loop.git.runner import GitError
@@ -62,7 +63,7 @@ class SharedRefs:
             if (refs := self._noted()).watching:
                 popped = self._popped()
                 self._restore_stash()
-                self._save_deleted(refs.branches)
+                self._save_lost(refs.branches)
                 REFS.write(self._file, Refs(refs.branches, (), popped), durable=False)
 
     def _restore_stash(self) -> None:
@@ -82,13 +83,18 @@ class SharedRefs:
             if (refs := REFS.read(path)) and refs.watching and entry not in refs.stash:
                 REFS.write(path, refs._replace(stash=(*refs.stash, entry)), durable=False)
 
-    def _save_deleted(self, noted: dict[str, str]) -> None:
-        others = {name for name in noted if name.startswith(BRANCHES)}
-        for name in sorted(others.difference(self._list()) if others else ()):
-            if self.repository.git.ask("rev-list", "-1", noted[name], "--not", "--all"):
-                branch = self.repository.keep(short := name.removeprefix(BRANCHES), noted[name])
-                text = f"The branch {short} was deleted. It is now {branch}"
-                self.attempt.remark("Work saved", text)
+    def _save_lost(self, noted: dict[str, str]) -> None:
+        """Saves each branch that was deleted or overwritten, unless another holds its work."""
+        repository = self.repository
+        local = {name: id for name, id in noted.items() if name.startswith(BRANCHES)}
+        now = self._list() if local else {}
+        for name, id in sorted(local.items() - now.items()):
+            if not repository.git.ask("rev-list", "-1", id, "--not", "--all"):
+                continue
+            if name not in now or moves.lacks_work(repository, now[name], id):
+                branch = repository.keep(short := name.removeprefix(BRANCHES), id)
+                how = "overwritten. What it held" if name in now else "deleted. It"
+                self.attempt.remark("Work saved", f"The branch {short} was {how} is now {branch}")
 
     @property
     def _file(self) -> str:
