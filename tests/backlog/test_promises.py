@@ -52,6 +52,28 @@ def test_a_colleagues_work_never_lands_as_the_tasks(sandbox, where, how):
 
 
 @pytest.mark.parametrize(
+    "command",
+    [
+        "git pull --no-rebase --no-edit origin main; git reset --soft HEAD~1",
+        "git reset --hard HEAD~1; git reset --soft ORIG_HEAD",
+        "git reset --hard HEAD~1; git commit --amend --message Root",
+    ],
+)
+def test_a_commit_that_head_has_left_is_no_part_of_the_task(sandbox, where, command):
+    with_colleague(project := sandbox.project(prd("A")))
+    assert run(project, Puppet(sandbox, sh(command) + WORK, WORK), *where).returncode == 0
+    assert project.git("show", "--name-only", "--format=", "main").split() == ["A.txt", "prd.json"]
+
+
+def test_the_agent_may_undo_a_commit_that_it_has_looked_behind(sandbox, where):
+    with_colleague(project := sandbox.project(prd("A")))
+    remove = "os.remove('user.txt')\n" + WORK
+    agent = Puppet(sandbox, sh("git checkout HEAD~1; git checkout -") + remove, remove)
+    assert run(project, agent, *where).returncode == 0
+    assert ("user.txt" in agent.prompts[1], "user.txt" in tracked(project)) == (True, False)
+
+
+@pytest.mark.parametrize(
     ("before", "after"),
     [
         ("true", "git add --all; git commit --amend --no-edit"),

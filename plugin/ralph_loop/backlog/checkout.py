@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from functools import cached_property, partial
 
-from ralph_loop.backlog import conflicts, local_files, patched, proof, saved_branches
+from ralph_loop.backlog import ancestry, conflicts, local_files, patched, proof, saved_branches
 from ralph_loop.backlog.active_attempt import ActiveAttempt
 from ralph_loop.backlog.errors import CannotLand, FilesAltered, NeedsTurn
 from ralph_loop.backlog.local_files import Backup
@@ -225,39 +225,32 @@ class Checkout(ABC):
 
     def _undo_history_changes(self, work: Work) -> None:
         """Brings back what a reset dropped, and takes out what came from another branch."""
-        if (ancestor := self._built_on(work.parent)) == work.parent:
+        ancestor = ancestry.by_history(work, self.refs)
+        guessed = False
+        if self.where.contains(work.parent, ancestor):
+            by_files = ancestry.by_files(work, self.refs)
+            if guessed := by_files not in (work.parent, ancestor):
+                ancestor = by_files
+        if ancestor == work.parent:
             return
         target, tree = self.attempt.state.target, work.tree()
         merged, found = conflicts.carry_over(self.where, tree, ancestor, work.parent, target, True)
         draft.switch_files(self.where, tree, merged)
         self.reset_to(work.parent)
         self.where.set_index(merged)
+        self.refs.forget_visits(self.where)
+        rule = f"Leave git's history alone: the task must build on {target} as it is."
         if found.paths:
             self.attempt.save(self.attempt.state._replace(conflicts=found))
             raise NeedsTurn(conflicts.request(found))
-        if merged != tree:
-            raise FilesAltered(
-                f"Leave git's history alone: the task must build on {target} as it is."
+        if merged != tree and guessed:  # The agent may have meant those changes.
+            raise NeedsTurn(
+                f"{rule} These had changes from the commit {ancestor[:9]}, which were taken out: "
+                f"{listing(list(self.where.changes_between(tree, merged)))}. "
+                "If the task needs any of them, make them again by editing the files."
             )
-
-    def _built_on(self, parent: str) -> str:
-        """Returns the commit that the files derive from. The agent can have made it another."""
-        git, target = self.where.git, self.attempt.state.target
-        heads = ["HEAD", *(["MERGE_HEAD"] if self.where.unfinished() == "merge" else [])]
-        if not heads[1:] and self.where.head() == parent:
-            return parent
-        shared = [f"refs/remotes/*/{target}", f"refs/heads/{target}"]
-        refs = git.text("for-each-ref", "--format=%(refname) %(upstream)", *shared).split()
-        if self.where is self.repository:  # The agent's own commits are on the target.
-            refs.remove(shared[-1])
-        tips = [ref for ref in refs if git.ask("rev-parse", "--verify", "--quiet", ref)]
-        common = []
-        for head in filter(None, (git.ask("rev-parse", "--verify", "--quiet", h) for h in heads)):
-            others = [parent, *tips, *self.refs.known_part_of(head)]
-            common += (git.ask("merge-base", "--all", head, *others) or "").split()
-        # After a reset and a pull there are two. What was pulled is the one that `parent` lacks.
-        pulled = (commit for commit in common if not self.repository.contains(parent, commit))
-        return next(pulled, common[0] if common else parent)
+        if merged != tree:
+            raise FilesAltered(rule)
 
     def _commit_through_hooks(self, work: Work, loop: Loop) -> Commit:
         where, tree, message = self.where, work.tree(), self.attempt.commit_message(loop, False)

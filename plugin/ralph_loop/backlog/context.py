@@ -62,7 +62,7 @@ class RunContext:
 
     def _moved_from_afar(self, tip: str) -> str:
         repository = self.workspace.repository
-        old = refs.last_visited(repository.root) or self.tip
+        old = [self.tip, *refs.visited(repository.root)][-1]
         if old in ("", tip) or not (tip and repository.stayed_behind(old, tip)):
             return ""
         if repository.position() != (tip, self.target):  # The user has switched, or just moved it.

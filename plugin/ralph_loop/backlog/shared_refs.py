@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ralph_loop.backlog import conflicts
 from ralph_loop.backlog.active_attempt import TASK_BRANCHES, ActiveAttempt
 from ralph_loop.git import moves
-from ralph_loop.git.refs import BRANCHES
+from ralph_loop.git.refs import BRANCHES, log_size, visited
 from ralph_loop.git.repository import SAVED, Repository
 from ralph_loop.git.runner import GitError
 from ralph_loop.store import records
@@ -18,6 +18,7 @@ class Refs(NamedTuple):
     stash: tuple[str, ...] = ()  # Each entry has its commit, time and message. The oldest is first.
     popped: tuple[str, ...] = ()  # These commits have left the stash, and the files may hold them.
     watching: bool = False  # What goes while no agent runs is the user's doing.
+    log_size: int = 0  # HEAD's log has only the attempt's moves from here on.
 
 
 REFS = Format("refs", Refs, 1, advice="Remove that file.")
@@ -32,18 +33,26 @@ class SharedRefs:
     def note(self) -> None:
         """Records them as they are before the agent can change them."""
         with self.attempt.run.checkout_lock:
-            earlier, branches, ours = (
-                self._noted(),
-                self._list(),
-                (f"/{SAVED}", f"/{TASK_BRANCHES}"),
-            )
+            earlier, branches = self._noted(), self._list()
+            ours = f"/{SAVED}", f"/{TASK_BRANCHES}"
+            size = log_size(self.attempt.state.worktree.folder or self.repository.root)
             stash = self._stash() if branches.pop("refs/stash", "") else ()
             stash = tuple(entry for entry in stash if not _BY_TASK.match(entry))
             others = {name: id for name, id in branches.items() if not any(x in name for x in ours)}
             others.pop(f"refs/heads/{self.attempt.state.target}", "")  # The agent may commit there.
             if self.attempt.left_by_earlier_run:  # A branch that is new since may be the agent's.
                 others = {name: id for name, id in earlier.branches.items() if name in others}
-            REFS.write(self._file, Refs(others, stash, earlier.popped, True), durable=False)
+                size = earlier.log_size or size
+            REFS.write(self._file, Refs(others, stash, earlier.popped, True, size), durable=False)
+
+    def visited(self, where: Repository) -> list[str]:
+        """Lists the commits that HEAD has been at since the start, or since `forget_visits`."""
+        return visited(where.root, self._noted().log_size)
+
+    def forget_visits(self, where: Repository) -> None:
+        with self.attempt.run.checkout_lock:
+            refs = self._noted()._replace(log_size=log_size(where.root))
+            REFS.write(self._file, refs, durable=False)
 
     def known_part_of(self, commit: str) -> list[str]:
         """Returns the newest commits in that one's history that were on a branch at the start."""
@@ -64,7 +73,8 @@ class SharedRefs:
                 popped = self._popped()
                 self._restore_stash()
                 self._save_lost(refs.branches)
-                REFS.write(self._file, Refs(refs.branches, (), popped), durable=False)
+                refs = refs._replace(stash=(), popped=popped, watching=False)
+                REFS.write(self._file, refs, durable=False)
 
     def _restore_stash(self) -> None:
         attempt, repository = self.attempt, self.repository

@@ -46,16 +46,24 @@ def loose_tree(root: str) -> bytes | None:
     return None
 
 
-def last_visited(root: str) -> str:
-    """Returns the commit that a command in this very checkout last went to, if git has a log of it.
+def visited(root: str, since: int = 0) -> list[str]:
+    """Lists the commits that commands in this very checkout last went to, as far as git logs them.
 
-    A move of its branch from another worktree is not in that log.
+    The newest is last. A move of its branch from another worktree is not in that log.
+    `since` is an earlier `log_size`.
     """
-    with suppress(OSError), open(f"{git_folder(root)}/logs/HEAD", "rb") as file:  # It has none.
-        file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_TAIL))
-        if found := re.search(rb"(?m)^\w{40,64} (?!0+ )(\w{40,64}) .*\n\Z", file.read()):
-            return found[1].decode()
-    return ""
+    with suppress(OSError), open(_log(root), "rb") as file:  # It has none.
+        file.seek(max(since, log_size(root) - _LOG_TAIL))
+        return re.findall(r"(?m)^\w{40,64} (?!0+ )(\w{40,64}) ", os.fsdecode(file.read()))
+    return []
+
+
+def log_size(root: str) -> int:
+    return os.path.getsize(_log(root)) if os.path.exists(_log(root)) else 0
+
+
+def _log(root: str) -> str:
+    return os.path.join(git_folder(root), "logs", "HEAD")
 
 
 def _shared_folder(root: str) -> str:
