@@ -50,12 +50,11 @@ export function connect(python, facts, perform, complain) {
 
   async function receive(from, line) {
     if (!line.startsWith("{")) return // an interpreter's start-up noise
-    const { id, call, method, options, answers, ...reply } = JSON.parse(line)
+    const { id, call, method, options, ...reply } = JSON.parse(line)
     if (id) return waiting.get(id)?.settle(reply)
     try {
       const { data, error } = await perform(method, options)
       if (call) send(from, { call, data, error })
-      waiting.get(answers)?.settle({}) // That hook waited only for this call.
     } catch (error) {
       send(from, { call, error: error?.message || JSON.stringify(error) })
     }

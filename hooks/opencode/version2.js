@@ -14,6 +14,7 @@ export async function version2(host, setup) {
   const known = new Set() // Events come from every folder, and these sessions are in this one.
   const refusals = new Map()
   const shells = new Map() // The shell's hook names no session, so it is found by its command.
+  const endings = new Map() // These sessions have an idle hook that is not answered yet.
 
   const channel = await host.rpc.register(CHANNEL, {
     terminal: async (input) => (python.running() ? python.ask("terminal", input) : {}),
@@ -22,6 +23,10 @@ export async function version2(host, setup) {
     "screen.show": (order) => channel.events.emit("show", order),
     "session.note": ({ sessionID, description }) =>
       host.session.synthetic({ sessionID, description, text: NOTE, resume: false }),
+    async "session.prompt"(prompt) {
+      await host.session.prompt(prompt)
+      endings.get(prompt.sessionID)?.prompted(prompt.text)
+    },
     "session.tail": async ({ sessionID, count }) =>
       (await host.session.context({ sessionID })).slice(-count),
   }
@@ -87,6 +92,7 @@ export async function version2(host, setup) {
 
   await host.session.hook("context", async (request) => {
     const { sessionID } = request
+    await endings.get(sessionID)?.answered // No model works until the last turn is on record.
     const refusal = refusals.get(sessionID)
     if (refusals.delete(sessionID)) throw new Error(refusal)
     request.messages = request.messages.filter((message) => message.content[0]?.text !== NOTE)
@@ -103,8 +109,16 @@ export async function version2(host, setup) {
   })
 
   // Until this returns, the conversation shows as busy and Esc reaches it.
-  await host.session.hook("experimental.idle", async (input) => {
-    await python.ask("idle", input, { patient: true })
+  await host.session.hook("experimental.idle", async (idle) => {
+    const input = { ...idle }
+    const answered = python.ask("idle", input, { patient: true })
+    answered.then(() => endings.delete(idle.sessionID))
+    await new Promise((goOn) => {
+      // A child that is restarted gets `input` again, and must know what was sent.
+      const prompted = (text) => goOn((input.prompted = text))
+      endings.set(idle.sessionID, { answered, prompted })
+      answered.then(goOn)
+    })
   })
 
   await host.tool.hook("execute.before", ({ tool, sessionID, input }) => {

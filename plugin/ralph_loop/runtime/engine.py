@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from ralph_loop import prompts
-from ralph_loop.core import effects, events
+from ralph_loop.core import effects, events, machine
 from ralph_loop.core.errors import RalphError
 from ralph_loop.core.events import Event
 from ralph_loop.core.loop import Loop
@@ -199,6 +199,18 @@ class Engine:
                 return events.OracleUnavailable(loop.ticket, debug.explain(error))
             finding = Finding(name, Verdict.UNCLEAR, debug.explain(error))
             return events.Judged(loop.ticket, finding, loop.progress.current)
+
+
+def foresee(loop: Loop, turn: str, reply: str, context_tokens: int) -> str:
+    """Returns the prompt that follows a turn, if it is the same whatever the checkpoint shows."""
+    plain, texts = [effects.Announce(effects.NoticeKind.ITERATION), effects.Prompt()], set()
+    for fingerprint in {loop.progress.start, loop.progress.current, "new"}:
+        ended = events.TurnEnded(loop.ticket, turn, reply, fingerprint, context_tokens)
+        after, pending = machine.step(loop, ended, clock.now())
+        if pending != plain:
+            return ""
+        texts.add(prompts.for_turn(after, effects.Prompt(), list))
+    return texts.pop() if len(texts) == 1 else ""
 
 
 @contextmanager

@@ -3,6 +3,9 @@ import time
 
 import pytest
 
+from ralph_loop.core import events
+from ralph_loop.store.record import Record
+from ralph_loop.system import files
 from tests.support.model import DONE, VERIFIED, Hold, Reply
 from tests.support.opencode import bash, subagent
 from tests.support.sandbox import wait_for
@@ -215,6 +218,30 @@ def test_a_killed_child_is_restarted_and_carries_on(host, model, project, in_fli
     held.release.set()
     loop = project.ended()
     assert (loop["status"], loop["iteration"], len(model.worker)) == ("done", 2, 2)
+
+
+@pytest.mark.parametrize("meanwhile", ["pause", "cancel", "kill"])
+def test_no_model_works_until_the_last_turn_is_on_record(host, model, project, meanwhile):
+    if host.version == 1:
+        pytest.skip("Only version 2 gets its prompt ahead of the checkpoint.")
+    first = Hold("Working.")
+    model.play(first, DONE)
+    session = host.start("Build it")
+    first.wait()
+    with files.locked(str(project.record(project.loops()[0]) / "snapshot" / "lock")):
+        first.release.set()
+        wait_for(lambda: "iteration 2" in str(host.messages(session)))
+        if meanwhile == "kill":
+            host.server.children(project)[0].kill()
+        else:
+            event = events.Cancelled() if meanwhile == "cancel" else events.PauseAsked()
+            Record(str(project.record(project.loops()[0]))).apply(event)
+        time.sleep(0.3)
+        assert len(model.worker) == 1
+    turns = 2 if meanwhile == "kill" else 1
+    assert project.ended()["iteration"] == turns
+    host.rest()
+    assert len(model.worker) == len(model.worker[-1].user_texts) == turns
 
 
 def test_a_damaged_record_is_reported_and_kept(host, model, project):

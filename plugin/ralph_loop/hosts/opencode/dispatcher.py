@@ -149,7 +149,7 @@ class Dispatcher:
         self.loops.feed(result["record"], result["event"])
 
     def on_idle(self, idle: Json) -> None:
-        with self.loops.turn_ending(idle["sessionID"]):
+        with self.loops.turn_ending(idle["sessionID"], idle.get("prompted", "")):
             self.on_event({"type": "idle", "data": idle})
 
     def on_event(self, event: Json) -> None:

@@ -38,13 +38,12 @@ class Link:
         """Calls a method of OpenCode's client without waiting for it."""
         self.send({"call": 0, "method": method, "options": options})
 
-    def call(self, method: str, answers: int | None = None, /, **options: object) -> Any:
-        """A call that succeeds also `answers` the hook with that id, to save a round trip."""
+    def call(self, method: str, **options: object) -> Any:
         number = next(self._numbers)
-        results = self._calls[number] = SimpleQueue()
+        answers = self._calls[number] = SimpleQueue()
         try:
-            self.send({"call": number, "method": method, "options": options, "answers": answers})
-            answer = results.get(timeout=CALL_SECONDS if self.open else 0)
+            self.send({"call": number, "method": method, "options": options})
+            answer = answers.get(timeout=CALL_SECONDS if self.open else 0)
         except Empty:
             answer = {"error": "no answer"}
         finally:

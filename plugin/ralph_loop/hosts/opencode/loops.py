@@ -42,14 +42,23 @@ class Loops:
         return self.running_in(session) or self.running_in(self.client.lineage(session)[-1])
 
     @contextmanager
-    def turn_ending(self, session: str) -> Iterator[None]:
-        """Takes the checkpoint of a turn that has ended, while its reply is fetched and billed."""
+    def turn_ending(self, session: str, prompted: str) -> Iterator[None]:
+        """Takes the checkpoint of a turn that has ended, while OpenCode prepares the next.
+
+        `prompted` is what an earlier child sent ahead before it died.
+        """
+        if prompted:
+            self.turns.sent_ahead[session] = prompted
         if (found := self.running_in(session)) and in_turn(found[1]):
             self._checkpoint = self._pool.submit(FileHistory(found[1]).take).result
         try:
             yield
         finally:
             self._checkpoint = None
+            if self.turns.sent_ahead.pop(session, None):
+                found = self.running_in(session)
+                if not (found and found[1].running):  # It was stopped in the meantime.
+                    self.turns.abort(session)
 
     def hear(self, session: str, news: turns.News) -> None:
         own_only = isinstance(news, turns.Stopped | turns.Overflowed | turns.MayHaveEnded)
@@ -132,8 +141,10 @@ class Loops:
             return None if loop.waiting.left(clock.now()) else events.Waited(loop.ticket)
         if loop.phase is not Phase.WORKING:
             return None
-        match self.turns.outcome(loop.owner.conversation, loop.dialogue.last_turn):
+        match self.turns.outcome(session := loop.owner.conversation, loop.dialogue.last_turn):
             case turns.Replied(id, text, context_tokens):
+                if self._checkpoint and (prompt := engine.foresee(loop, id, text, context_tokens)):
+                    self.turns.begin_ahead(session, loop.owner.details, prompt)
                 return driving.end_turn(loop, id, text, context_tokens, self._checkpoint)
             case turns.Errored(id, failure):
                 return events.Failed(loop.ticket, failure, id)

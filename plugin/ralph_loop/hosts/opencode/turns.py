@@ -67,6 +67,8 @@ class Turns(ABC):
         self.idle_signal = threading.Condition()
         # The bridge keeps these conversations busy until we answer the message with this id.
         self.held: dict[str, int] = {}
+        # These prompts went out before the loop asked for them. The model waits for that answer.
+        self.sent_ahead: dict[str, str] = {}
         self._notes: dict[str, tuple[Sender, str]] = {}
 
     @property
@@ -114,7 +116,12 @@ class Turns(ABC):
 
     def begin(self, session: str, sender: Sender, text: str) -> None:
         self.expect(session)
-        self.client.prompt(session, sender, text)
+        if self.sent_ahead.pop(session, None) != text:
+            self.client.prompt(session, sender, text)
+
+    def begin_ahead(self, session: str, sender: Sender, text: str) -> None:
+        self.begin(session, sender, text)
+        self.sent_ahead[session] = text
 
     def signal_idle(self) -> None:
         with self.idle_signal:

@@ -61,8 +61,8 @@ class Client2(Client):
             for model in self.link.call("model.list")["data"]
         }
 
-    def prompt(self, session: str, sender: Sender, text: str, held: int | None = None) -> None:
-        self.link.call("session.prompt", held, sessionID=session, text=text, metadata=OURS)
+    def prompt(self, session: str, sender: Sender, text: str) -> None:
+        self.link.call("session.prompt", sessionID=session, text=text, metadata=OURS)
 
     def leave_note(self, session: str, sender: Sender, text: str) -> None:
         self.link.call("session.note", sessionID=session, description=text)

@@ -9,7 +9,6 @@ from ralph_loop.agents.opencode.output import is_denial, usage_of
 from ralph_loop.core import events, reported
 from ralph_loop.core.state import ToolCalls
 from ralph_loop.hosts.opencode import turns
-from ralph_loop.hosts.opencode.client import Sender
 from ralph_loop.hosts.opencode.link import Json, Link
 from ralph_loop.hosts.opencode.turns import Dialog, News, Outcome, Replied, Stopped
 from ralph_loop.hosts.opencode.v2.client import Client2
@@ -84,10 +83,6 @@ class Turns2(turns.Turns):
             list(self._read_ending(session, tail[-1]["outcome"], tail[-1]))
         return True
 
-    def begin(self, session: str, sender: Sender, text: str) -> None:
-        self.expect(session)
-        self.client.prompt(session, sender, text, self.held.get(session))
-
     def abort_children(self, session: str) -> None:
         for child in self.client.children(session):
             self.abort(child)
@@ -107,7 +102,8 @@ class Turns2(turns.Turns):
             yield from self._read_reply(session)
 
     def _read_reply(self, session: str) -> Iterator[News]:
-        reply = _last_spoken(self.client.tail(session))
+        tail = self.client.tail(session)
+        reply = _last_spoken(tail, ("assistant",) if session in self.sent_ahead else _SPOKEN)
         if not reply.get("finish"):
             return
         yield _spent(reply["id"], reply, reply)  # Its own event may come after the hook.
@@ -155,5 +151,5 @@ def _spent(bill: str, step: Json, message: Json) -> events.Spent:
     return events.Spent(bill, usage_of(step)._replace(model=model), tools=ToolCalls().plus(*calls))
 
 
-def _last_spoken(messages: list[Json]) -> Json:
-    return next((each for each in reversed(messages) if each["type"] in _SPOKEN), {})
+def _last_spoken(messages: list[Json], roles: tuple[str, ...] = _SPOKEN) -> Json:
+    return next((each for each in reversed(messages) if each["type"] in roles), {})
