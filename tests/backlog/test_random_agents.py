@@ -73,6 +73,10 @@ def test_random_agents_break_neither_promise(sandbox, seed):
         said += driver.communicate()[0]
         wait_for(lambda: not list(project.path.glob(".git/**/*.lock")))
     result = project.ralph(*command)
+    if "Run: git switch main" in result.stdout:  # An agent was killed on a branch of its own.
+        said += result.stdout
+        project.git("switch", "--force", "main")
+        result = project.ralph(*command)
     print(said := said + result.stdout, result.stderr)
 
     assert result.returncode != 1

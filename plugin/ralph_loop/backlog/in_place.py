@@ -23,6 +23,8 @@ from ralph_loop.git.repository import Repository
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.verify.guard import kinds
 
+_ASKED_PATHS = 100  # A command line has a limit.
+
 
 class InPlaceCheckout(Checkout):
     def __init__(self, attempt: ActiveAttempt) -> None:
@@ -81,8 +83,7 @@ class InPlaceCheckout(Checkout):
         floor, base = self._floor(), self.attempt.state.base
         if moves.lacks_work(self.repository, floor.commit, base):
             raise CannotLand(f"{self.run.target} has lost commits.", Ending.NOT_COMMITTED)
-        added = self.repository.changes_between(base, floor.commit) if floor.has_own else {}
-        if leaked := [p for p in added if p in self.users_files or is_secret_name(p)]:
+        if leaked := self._leaked(floor):
             why = f"{self.run.target} now has commits with {listing(leaked)}."
             raise CannotLand(why, Ending.NOT_COMMITTED)
         return floor.commit
@@ -160,8 +161,19 @@ class InPlaceCheckout(Checkout):
         self.close()
 
     def _floor(self) -> moves.Floor:
-        state = self.attempt.state
-        return moves.floor(self.repository, state.target, state.base)
+        """A pull stays, unless the agent has merged it with a commit of the user's own files."""
+        state, git = self.attempt.state, self.repository.git
+        floor = moves.floor(self.repository, state.target, state.base)
+        leaked = self._leaked(floor) if floor.only_pulled else []
+        pushed = ("rev-list", "-1", "--remotes", "--not", state.base, "--")
+        if leaked and not git.text(*pushed, *leaked[:_ASKED_PATHS]):
+            return moves.Floor(state.base)
+        return floor
+
+    def _leaked(self, floor: moves.Floor) -> list[str]:
+        base, users = self.attempt.state.base, self.users_files
+        added = self.repository.changes_between(base, floor.commit) if floor.has_own else {}
+        return [path for path in added if path in users or is_secret_name(path)]
 
     def _note_users_edits(self) -> list[str]:
         """Takes what changed while it was stopped for the user's, but for the task's own files."""

@@ -16,6 +16,7 @@ _TAG = re.compile(rf"{OWN_MOVE}|^ralph-loop \w{{8}}")  # Earlier versions gave t
 class Floor(NamedTuple):
     commit: str  # All that the branch has above this commit is the loop's alone.
     has_own: bool = False  # The loop also moved the branch below it.
+    only_pulled: bool = False  # All else that the branch has gained is on a remote too.
 
 
 def variables(branch: str) -> dict[str, str]:
@@ -45,7 +46,8 @@ def floor(repository: Repository, branch: str, base: str) -> Floor:
     lowest = _below_own_commits(repository, start, tip)
     if lacks_work(repository, lowest, start):
         lowest = start  # What the loop has pulled in is still where it came from.
-    return Floor(lowest, lowest != start or any(own[others:]))
+    only_pulled = lowest != base and all(own) and _is_pushed_or_private(repository, base, lowest)
+    return Floor(lowest, lowest != start or any(own[others:]), only_pulled)
 
 
 def lacks_work(repository: Repository, tip: str, base: str) -> bool:
@@ -54,11 +56,20 @@ def lacks_work(repository: Repository, tip: str, base: str) -> bool:
     return tip != base and bool(repository.git.text("rev-list", *options, f"{base}...{tip}"))
 
 
-def _below_own_commits(repository: Repository, start: str, tip: str) -> str:
-    git = repository.git
-    user = git.text("var", "GIT_AUTHOR_IDENT").partition("<")[2].partition(">")[0]
+def _is_pushed_or_private(repository: Repository, base: str, tip: str) -> bool:
+    unpushed = repository.git.text("rev-list", f"{base}..{tip}", "--not", "--remotes").split()
+    return _private(repository, base, tip).issuperset(unpushed)
+
+
+def _private(repository: Repository, start: str, tip: str) -> set[str]:
+    """Lists the user's unpushed commits that only one of the two has."""
+    user = repository.git.text("var", "GIT_AUTHOR_IDENT").partition("<")[2].partition(">")[0]
     unpushed = ("--fixed-strings", f"--author=<{user}>", f"{start}...{tip}", "--not", "--remotes")
-    private = set(git.text("rev-list", *unpushed).split())
+    return set(repository.git.text("rev-list", *unpushed).split())
+
+
+def _below_own_commits(repository: Repository, start: str, tip: str) -> str:
+    git, private = repository.git, _private(repository, start, tip)
     if private.issuperset(git.text("rev-list", f"{start}..{tip}").split()):
         return start
     # A rebase has made copies of earlier commits, and those are not the loop's.
