@@ -114,8 +114,10 @@ export async function version2(host, setup) {
     const answered = python.ask("idle", input, { patient: true })
     answered.then(() => endings.delete(idle.sessionID))
     await new Promise((goOn) => {
-      // A child that is restarted gets `input` again, and must know what was sent.
-      const prompted = (text) => goOn((input.prompted = text))
+      function prompted(text) {
+        input.prompted = text // A child that is restarted gets `input` again.
+        setImmediate(goOn) // The child hears first, or it would wait out OpenCode's own work.
+      }
       endings.set(idle.sessionID, { answered, prompted })
       answered.then(goOn)
     })

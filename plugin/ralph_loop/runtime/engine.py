@@ -201,9 +201,10 @@ class Engine:
             return events.Judged(loop.ticket, finding, loop.progress.current)
 
 
-def foresee(loop: Loop, turn: str, reply: str, context_tokens: int) -> str:
+def foresee(loop: Loop, bill: events.Spent, turn: str, reply: str, context_tokens: int) -> str:
     """Returns the prompt that follows a turn, if it is the same whatever the checkpoint shows."""
     plain, texts = [effects.Announce(effects.NoticeKind.ITERATION), effects.Prompt()], set()
+    loop = machine.step(loop, bill, clock.now())[0]
     for fingerprint in {loop.progress.start, loop.progress.current, "new"}:
         ended = events.TurnEnded(loop.ticket, turn, reply, fingerprint, context_tokens)
         after, pending = machine.step(loop, ended, clock.now())

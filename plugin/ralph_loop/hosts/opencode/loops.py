@@ -61,13 +61,17 @@ class Loops:
                     self.turns.abort(session)
 
     def hear(self, session: str, news: turns.News) -> None:
-        own_only = isinstance(news, turns.Stopped | turns.Overflowed | turns.MayHaveEnded)
+        own_only = not isinstance(news, events.Spent | events.Denied | turns.Dialog)
         if not (found := self.running_in(session) if own_only else self.running_above(session)):
             return
         record, loop = found
         match news:
             case turns.MayHaveEnded():
                 self.poll(record)
+            case turns.Preview(reply, bill):
+                prompt = self._checkpoint and engine.foresee(loop, _priced(loop, bill), *reply)
+                if prompt:
+                    self.turns.begin_ahead(session, loop.owner.details, prompt)
             case turns.Stopped(why):
                 self.pause(record, loop, why)
             case turns.Overflowed():
@@ -77,10 +81,7 @@ class Loops:
             case events.Denied() if loop.phase is not Phase.WORKING:
                 pass  # The oracle was refused, as it should be.
             case events.Spent():
-                asked = loop.phase is Phase.VERIFYING and loop.settings.oracle_model
-                model = news.usage.model or asked or loop.owner.details["model"]
-                bill = news.replace(usage=news.usage._replace(model=model), agent=HOST)
-                self.feed(record, costs.with_rates(loop, bill))
+                self.feed(record, _priced(loop, news))
             case _:
                 self.feed(record, news)
 
@@ -141,10 +142,8 @@ class Loops:
             return None if loop.waiting.left(clock.now()) else events.Waited(loop.ticket)
         if loop.phase is not Phase.WORKING:
             return None
-        match self.turns.outcome(session := loop.owner.conversation, loop.dialogue.last_turn):
+        match self.turns.outcome(loop.owner.conversation, loop.dialogue.last_turn):
             case turns.Replied(id, text, context_tokens):
-                if self._checkpoint and (prompt := engine.foresee(loop, id, text, context_tokens)):
-                    self.turns.begin_ahead(session, loop.owner.details, prompt)
                 return driving.end_turn(loop, id, text, context_tokens, self._checkpoint)
             case turns.Errored(id, failure):
                 return events.Failed(loop.ticket, failure, id)
@@ -175,6 +174,12 @@ class Loops:
             _interrupt(record, why)
             owner = record.load().owner
             self.turns.leave_note(owner.conversation, owner.details, notice)
+
+
+def _priced(loop: Loop, bill: events.Spent) -> events.Spent:
+    asked = loop.phase is Phase.VERIFYING and loop.settings.oracle_model
+    model = bill.usage.model or asked or loop.owner.details["model"]
+    return costs.with_rates(loop, bill.replace(usage=bill.usage._replace(model=model), agent=HOST))
 
 
 def _interrupt(record: Record, why: str) -> None:

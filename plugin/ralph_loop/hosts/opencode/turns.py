@@ -52,12 +52,19 @@ class Overflowed(NamedTuple):
     pass
 
 
+class Preview(NamedTuple):
+    """A turn's last reply and its bill, ahead of the news that puts them on record."""
+
+    reply: Replied
+    bill: events.Spent
+
+
 class MayHaveEnded(NamedTuple):
     pass
 
 
 Outcome = Replied | Compacted | Errored | Stopped
-News = events.Spent | events.Denied | Dialog | Stopped | Overflowed | MayHaveEnded
+News = events.Spent | events.Denied | Dialog | Stopped | Overflowed | Preview | MayHaveEnded
 
 
 class Turns(ABC):

@@ -106,9 +106,12 @@ class Turns2(turns.Turns):
         reply = _last_spoken(tail, ("assistant",) if session in self.sent_ahead else _SPOKEN)
         if not reply.get("finish"):
             return
-        yield _spent(reply["id"], reply, reply)  # Its own event may come after the hook.
         text = "\n".join(part["text"] for part in reply["content"] if part["type"] == "text")
-        yield self._ended(session, Replied(reply["id"], text, usage_of(reply).tokens))
+        replied = Replied(reply["id"], text, usage_of(reply).tokens)
+        bill = _spent(reply["id"], reply, reply)  # Its own event may come after the hook.
+        yield turns.Preview(replied, bill)
+        yield bill
+        yield self._ended(session, replied)
 
     def _read_ending(self, session: str, ending: str, facts: Json) -> Iterator[News]:
         hooked = session in self._hooked
