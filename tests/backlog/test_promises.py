@@ -68,12 +68,15 @@ def test_a_commit_that_head_has_left_is_no_part_of_the_task(sandbox, where, comm
 @pytest.mark.parametrize("then", [WORK, FAIL])
 def test_a_pull_on_top_keeps_no_commit_of_the_users_files(sandbox, where, then):
     with_colleague(project := sandbox.project(prd("A")))
-    project.write("notes", "mine")
-    mess = sh("git add --all; git commit -m Mine; git pull --no-rebase --no-edit origin main")
+    project.write("notes", "private")
+    sandbox.allow("mv")
+    mess = sh(
+        "mv notes moved; git add -A; git commit -m M; git pull --no-rebase --no-edit origin main"
+    )
     run(project, Puppet(sandbox, mess + then), ONCE, *where)
-    assert "notes" not in project.git("log", "--name-only", "--branches")
-    assert project.git("status", "--short") == "?? notes\n"
-    assert statuses(project) == ("done" if then == WORK else "open")
+    assert "private" not in project.git("log", "--patch", "--branches")
+    assert ((project / "notes").read_text(), statuses(project)) == ("private", "open")
+    assert "Theirs" not in subjects(project)
 
 
 def test_the_agent_may_undo_a_commit_that_it_has_looked_behind(sandbox, where):

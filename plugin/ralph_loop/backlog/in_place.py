@@ -23,8 +23,6 @@ from ralph_loop.git.repository import Repository
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.verify.guard import kinds
 
-_ASKED_PATHS = 100  # A command line has a limit.
-
 
 class InPlaceCheckout(Checkout):
     def __init__(self, attempt: ActiveAttempt) -> None:
@@ -83,7 +81,8 @@ class InPlaceCheckout(Checkout):
         floor, base = self._floor(), self.attempt.state.base
         if moves.lacks_work(self.repository, floor.commit, base):
             raise CannotLand(f"{self.run.target} has lost commits.", Ending.NOT_COMMITTED)
-        if leaked := self._leaked(floor):
+        added = self.repository.changes_between(base, floor.commit) if floor.has_own else {}
+        if leaked := [p for p in added if p in self.users_files or is_secret_name(p)]:
             why = f"{self.run.target} now has commits with {listing(leaked)}."
             raise CannotLand(why, Ending.NOT_COMMITTED)
         return floor.commit
@@ -161,19 +160,8 @@ class InPlaceCheckout(Checkout):
         self.close()
 
     def _floor(self) -> moves.Floor:
-        """A pull stays, unless the agent has merged it with a commit of the user's own files."""
-        state, git = self.attempt.state, self.repository.git
-        floor = moves.floor(self.repository, state.target, state.base)
-        leaked = self._leaked(floor) if floor.only_pulled else []
-        pushed = ("rev-list", "-1", "--remotes", "--not", state.base, "--")
-        if leaked and not git.text(*pushed, *leaked[:_ASKED_PATHS]):
-            return moves.Floor(state.base)
-        return floor
-
-    def _leaked(self, floor: moves.Floor) -> list[str]:
-        base, users = self.attempt.state.base, self.users_files
-        added = self.repository.changes_between(base, floor.commit) if floor.has_own else {}
-        return [path for path in added if path in users or is_secret_name(path)]
+        state = self.attempt.state
+        return moves.floor(self.repository, state.target, state.base)
 
     def _note_users_edits(self) -> list[str]:
         """Takes what changed while it was stopped for the user's, but for the task's own files."""

@@ -87,11 +87,13 @@ class SharedRefs:
                 attempt.remark("Put back", f"This had left your stash, and is back: {message}")
 
     def _have_all_watch(self, entry: str) -> None:
-        """A task that began while the entry was gone does not know it, and could drop it again."""
+        """Any running task may have popped it, and one that began since could drop it again."""
         loops = (each.loop for each in self.attempt.journal.entries.attempts if each.loop)
         for path in (records.of_id(self.repository.root, id).path(_FILE) for id in loops):
-            if (refs := REFS.read(path)) and refs.watching and entry not in refs.stash:
-                REFS.write(path, refs._replace(stash=(*refs.stash, entry)), durable=False)
+            if (refs := REFS.read(path)) and refs.watching:
+                stash = tuple(dict.fromkeys([*refs.stash, entry]))
+                popped = tuple(dict.fromkeys([*refs.popped, entry.split()[0]]))
+                REFS.write(path, refs._replace(stash=stash, popped=popped), durable=False)
 
     def _save_lost(self, noted: dict[str, str]) -> None:
         """Saves each branch that was deleted or overwritten, unless another holds its work."""
@@ -132,7 +134,6 @@ class SharedRefs:
         return *self._noted().popped, *(entry.split()[0] for entry in self._taken_off())
 
     def _taken_off(self) -> list[str]:
-        """An entry that another task has put back has a new time, so it still counts."""
         noted = self._noted().stash
         now = self._stash() if noted else ()
         return [entry for entry in noted if entry not in now]

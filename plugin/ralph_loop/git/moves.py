@@ -16,7 +16,6 @@ _TAG = re.compile(rf"{OWN_MOVE}|^ralph-loop \w{{8}}")  # Earlier versions gave t
 class Floor(NamedTuple):
     commit: str  # All that the branch has above this commit is the loop's alone.
     has_own: bool = False  # The loop also moved the branch below it.
-    only_pulled: bool = False  # All else that the branch has gained is on a remote too.
 
 
 def variables(branch: str) -> dict[str, str]:
@@ -44,10 +43,9 @@ def floor(repository: Repository, branch: str, base: str) -> Floor:
     others = own.index(False) if False in own else len(own)
     start = moves[others][0] if others < len(own) else base  # All moves since are the loop's.
     lowest = _below_own_commits(repository, start, tip)
-    if lacks_work(repository, lowest, start):
+    if lacks_work(repository, lowest, start) or _pulled_over_own_work(repository, start, lowest):
         lowest = start  # What the loop has pulled in is still where it came from.
-    only_pulled = lowest != base and all(own) and _is_pushed_or_private(repository, base, lowest)
-    return Floor(lowest, lowest != start or any(own[others:]), only_pulled)
+    return Floor(lowest, lowest != start or any(own[others:]))
 
 
 def lacks_work(repository: Repository, tip: str, base: str) -> bool:
@@ -56,20 +54,28 @@ def lacks_work(repository: Repository, tip: str, base: str) -> bool:
     return tip != base and bool(repository.git.text("rev-list", *options, f"{base}...{tip}"))
 
 
-def _is_pushed_or_private(repository: Repository, base: str, tip: str) -> bool:
-    unpushed = repository.git.text("rev-list", f"{base}..{tip}", "--not", "--remotes").split()
-    return _private(repository, base, tip).issuperset(unpushed)
-
-
-def _private(repository: Repository, start: str, tip: str) -> set[str]:
-    """Lists the user's unpushed commits that only one of the two has."""
+def _by_user(repository: Repository) -> tuple[str, str]:
     user = repository.git.text("var", "GIT_AUTHOR_IDENT").partition("<")[2].partition(">")[0]
-    unpushed = ("--fixed-strings", f"--author=<{user}>", f"{start}...{tip}", "--not", "--remotes")
-    return set(repository.git.text("rev-list", *unpushed).split())
+    return "--fixed-strings", f"--author=<{user}>"
+
+
+def _pulled_over_own_work(repository: Repository, start: str, tip: str) -> bool:
+    """Says whether keeping a pull would keep the loop's changes too, none of which is pushed."""
+    git, gained, unpushed = repository.git, f"{start}..{tip}", ("--not", "--remotes")
+    if tip == start:
+        return False
+    own = git.text("rev-list", *_by_user(repository), gained).split()
+    if set(own) != set(git.text("rev-list", gained, *unpushed).split()):
+        return False
+    new = git.run("rev-list", "--cherry-pick", "--right-only", f"{start}...{tip}", *unpushed)
+    options = ("--stdin", "-r", "-c", "--name-only", "--no-commit-id")
+    return bool(git.text("diff-tree", *options, stdin=new).strip())
 
 
 def _below_own_commits(repository: Repository, start: str, tip: str) -> str:
-    git, private = repository.git, _private(repository, start, tip)
+    git = repository.git
+    unpushed = (*_by_user(repository), f"{start}...{tip}", "--not", "--remotes")
+    private = set(git.text("rev-list", *unpushed).split())
     if private.issuperset(git.text("rev-list", f"{start}..{tip}").split()):
         return start
     # A rebase has made copies of earlier commits, and those are not the loop's.
