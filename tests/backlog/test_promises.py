@@ -65,7 +65,7 @@ def test_a_commit_that_head_has_left_is_no_part_of_the_task(sandbox, where, comm
     assert project.git("show", "--name-only", "--format=", "main").split() == ["A.txt", "prd.json"]
 
 
-@pytest.mark.parametrize("then", [WORK, FAIL])
+@pytest.mark.parametrize("then", [WORK, FAIL], ids=["works", "fails"])
 def test_a_pull_on_top_keeps_no_commit_of_the_users_files(sandbox, where, then):
     with_colleague(project := sandbox.project(prd("A")))
     project.write("notes", "private")
@@ -75,7 +75,8 @@ def test_a_pull_on_top_keeps_no_commit_of_the_users_files(sandbox, where, then):
     )
     run(project, Puppet(sandbox, mess + then), ONCE, *where)
     assert "private" not in project.git("log", "--patch", "--branches")
-    assert ((project / "notes").read_text(), statuses(project)) == ("private", "open")
+    assert (project / "notes").read_text() == "private"
+    assert statuses(project) == ("done" if then == WORK else "open")
     assert "Theirs" not in subjects(project)
 
 
@@ -365,3 +366,13 @@ def test_packages_that_are_test_data_are_work(sandbox, where, rule):
     agent = Puppet(sandbox, f"put('{name}', '')\n" + WORK, sh(f"git add --force {name}") + WORK)
     assert run(project, agent, f"--check=test -e {name}", *where).returncode == 0
     assert name in tracked(project)
+
+
+def test_a_file_of_the_users_that_was_moved_before_a_stop_stays_out(sandbox, where):
+    project = sandbox.project(prd("A"))
+    project.write("notes", "private")
+    agent = Puppet(sandbox, "os.rename('notes', 'moved')", WORK)
+    assert run(project, agent, "--max-turns=1", *where).returncode == 3
+    run(project, agent, *where)
+    assert "private" not in project.git("log", "--patch", "--branches")
+    assert (project / "notes").read_text() == "private"

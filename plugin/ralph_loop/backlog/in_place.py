@@ -9,6 +9,7 @@ from ralph_loop.backlog.bookkeeping import Bookkeeping
 from ralph_loop.backlog.checkout import Checkout
 from ralph_loop.backlog.errors import CannotLand, FilesAltered, StopRun
 from ralph_loop.backlog.proof import describe
+from ralph_loop.backlog.withheld import MOVED
 from ralph_loop.backlog.work import Work
 from ralph_loop.core.attempts import AttemptPhase, InPlaceState
 from ralph_loop.core.backlog import Outcome, TaskStatus, with_key
@@ -221,6 +222,8 @@ class InPlaceCheckout(Checkout):
         rebuilt = {p for p in work.extras if kinds.is_in_built(p) and not work.at_start(p)}
         harmed = [path for path in users if not (path in rebuilt and work.exists(path))]
         self._keep_earlier(live := [path for path in harmed if self._is_live_data(work, path)])
+        if self.attempt.state.outcome is None:  # With the originals back, these would seem new.
+            self.keep(work, [path for path, why in work.withheld.items() if why == MOVED])
         self._put_back(work, [path for path in harmed if path not in live])
         if work.patched:
             text = f"It edited installed packages, so install them again: {listing(work.patched)}."
