@@ -80,6 +80,8 @@ def test_a_private_key_is_hidden_however_it_is_written(line_end):
         "errors.password = 'Must be at least 8 characters'",
         'invalidPassword: "Try again later"',
         "password = given if given else default",
+        "    password = prefix + salt + suffix",
+        "+SECRET_KEY = left + right",
         "    password: what to log in with",
         "PASS: login works again",
         "DB_PASSWORD=x npm test",

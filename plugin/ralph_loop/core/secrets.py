@@ -84,7 +84,7 @@ _CAPTION = re.compile(r"(?i)you|enter|choose|re(?:set|peat)|show|hide|wrong|weak
 # Without quotes, these make it an expression or a command, or else a parameter's description.
 _CODE = re.compile(
     r"(?<!\S)(?:if|or|not|new|await|yield|lambda|str|string|bytes|none|null|np[mx]|yarn|node"
-    r"|python3?|pytest|make|go|cargo|docker|psql|mysql|(?:ba)?sh|run)(?![^\s,.])|\w[._]\w"
+    r"|python3?|pytest|make|go|cargo|docker|psql|mysql|(?:ba)?sh|run|\+)(?![^\s,.])|\w[._]\w"
 )
 _DESCRIPTION = re.compile(r"\b(?:the|to|for|of|in|is|as|with)\b")
 _IN_CONTEXT = re.compile(
