@@ -102,7 +102,11 @@ def test_codex_reads_no_credentials_and_keeps_the_users_settings(
     assert made == [True, True, False]
 
 
-def test_codex_works_in_a_worktree_and_its_oracle_reads_no_credentials(project, model):
+@pytest.mark.parametrize("home", ["hôme dir", "home [old]"])
+def test_codex_works_in_a_worktree_and_its_oracle_reads_no_credentials(home, project, model):
+    sandbox = project.sandbox
+    sandbox.home = sandbox.home.rename(sandbox.folder / home)
+    sandbox.env["HOME"] = str(sandbox.home)
     codex_with_decoys(project, model)
     project.write("AGENTS.md", "Use tabs.")
     project.write("app/tasks.md", "- [ ] Build it\n")

@@ -75,7 +75,7 @@ def _oracle_options(job: Job) -> list[str]:
     if denied or "forbidden" in codex_permissions.rules():
         # While any path is denied, no allow rule lets a command out of the sandbox.
         denied.append(job.write("denied", ""))
-        profile = {"extends": ":read-only", "filesystem": dict.fromkeys(denied, "deny")}
+        profile = {"extends": ":read-only", "filesystem": codex_permissions.denying(denied)}
         config |= codex_permissions.selecting(_PROFILE, profile)
         options = []
     else:

@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ralph_loop.agents import Json, settings
 from ralph_loop.core.loop import Loop
@@ -39,7 +39,7 @@ def for_worker(loop: Loop) -> tuple[str, ...]:
     needed = [path for path, access in theirs.items() if access not in _DENY]
     needed += [root] if loop.subfolder else []  # A worktree lies among our records.
     denied = (path for place in hidden() for path in _sparing(place, needed))
-    profile["filesystem"] |= dict.fromkeys(denied, "deny")
+    profile["filesystem"] |= denying(denied)
     config = selecting("ralph-loop-worker", profile)
     if loop.subfolder and not any(_MARKERS in each for _, each in layers):
         # It now seeks AGENTS.md from inside its sandbox, which puts an empty .git in the subfolder.
@@ -124,6 +124,14 @@ def access_in(layers: Layers, root: str) -> dict[str, str]:
                     found.setdefault(_real(os.path.join(folder, path)), str(below[path]))
         name = settings.last(layers, "permissions", name, "extends")
     return found
+
+
+def denying(denied: Iterable[str]) -> Json:
+    """Codex takes a path with [, * or ? for a pattern, so such a home folder is written as ~."""
+    home = places.home(processes.environment())
+    if re.search(r"[][*?]", home):
+        denied = (re.sub(f"^{re.escape(home)}/", "~/", path) for path in denied)
+    return dict.fromkeys(denied, "deny")
 
 
 def selecting(name: str, profile: Json) -> Json:
