@@ -118,6 +118,22 @@ def test_gemini_plan_mode_is_refused_or_costs_one_turn(agent, model, project):
     assert "If you are in Plan Mode" in model.worker[0].prompt
 
 
+@only("gemini")
+def test_gemini_starts_a_loop_after_leaving_the_plan_command(agent, model, project):
+    model.play(agent.write(project.path / "new.txt", "text"), "I could not.", "Working.", DONE)
+    with Terminal(project, "gemini") as terminal:
+        terminal.see("Type your message")
+        for typed, answer in [("/plan", "Switched to Plan Mode"), ("Edit it", "I could not.")]:
+            terminal.press("-l", typed)
+            time.sleep(0.7)
+            terminal.press("Enter")
+            terminal.see(answer)
+        terminal.press("BTab")
+        terminal.see("Shift+Tab to accept edits")
+        start(terminal, agent, "Build it")
+        assert project.ended()["status"] == "done"
+
+
 @only("claude", "gemini", "copilot")
 def test_a_denied_tool_is_in_the_log(agent, model, project, sandbox):
     rule = 'toolName = "run_shell_command"\ncommandPrefix = "rm"\ndecision = "deny"\npriority = 9'

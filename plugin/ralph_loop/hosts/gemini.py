@@ -37,7 +37,8 @@ class Gemini(dialect.Dialect):
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         planning = _sign_of_plan_mode(entry)
         if planning is not None and entry["timestamp"] >= payload.get("launched", ""):
-            update.planning = planning
+            # Before a start, only a way out counts: after /plan, leaving is not recorded.
+            update.planning = planning and (update.planning or "launched" not in payload)
         match entry:
             case {"type": "gemini", "content": content}:
                 parts = [{"text": content}] if isinstance(content, str) else content
@@ -66,7 +67,7 @@ class Gemini(dialect.Dialect):
         return str(details.get("command") or details.get("title") or "a tool")
 
     def in_plan_mode(self, payload: Json, call: HookCall) -> bool:
-        """No hook is told the mode. It is that at launch, unless the transcript shows another."""
+        """No hook is told the mode. It is that at launch, unless the transcript shows its end."""
         from datetime import UTC, datetime
 
         from ralph_loop.system import identity
@@ -120,10 +121,8 @@ class Gemini(dialect.Dialect):
 
 
 def _sign_of_plan_mode(entry: Json) -> bool | None:
-    """Says whether an entry shows plan mode to be on or off. Shift+Tab into it leaves no entry."""
+    """Says whether an entry shows plan mode to be on or off."""
     match entry:
-        case {"type": "info", "content": "Switched to Plan Mode."}:
-            return True
         case {"type": "user", "content": [{"text": str(text)}]} if text.startswith(_LEFT_PLAN):
             return False
     for call in reversed(entry.get("toolCalls") or []):
