@@ -30,6 +30,9 @@ def main() -> None:
 
 
 def _may_have_loop(host: str, payload: bytes) -> bool:
+    if host == "gemini":  # Its conversation's id is the one that opens the transcript.
+        transcript = payload.partition(b'"transcript_path":')[2].split(b'"', 2)[1:2]
+        payload += _read(os.fsdecode(b"".join(transcript)), 200)
     for key in (b'"session_id":', b'"sessionId":'):
         for rest in payload.split(key)[1:]:
             conversation = rest.partition(b'"')[2].partition(b'"')[0].decode(errors="replace")
@@ -54,8 +57,8 @@ def _may_start_loop(payload: bytes) -> bool:
     return any(b"keywords" in _read(path).lower() for path in configs)
 
 
-def _read(path: str) -> bytes:
+def _read(path: str, size: int = -1) -> bytes:
     if not os.path.isfile(path):
         return b""
     with open(path, "rb") as file:
-        return file.read()
+        return file.read(size)

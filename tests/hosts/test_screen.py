@@ -134,6 +134,18 @@ def test_gemini_starts_a_loop_after_leaving_the_plan_command(agent, model, proje
         assert project.ended()["status"] == "done"
 
 
+@only("gemini")
+def test_gemini_keeps_a_loop_although_its_session_id_changes(agent, model, project):
+    """It does so just after launch, in a project with an earlier conversation."""
+    for count, (strategy, seconds) in enumerate([("continue", 0), ("reset", 15)], 1):
+        model.play(lambda _, pause=seconds: time.sleep(pause) or "Working.", "Going on.", DONE)
+        with Terminal(project, "gemini") as terminal:
+            terminal.see("Type your message")
+            time.sleep(2)
+            start(terminal, agent, f"Build it --strategy {strategy}")
+            assert (project.ended(count)["status"], len(model.worker)) == ("done", 3)
+
+
 @only("claude", "gemini", "copilot")
 def test_a_denied_tool_is_in_the_log(agent, model, project, sandbox):
     rule = 'toolName = "run_shell_command"\ncommandPrefix = "rm"\ndecision = "deny"\npriority = 9'

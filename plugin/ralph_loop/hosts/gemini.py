@@ -32,7 +32,10 @@ class Gemini(dialect.Dialect):
         # The reply in the payload piles up over the whole loop, and garbles what was streamed.
         text = None if "prompt_response" in payload else payload.get("prompt", "")
         folder = os.environ.get("GEMINI_PROJECT_DIR") or payload["cwd"]
-        return HookCall(payload["session_id"], folder, payload.get("transcript_path") or "", text)
+        # The id in the payload can change for some seconds after launch. The transcript's stays.
+        transcript, current = payload.get("transcript_path") or "", payload["session_id"]
+        call = HookCall(_recorded_id(transcript) or current, folder, transcript, text)
+        return call._replace(successor=current)
 
     def scan(self, entry: Json, update: TranscriptUpdate, payload: Json) -> None:
         planning = _sign_of_plan_mode(entry)
@@ -95,7 +98,7 @@ class Gemini(dialect.Dialect):
         return "yolo" if {"-y", "--yolo"} & {*words} else str(general.get("defaultApprovalMode"))
 
     def subagent_folder(self, call: HookCall) -> str:
-        return os.path.join(os.path.dirname(call.transcript), call.conversation)
+        return os.path.join(os.path.dirname(call.transcript), call.successor)
 
     def reply(self, event: str, answer: Answer) -> list[Json]:
         (reply,) = super().reply(event, answer)
@@ -118,6 +121,14 @@ class Gemini(dialect.Dialect):
         from ralph_loop.system import shells
 
         return {"hooks": [fields | {"command": shells.native_line(words)}]}
+
+
+def _recorded_id(transcript: str) -> str:
+    if not os.path.isfile(transcript):
+        return ""
+    with open(transcript, "rb") as file:
+        found = re.match(rb'\{"sessionId":"([\w-]+)"', file.read(200))
+    return found[1].decode() if found else ""
 
 
 def _sign_of_plan_mode(entry: Json) -> bool | None:

@@ -31,6 +31,7 @@ class HookCall(NamedTuple):
     by_machine: bool = False
     background: tuple[str, ...] = ()  # These tasks will wake the agent when they end.
     subagents: bool = False  # Some of those tasks are agents, whose work is still to come.
+    successor: str = ""  # The conversation has this id once its context is cleared.
 
 
 class TranscriptUpdate:

@@ -3,12 +3,13 @@
 import os
 
 from ralph_loop.core import promise
-from ralph_loop.core.events import Cancelled, Denied, Event, Interrupted, PauseAsked, Spent
+from ralph_loop.core.events import Cancelled, Denied, Event, Interrupted, Moved, PauseAsked, Spent
 from ralph_loop.core.loop import Loop
 from ralph_loop.core.state import Phase, ToolCalls, Usage
 from ralph_loop.core.text import headline, listing
 from ralph_loop.hosts.hooked.driver import Conversation
 from ralph_loop.runtime import costs, engine, notices
+from ralph_loop.store import records
 from ralph_loop.store.record import Record
 
 
@@ -22,7 +23,11 @@ def handle(conversation: Conversation, failed: bool) -> None:
             host, error = conversation.dialect.title, headline(conversation.call.text or "", 300)
             driving.feed(Interrupted(loop.ticket, f"{host} reported: {error}"))
         elif event := _event_for_turn(conversation, driving, loop):
-            driving.feed(event)
+            loop = driving.feed(event)
+            successor = conversation.call.successor or conversation.id
+            if conversation.answer.fresh and successor != conversation.id:
+                records.link(conversation.host, successor, record)
+                record.apply(Moved(loop.ticket, successor))
     unannounced = hook_state.ending_untold and not conversation.answer.prompt
     if unannounced and not (loop := record.load()).running:
         driving.announce_ending(loop)
