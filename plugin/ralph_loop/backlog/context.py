@@ -1,22 +1,17 @@
 """Holds what all tasks of one run share."""
 
 import threading
-import time
 from dataclasses import dataclass, field
 
 from ralph_loop.backlog.control import Control
 from ralph_loop.backlog.errors import StopRun
 from ralph_loop.backlog.slots import Slots
+from ralph_loop.backlog.target import lost_work, moved_from_afar, wait_for_user
 from ralph_loop.backlog.trial import Trial
 from ralph_loop.backlog.workspace import Workspace
 from ralph_loop.core.backlog import RunOptions, Task
 from ralph_loop.core.state import Status
-from ralph_loop.git import moves, refs
-from ralph_loop.runtime import headless, launch, notices
-from ralph_loop.system import clock
-
-BRIEF_SECONDS = 1  # An editor's own git commands are over by then.
-WAIT_SECONDS = 600
+from ralph_loop.runtime import headless, launch
 
 
 @dataclass
@@ -53,56 +48,21 @@ class RunContext:
         """Returns the target's newest commit. Stops the run if no work should be built on it."""
         with self.checkout_lock:
             tip = self.workspace.repository.head(self.target)
-            if self.options.parallel and (why := self._moved_from_afar(tip) or self._lost(tip)):
+            if self.options.parallel and (why := self._wrong_with(tip)):
                 stop = StopRun(Status.NEEDS_PERSON, f"Nothing more is landed. {why}")
                 self.control.end(stop)
                 raise stop
             self.tip = tip
         return tip
 
-    def _moved_from_afar(self, tip: str) -> str:
-        repository = self.workspace.repository
-        old = [self.tip, *refs.visited(repository.root)][-1]
-        if old in ("", tip) or not (tip and repository.stayed_behind(old, tip)):
-            return ""
-        if repository.position() != (tip, self.target):  # The user has switched, or just moved it.
-            return ""
-        return (
-            f"{self.target} went from {old[:9]} to {tip[:9]}, but your checkout did not. An agent "
-            "may have moved it from its worktree, with unverified work. To take that back and "
-            f"keep your files as they are, run: git reset --soft {old[:9]}"
-        )
-
-    def _lost(self, tip: str) -> str:
-        if self.options.pull_requests or not (old := self.tip):
-            return ""
-        if tip and not moves.lacks_work(self.workspace.repository, tip, old):
-            return ""
-        return (
-            f"{self.target} no longer has the commit {old[:9]}, so its history was rewritten "
-            "during the run."
-        )
+    def _wrong_with(self, tip: str) -> str:
+        move = self.workspace.repository, self.target, self.tip, tip
+        lands_here = not self.options.pull_requests
+        return moved_from_afar(*move) or (lost_work(*move) if lands_here else "")
 
     def wait_for_user(self) -> None:
-        """Waits while the user is in the middle of a commit, a merge or the like."""
-        repository, watch, told = self.workspace.repository, clock.Stopwatch(), False
-        while self.options.parallel and (repository.unfinished() or repository.is_locked()):
-            if (waited := watch.read()) > BRIEF_SECONDS:
-                if self.control.stop or waited > WAIT_SECONDS:
-                    raise StopRun(Status.NEEDS_PERSON, self._unfinished_command())
-                if not told:
-                    self.display.show(notices.Notice("Waiting", self._unfinished_command()))
-                told = True
-            time.sleep(clock.POLL_SECONDS)
-
-    def _unfinished_command(self) -> str:
-        repository = self.workspace.repository
-        if command := repository.unfinished():
-            return f"A {command} is in progress in your checkout. Finish it, or abort it."
-        return (
-            "A git command is at work in your checkout. Let it finish. If none is running, "
-            f"remove {repository.git_dir}/index.lock"
-        )
+        if self.options.parallel:
+            wait_for_user(self.workspace.repository, self.control, self.display)
 
     def tasks(self) -> list[Task]:
         """Reads the task file afresh, but never that of another branch."""
