@@ -128,3 +128,14 @@ def test_the_end_of_one_program_spares_the_others_of_its_loop(sandbox):
         assert alive(pids) == pids
         supervisor.sweep(loop)
         assert not alive(pids)
+
+
+def test_a_git_command_of_a_stopped_program_may_finish(project):
+    line = "(echo begun >&2; printf text; sleep 300) | git hash-object -w --stdin & wait"
+    said = []
+
+    def should_stop(elapsed):
+        return "ended" if said and elapsed > 0.5 else ""
+
+    processes.run(line, str(project.path), 30, on_stdout=said.append, should_stop=should_stop)
+    assert project.git("cat-file", "blob", b"".join(said).decode().split()[-1]) == "text"

@@ -1,6 +1,7 @@
 """Both promises hold for an agent that runs random commands, fails at random and is killed."""
 
 import random
+import re
 import time
 
 from tests.support.backlogs import prd, statuses, with_colleague
@@ -73,9 +74,9 @@ def test_random_agents_break_neither_promise(sandbox, seed):
         said += driver.communicate()[0]
         wait_for(lambda: not list(project.path.glob(".git/**/*.lock")))
     result = project.ralph(*command)
-    if "Run: git switch main" in result.stdout:  # An agent was killed on a branch of its own.
+    if advice := re.search(r"rolled back. Run: (git .*)", result.stdout):  # It left the branch.
         said += result.stdout
-        project.git("switch", "--force", "main")
+        project.run(*advice[1].split())
         result = project.ralph(*command)
     print(said := said + result.stdout, result.stderr)
 

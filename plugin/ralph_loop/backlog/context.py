@@ -38,10 +38,12 @@ class RunContext:
 
     def require_target(self) -> None:
         if not self.on_target():
+            rebasing = self.workspace.repository.unfinished() == "rebase"
+            way_back = "rebase --abort" if rebasing else f"switch {self.target}"
             raise StopRun(
                 Status.NEEDS_PERSON,
                 f"The run began on the branch {self.target}, which is no longer checked out. "
-                f"Nothing more is landed or rolled back. Run: git switch {self.target}",
+                f"Nothing more is landed or rolled back. Run: git {way_back}",
             )
 
     def look_at_target(self) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import psutil
 
 MARKER = "RALPH_LOOP_KEPT"
-GRACE_SECONDS = 0.5
+GIT_SECONDS, GRACE_SECONDS = 0.3, 0.5
 CHILDREN_SECONDS, GENTLE_SECONDS = 1, 5
 CHUNK_BYTES = 1 << 17
 STOP, EXITED, IN, OUT, ERR, UNSTARTED = "stop", "exited", "in", "out", "err", "unstarted"
@@ -35,18 +35,20 @@ def sweep(marker: str, group: int = 0, spare: int = 0) -> None:
     """
     import psutil
 
-    started, asked = time.monotonic(), set[psutil.Process]()
+    started, known, asked = time.monotonic(), set[psutil.Process](), set[psutil.Process]()
     while time.monotonic() - started < 5:
-        found = _survivors(marker, group, asked, os.getpid() if group else None)
+        found = _survivors(marker, group, known, os.getpid() if group else None)
         if not (found := {each for each in found if each.pid != spare}):
             return
         for process in found:
             with suppress(psutil.Error):  # It has just exited, or belongs to another user.
-                if time.monotonic() - started > GRACE_SECONDS:
+                if (waited := time.monotonic() - started) > GRACE_SECONDS:
                     process.kill()
-                elif process not in asked:
+                # git gets a moment, since half a checkout would pass for the agent's work.
+                elif process not in asked and (waited > GIT_SECONDS or process.name() != "git"):
                     process.terminate()
-        asked |= found
+                    asked.add(process)
+        known |= found
         time.sleep(0.01)
 
 
