@@ -74,7 +74,7 @@ def test_random_agents_break_neither_promise(sandbox, seed):
         said += driver.communicate()[0]
         wait_for(lambda: not list(project.path.glob(".git/**/*.lock")))
     result = project.ralph(*command)
-    if advice := re.search(r"rolled back. Run: (git .*)", result.stdout):  # It left the branch.
+    if advice := re.search(r"rolled back.*: (git .*)", result.stdout):  # It left the branch.
         said += result.stdout
         project.run(*advice[1].split())
         result = project.ralph(*command)

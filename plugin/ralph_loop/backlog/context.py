@@ -38,12 +38,13 @@ class RunContext:
 
     def require_target(self) -> None:
         if not self.on_target():
-            rebasing = self.workspace.repository.unfinished() == "rebase"
-            way_back = "rebase --abort" if rebasing else f"switch {self.target}"
+            advice = f"Run: git switch {self.target}"
+            if self.workspace.repository.unfinished() == "rebase":
+                advice = "Finish the rebase, or run: git rebase --abort"
             raise StopRun(
                 Status.NEEDS_PERSON,
                 f"The run began on the branch {self.target}, which is no longer checked out. "
-                f"Nothing more is landed or rolled back. Run: git {way_back}",
+                f"Nothing more is landed or rolled back. {advice}",
             )
 
     def look_at_target(self) -> str:
