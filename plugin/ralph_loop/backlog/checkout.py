@@ -225,12 +225,10 @@ class Checkout(ABC):
 
     def _undo_history_changes(self, work: Work) -> None:
         """Brings back what a reset dropped, and takes out what came from another branch."""
-        ancestor = ancestry.by_history(work, self.refs)
-        guessed = False
-        if self.where.contains(work.parent, ancestor):
-            by_files = ancestry.by_files(work, self.refs)
-            if guessed := by_files not in (work.parent, ancestor):
-                ancestor = by_files
+        by_history = ancestry.by_history(work, self.refs)
+        was_pulled = not self.where.contains(work.parent, by_history)
+        by_files = work.parent if was_pulled else ancestry.by_files(work, self.refs)
+        ancestor = by_history if by_files == work.parent else by_files
         if ancestor == work.parent:
             return
         target, tree = self.attempt.state.target, work.tree()
@@ -243,7 +241,7 @@ class Checkout(ABC):
         if found.paths:
             self.attempt.save(self.attempt.state._replace(conflicts=found))
             raise NeedsTurn(conflicts.request(found))
-        if merged != tree and guessed:  # The agent may have meant those changes.
+        if merged != tree and ancestor != by_history:  # The agent may have meant those changes.
             raise NeedsTurn(
                 f"{rule} These had changes from the commit {ancestor[:9]}, which were taken out: "
                 f"{listing(list(self.where.changes_between(tree, merged)))}. "

@@ -1,7 +1,6 @@
 """Follows the running loops of one OpenCode instance, and feeds them what happens."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from ralph_loop.core import events
@@ -17,7 +16,7 @@ from ralph_loop.runtime.notices import Notice
 from ralph_loop.store import records
 from ralph_loop.store.file_history import FileHistory
 from ralph_loop.store.record import Record
-from ralph_loop.system import clock, debug
+from ralph_loop.system import clock, debug, threads
 
 
 class Loops:
@@ -25,7 +24,6 @@ class Loops:
         self.instance, self.active = instance, instance.active
         self.turns, self.client = instance.turns, instance.turns.client
         self._dialogs: dict[str, tuple[str, int, str]] = {}  # Each has a loop, ticket and subject.
-        self._pool = ThreadPoolExecutor(1)
         self._checkpoint: Callable[[], tuple[str, str]] | None = None
 
     def running_in(self, session: str) -> tuple[Record, Loop] | None:
@@ -50,7 +48,7 @@ class Loops:
         if prompted:
             self.turns.sent_ahead[session] = prompted
         if (found := self.running_in(session)) and in_turn(found[1]):
-            self._checkpoint = self._pool.submit(FileHistory(found[1]).take).result
+            self._checkpoint = threads.start(FileHistory(found[1]).take).result
         try:
             yield
         finally:
