@@ -160,3 +160,12 @@ def test_a_refused_run_does_not_hand_the_users_edits_to_the_agent(sandbox):
     project.git("switch", "main")
     assert project.ralph("resume").returncode == 0
     assert (statuses(project), tracked(project)) == ("done", ["A.txt", "prd.json"])
+
+
+@anywhere
+def test_a_deleted_tag_is_put_back(sandbox, where):
+    project = sandbox.project(prd("A"))
+    project.git("tag", "--annotate", "--message=First", "v1")
+    before = project.git("rev-parse", "v1")
+    result = run(project, Puppet(sandbox, sh("git tag -d v1") + WORK), *where)
+    assert ("are back: v1" in result.stdout, project.git("rev-parse", "v1")) == (True, before)

@@ -1,10 +1,12 @@
-"""Guards the user's stash and branches, which git shares between the checkout and all worktrees."""
+"""Guards the user's stash, branches and tags, which git shares with all worktrees."""
 
 import re
+from functools import partial
 from typing import NamedTuple
 
 from ralph_loop.backlog import conflicts
 from ralph_loop.backlog.active_attempt import TASK_BRANCHES, ActiveAttempt
+from ralph_loop.core.text import listing
 from ralph_loop.git import moves
 from ralph_loop.git.refs import BRANCHES, log_size, visited
 from ralph_loop.git.repository import SAVED, Repository
@@ -19,10 +21,11 @@ class Refs(NamedTuple):
     popped: tuple[str, ...] = ()  # These commits have left the stash, and the files may hold them.
     watching: bool = False  # What goes while no agent runs is the user's doing.
     log_size: int = 0  # HEAD's log has only the attempt's moves from here on.
+    tags: dict[str, str] = {}
 
 
 REFS = Format("refs", Refs, 1, advice="Remove that file.")
-_FILE = "refs.json"
+_FILE, _TAGS = "refs.json", "refs/tags/"
 _BY_TASK = re.compile(rf"\S+ \S+ (?:WIP on|On) {TASK_BRANCHES}")
 
 
@@ -34,6 +37,7 @@ class SharedRefs:
         """Records them as they are before the agent can change them."""
         with self.attempt.run.checkout_lock:
             earlier, branches = self._noted(), self._list()
+            tags = {name: branches.pop(name) for name in [*branches] if name.startswith(_TAGS)}
             ours = f"/{SAVED}", f"/{TASK_BRANCHES}"
             size = log_size(self.attempt.state.worktree.folder or self.repository.root)
             stash = self._stash() if branches.pop("refs/stash", "") else ()
@@ -43,7 +47,8 @@ class SharedRefs:
             if self.attempt.left_by_earlier_run:  # A branch that is new since may be the agent's.
                 others = {name: id for name, id in earlier.branches.items() if name in others}
                 size = earlier.log_size or size
-            REFS.write(self._file, Refs(others, stash, earlier.popped, True, size), durable=False)
+            refs = Refs(others, stash, earlier.popped, True, size, tags)
+            REFS.write(self._file, refs, durable=False)
 
     def visited(self, where: Repository) -> list[str]:
         """Lists the commits that HEAD has been at since the start, or since `forget_visits`."""
@@ -72,6 +77,7 @@ class SharedRefs:
             if (refs := self._noted()).watching:
                 popped = self._popped()
                 self._restore_stash()
+                self._restore_tags(refs.tags)
                 self._save_lost(refs.branches)
                 refs = refs._replace(stash=(), popped=popped, watching=False)
                 REFS.write(self._file, refs, durable=False)
@@ -95,6 +101,14 @@ class SharedRefs:
                 popped = tuple(dict.fromkeys([*refs.popped, entry.split()[0]]))
                 REFS.write(path, refs._replace(stash=stash, popped=popped), durable=False)
 
+    def _restore_tags(self, noted: dict[str, str]) -> None:
+        gone = sorted(noted.keys() - self._list().keys()) if noted else []
+        update = partial(self.repository.git.ask, "update-ref")  # It fails if git has pruned one.
+        back = [name.removeprefix(_TAGS) for name in gone if update(name, noted[name]) is not None]
+        if back:
+            text = f"These tags were deleted, and are back: {listing(back)}."
+            self.attempt.remark("Put back", text)
+
     def _save_lost(self, noted: dict[str, str]) -> None:
         """Saves each branch that was deleted or overwritten, unless another holds its work."""
         repository = self.repository
@@ -116,7 +130,7 @@ class SharedRefs:
         return REFS.read(self._file) or Refs()
 
     def _list(self) -> dict[str, str]:
-        wanted = ("refs/heads", "refs/remotes", "refs/stash")
+        wanted = ("refs/heads", "refs/remotes", "refs/stash", _TAGS)
         words = self.repository.git.text(
             "for-each-ref", "--format=%(refname)%00%(objectname)", *wanted
         )
